@@ -1,0 +1,3 @@
+from pgl_hin.cli import main
+
+raise SystemExit(main())

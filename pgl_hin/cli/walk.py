@@ -1,0 +1,21 @@
+"""`pgl-hin walk`"""
+
+from argparse import Namespace
+
+from pgl_hin.config import load_config
+from pgl_hin.errors import InputError
+from pgl_hin.io import read_graph
+from pgl_hin.io.corpus import write_corpus
+from pgl_hin.runtime import report
+from pgl_hin.sampling.walks import Walks
+
+
+def run(arguments: Namespace) -> None:
+    config = load_config(arguments.config, arguments.opt)
+    if not isinstance(config.model, Walks):
+        raise InputError(f"{config.model.name} does not walk. Choose another model.name.")
+    graph = read_graph(**config.graph)
+    walker = config.model.walker(graph)
+    path = arguments.output or config.save_dir / "walks.txt"
+    tokens = write_corpus(path, graph, walker.batches())
+    report(f"Wrote {tokens:,} tokens of {walker.num_walks:,} walks to {path}")

@@ -1,0 +1,165 @@
+"""Reads YAML with its `_BASE_` files, and applies `key=value` overrides."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from pgl_hin.errors import InputError
+
+MAX_CHARACTERS = 1 << 20
+MAX_VALUES = 100_000
+MAX_DEPTH = 32
+PATH_KEYS = ("path", "save_dir")
+DATA_VARIABLE = "PGL_HIN_DATA"
+_DEFAULT_DATA = "../shared/data"
+
+Tree = dict[str, Any]
+
+
+class _Loader(yaml.SafeLoader):
+    """Keys stay as written (a type may be called `no`), and 010 is ten, not eight."""
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                if key.value in seen:
+                    problem = f"the key {key.value!r} is given twice"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                seen.add(key.value)
+                key.tag = "tag:yaml.org,2002:str"
+        return super().construct_mapping(node, deep)
+
+
+def _integer(loader: Any, node: Any) -> int:
+    return int(node.value) if node.value.isdigit() else int(loader.construct_yaml_int(node))
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _integer)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+
+
+def _check_size(root: Any) -> None:
+    """Count values as if aliases were written out, before anything is built from them."""
+    pending, count = [(root, 0)], 0
+    while pending:
+        node, depth = pending.pop()
+        if isinstance(node, yaml.CollectionNode):
+            is_mapping = isinstance(node, yaml.MappingNode)
+            children = [part for pair in node.value for part in pair] if is_mapping else node.value
+            pending += [(child, depth + 1) for child in children]
+            count += len(children)
+        if count > MAX_VALUES or depth > MAX_DEPTH:
+            raise RecursionError
+
+
+def parse_yaml(text: str, source: str) -> Any:
+    try:
+        loader = _Loader(text)
+        if (root := loader.get_single_node()) is None:
+            return None
+        _check_size(root)
+        return loader.construct_document(root)
+    except RecursionError:
+        raise InputError(
+            f"{source} has over {MAX_VALUES:,} values or {MAX_DEPTH} levels, aliases included. "
+            "Simplify it."
+        ) from None
+    except (yaml.YAMLError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f"{source}, line {mark.line + 1}" if mark else source
+        raise InputError(
+            f"{where}: {getattr(error, 'problem', error)}. Correct the YAML: indent with spaces, "
+            "and quote values that hold `:`, `#`, `|` or `*`."
+        ) from None
+
+
+def merged(base: Tree, top: Tree) -> Tree:
+    """Mappings merge key by key; anything else is replaced."""
+    result = dict(base)
+    for key, value in top.items():
+        both = isinstance(value, dict) and isinstance(base.get(key), dict)
+        result[key] = merged(base[key], value) if both else value
+    return result
+
+
+def absolute(path: Any, folder: Path) -> Any:
+    if isinstance(path, list):
+        return [absolute(item, folder) for item in path]
+    if not isinstance(path, str | int):
+        return path
+    data = os.path.abspath(os.environ.get(DATA_VARIABLE, _DEFAULT_DATA))
+    expanded = re.sub(rf"^\$({DATA_VARIABLE}\b|{{{DATA_VARIABLE}}})", lambda _: data, str(path))
+    return os.path.abspath(folder / os.path.expanduser(expanded))
+
+
+def anchored(tree: Any, folder: Path, parent: str = "") -> Any:
+    """The tree with its paths made absolute from `folder`."""
+    if isinstance(tree, list):
+        return [anchored(item, folder) for item in tree]
+    if not isinstance(tree, dict):
+        return tree
+    return {
+        key: absolute(value, folder)
+        # `labels: {author: labels.txt}` is short for `{author: {path: labels.txt}}`.
+        if not isinstance(value, dict) and (key in PATH_KEYS or parent in ("nodes", "labels"))
+        else anchored(value, folder, key)
+        for key, value in tree.items()
+    }
+
+
+def read_config(
+    path: Path, _chain: tuple[Path, ...] = (), _read: dict[Path, Tree] | None = None
+) -> Tree:
+    """A file's keys on top of those of its `_BASE_` files."""
+    read = {} if _read is None else _read
+    if (real := path.resolve()) in read:
+        return read[real]
+    if real in _chain or len(_chain) >= MAX_DEPTH:
+        names = " -> ".join(link.name for link in (*_chain, real))
+        raise InputError(f"_BASE_ files loop or nest too deep: {names}. Remove one of the links.")
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_CHARACTERS + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    tree = parse_yaml(text, str(path)) if len(text) <= MAX_CHARACTERS else None
+    if not isinstance(tree, dict):
+        raise InputError(f"{path} is not a config: it must hold keys and values, in at most 1 MB.")
+    bases = absolute(tree.pop("_BASE_", None) or [], path.parent)
+    result: Tree = {}
+    for base in bases if isinstance(bases, list) else [bases]:
+        result = merged(result, read_config(Path(str(base)), (*_chain, real), read))
+    # In PGL's flat configs, paths are relative to the working directory.
+    flat = "etype2files" in tree or "etype2files" in result
+    read[real] = merged(result, anchored(tree, Path() if flat else path.parent))
+    return read[real]
+
+
+def overridden(tree: Tree, overrides: list[str]) -> Tree:
+    """Apply `a.b=value` or `list.0.b=value`. Values are YAML, and paths start from here."""
+    for override in overrides:
+        key, equals, text = override.partition("=")
+        if not equals or not all(parts := key.strip().split(".")) or len(parts) > MAX_DEPTH:
+            raise InputError(f"-o {override!r:.80} is not key=value. Try model.embed_size=64.")
+        literal = parts[-1] in PATH_KEYS and text != "null" and not text.startswith("[")
+        tree = _with(tree, parts, text if literal else parse_yaml(text, f"-o {key}"), key)
+    return anchored(tree, Path())
+
+
+def _with(tree: Any, parts: list[str], value: Any, key: str) -> Any:
+    if not parts:
+        return merged(tree, value) if isinstance(tree, dict) and isinstance(value, dict) else value
+    head, *rest = parts
+    if isinstance(tree, list):
+        if head not in map(str, range(len(tree))):
+            raise InputError(f"-o {key}: {head!r} must be a position from 0 to {len(tree) - 1}.")
+        return [_with(v, rest, value, key) if str(i) == head else v for i, v in enumerate(tree)]
+    if not isinstance(tree, dict | None):
+        raise InputError(f"-o {key}: {tree!r:.40} has no key {head!r}. Set the whole value.")
+    return (tree or {}) | {head: _with((tree or {}).get(head), rest, value, key)}

@@ -1,0 +1,82 @@
+"""Users' ids as Arrow text, and their row numbers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pgl_hin.errors import InputError
+
+TEXT = pa.large_string()
+MAX_NODES = 2**31 - 1
+# Below this many values, Arrow's own hashing ends sooner than numba starts.
+_COMPILED_FROM = 1_000_000
+
+
+def _scalar_text(value: Any) -> str | None:
+    if value is None or value != value:
+        return None
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def as_text(values: Any) -> pa.ChunkedArray:
+    """Any column of values as text: 7, 7.0 and "7" all become "7"; None and NaN become null."""
+    if isinstance(values, str | bytes) or not hasattr(values, "__iter__"):
+        raise InputError(f"Expected a list or array of values, got {values!r:.60}.")
+    if not isinstance(values, pa.Array | pa.ChunkedArray):
+        if getattr(values, "ndim", 1) != 1:
+            raise InputError(f"Expected one column of values, got shape {tuple(values.shape)}.")
+        values = values if hasattr(values, "__array__") else list(values)
+        try:
+            values = pa.array(values, from_pandas=True)
+        except (pa.ArrowException, OverflowError):  # mixed kinds, or integers past int64
+            values = pa.array([_scalar_text(value) for value in values], TEXT)
+    if pa.types.is_floating(values.type):
+        try:
+            values = values.cast(pa.int64())
+        except pa.ArrowInvalid:
+            values = pa.array([_scalar_text(value) for value in values.to_pylist()], TEXT)
+    if pa.types.is_nested(values.type):
+        raise InputError(f"Expected text or numbers, got {values[0].as_py()!r:.60}.")
+    text = values.cast(TEXT)
+    return text if isinstance(text, pa.ChunkedArray) else pa.chunked_array([text])
+
+
+def first_blank(text: pa.ChunkedArray) -> int | None:
+    """The position of the first null or empty value."""
+    if text.null_count == 0 and pc.min(pc.binary_length(text)).as_py() != 0:
+        return None
+    return int(pc.index(text.fill_null(""), "").as_py())
+
+
+def as_ids(values: Any, what: str) -> pa.ChunkedArray:
+    ids = as_text(values)
+    if (blank := first_blank(ids)) is not None:
+        raise InputError(f"{what}: the id at position {blank} is missing. Fill or drop that row.")
+    return ids
+
+
+def intern(columns: Sequence[pa.ChunkedArray]) -> tuple[pa.Array, list[np.ndarray]]:
+    """The distinct values in order of first appearance, and each column as int32 rows of them."""
+    joined = pa.chunked_array([chunk for column in columns for chunk in column.chunks], TEXT)
+    if len(joined) < _COMPILED_FROM:
+        encoded = joined.combine_chunks().dictionary_encode()
+        distinct, rows = encoded.dictionary, encoded.indices.to_numpy()
+    else:
+        from pgl_hin.graph.interning import intern_chunks
+
+        distinct, rows = intern_chunks(joined, MAX_NODES)
+    return distinct, np.split(rows, np.cumsum([len(column) for column in columns[:-1]], dtype=int))
+
+
+def find(known: pa.Array, wanted: pa.ChunkedArray) -> np.ndarray:
+    """The row of each wanted id among the known ones, or -1."""
+    if len(wanted) * 8 < len(known):
+        # Hash the few wanted ids and scan the many known ones, not the other way round.
+        hits = pc.indices_nonzero(pc.is_in(known, wanted.combine_chunks()))
+        found = hits.take(pc.index_in(wanted, known.take(hits)))
+        return np.asarray(found.cast(pa.int32()).fill_null(-1))
+    rows = intern([pa.chunked_array([known]), wanted])[1][1]
+    return np.where(rows < len(known), rows, -1)

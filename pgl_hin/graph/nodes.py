@@ -1,0 +1,135 @@
+"""What the graph knows about the nodes of one type."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from pgl_hin.graph.ids import TEXT, as_text
+
+Matrix: TypeAlias = np.ndarray | sparse.csr_array
+
+
+def resized(matrix: sparse.csr_array, rows: int, columns: int) -> sparse.csr_array:
+    """The matrix with empty rows and columns added; it shares the entries."""
+    if matrix.shape == (rows, columns):
+        return matrix
+    indptr = np.pad(matrix.indptr, (0, rows - matrix.shape[0]), mode="edge")
+    return sparse.csr_array((matrix.data, matrix.indices, indptr), shape=(rows, columns))
+
+
+def _padded(matrix: Any, rows: int) -> Any:
+    if sparse.issparse(matrix):
+        return resized(matrix, rows, matrix.shape[1])
+    return np.concatenate([matrix, np.zeros((rows - len(matrix), *matrix.shape[1:]), matrix.dtype)])
+
+
+def scattered(matrix: Any, rows: np.ndarray, count: int, onto: Any = None) -> Any:
+    """`count` rows: those of `matrix` at `rows`, and the others from `onto`, or zero."""
+    given = len(rows)
+    source = np.full(count, given) if onto is None else given + np.arange(count)
+    source[rows] = np.arange(given)
+    if onto is None:
+        return _padded(matrix, given + 1)[source]
+    if sparse.issparse(matrix) or sparse.issparse(onto):
+        parts = [sparse.csr_array(matrix), sparse.csr_array(onto)]
+        return sparse.csr_array(sparse.vstack(parts, format="csr"))[source]
+    return np.concatenate([matrix, onto])[source]
+
+
+@dataclass(frozen=True, eq=False)
+class Categories:
+    """Labels or a categorical attribute. A node may have any number of the `values`."""
+
+    values: tuple[str, ...]
+    matrix: sparse.csr_array
+    """Boolean, nodes by values."""
+
+    @classmethod
+    def from_pairs(cls, rows: np.ndarray, values: Any, count: int) -> "Categories":
+        """Node `rows[i]` has `values[i]`. A null or empty value says nothing."""
+        text = as_text(values).fill_null("")
+        given = pc.not_equal(text, "")
+        text, rows = text.filter(given), rows[np.asarray(given)]
+        distinct = pc.unique(text).sort()
+        columns = np.asarray(pc.index_in(text, distinct), np.int32)
+        matrix = sparse.csr_array(
+            (np.ones(len(rows), bool), (rows, columns)), shape=(count, len(distinct))
+        )
+        return cls(tuple(distinct.to_pylist()), matrix)
+
+    @property
+    def known(self) -> np.ndarray:
+        """Whether each node has a value."""
+        return np.diff(self.matrix.indptr) > 0
+
+    @property
+    def is_multi(self) -> bool:
+        return bool(np.diff(self.matrix.indptr).max(initial=0) > 1)
+
+    def to_lists(self) -> list[list[str]]:
+        columns = np.split(self.matrix.indices, self.matrix.indptr[1:-1])
+        return [[self.values[column] for column in row] for row in columns]
+
+    def padded(self, count: int) -> "Categories":
+        return Categories(self.values, _padded(self.matrix, count))
+
+    def over(self, older: "Categories | None", rows: np.ndarray) -> "Categories":
+        """These values at `rows`, and the older ones elsewhere."""
+        if older is None:
+            return self
+        new, old = self.matrix.tocoo(), older.matrix.tocoo()
+        kept = ~np.isin(old.row, rows)
+        values = np.array(self.values + older.values, object)
+        return Categories.from_pairs(
+            np.concatenate([new.row, old.row[kept]]),
+            values[np.concatenate([new.col, old.col[kept] + len(self.values)])],
+            self.matrix.shape[0],
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Nodes:
+    """Columns that all follow the order of `ids`. Never changed in place, so graphs share them."""
+
+    ids: pa.Array
+    strings: dict[str, pa.Array] = field(default_factory=dict)
+    """The columns "name" and "text", null where a node has none."""
+    features: dict[str, Matrix] = field(default_factory=dict)
+    attributes: dict[str, Categories] = field(default_factory=dict)
+    labels: Categories | None = None
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @cached_property
+    def id_objects(self) -> np.ndarray:
+        ids: np.ndarray = self.ids.to_numpy(zero_copy_only=False)
+        ids.flags.writeable = False
+        return ids
+
+    def extended(self, ids: pa.Array) -> "Nodes":
+        """These nodes and further ones without data; `ids` begins with the present ids."""
+        count = len(ids)
+        if count == len(self):
+            return self
+        gap = pa.nulls(count - len(self), TEXT)
+        return replace(
+            self,
+            ids=ids,
+            strings={key: pa.concat_arrays([old, gap]) for key, old in self.strings.items()},
+            features={key: _padded(old, count) for key, old in self.features.items()},
+            attributes={key: old.padded(count) for key, old in self.attributes.items()},
+            labels=self.labels and self.labels.padded(count),
+        )
+
+    def with_strings(self, key: str, rows: np.ndarray, values: pa.ChunkedArray) -> "Nodes":
+        old = self.strings.get(key, pa.nulls(len(self), TEXT))
+        source = np.arange(len(self))
+        source[rows] = len(self) + np.arange(len(rows))
+        column = pa.concat_arrays([old, *values.chunks]).take(source)
+        return replace(self, strings=self.strings | {key: column})

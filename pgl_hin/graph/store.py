@@ -1,0 +1,97 @@
+"""A graph's files: `graph.json` describes numbered `.npy` and Arrow files, which are mapped."""
+
+from collections.abc import Mapping
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from pgl_hin.graph.building import Parts
+from pgl_hin.graph.nodes import Categories, Nodes
+from pgl_hin.graph.relation import Relation, RelationKey
+from pgl_hin.storage import map_array, read_json, write_json
+
+_CSR_PARTS = ("data", "indices", "indptr")
+
+
+def write_graph(
+    folder: Path, nodes: Mapping[str, Nodes], relations: Mapping[RelationKey, Relation]
+) -> None:
+    numbers = count()  # users' names never become file names
+
+    def matrix(value: Any) -> Any:
+        if sparse.issparse(value):
+            parts = {part: matrix(getattr(value, part)) for part in _CSR_PARTS}
+            return parts | {"shape": [int(size) for size in value.shape]}
+        np.save(folder / f"graph-{(number := next(numbers))}.npy", value, allow_pickle=False)
+        return number
+
+    def categories(value: Categories) -> dict[str, Any]:
+        return {"values": value.values, "matrix": matrix(value.matrix)}
+
+    def strings(group: Nodes) -> int:
+        batch = pa.record_batch({"id": group.ids, **group.strings})
+        path = folder / f"graph-{(number := next(numbers))}.arrow"
+        with path.open("wb") as file, pa.ipc.new_file(file, batch.schema) as writer:
+            writer.write_batch(batch)
+        return number
+
+    described_nodes = {
+        node_type: {
+            "strings": strings(group),
+            "features": {name: matrix(value) for name, value in group.features.items()},
+            "attributes": {name: categories(value) for name, value in group.attributes.items()},
+            "labels": group.labels and categories(group.labels),
+        }
+        for node_type, group in nodes.items()
+    }
+    described_relations = [
+        {
+            "key": key,
+            "matrix": matrix(relation.matrix),
+            "symmetry": relation.symmetry,
+            "features": {name: matrix(value) for name, value in relation.features.items()},
+            "pgl_name": relation.pgl_name,
+        }
+        for key, relation in relations.items()
+    ]
+    write_json(folder / "graph.json", {"nodes": described_nodes, "relations": described_relations})
+
+
+def read_graph(folder: Path) -> Parts:
+    def matrix(entry: Any) -> Any:
+        if not isinstance(entry, dict):
+            return map_array(folder / f"graph-{entry:d}.npy")
+        parts = tuple(matrix(entry[part]) for part in _CSR_PARTS)
+        result = sparse.csr_array(parts, shape=tuple(entry["shape"]))
+        result.check_format(full_check=True)  # compiled code trusts these indices
+        return result
+
+    def categories(entry: dict[str, Any]) -> Categories:
+        return Categories(tuple(entry["values"]), matrix(entry["matrix"]))
+
+    described = read_json(folder / "graph.json")
+    nodes, relations = {}, {}
+    for node_type, entry in described["nodes"].items():
+        source = pa.memory_map(str(folder / f"graph-{entry['strings']:d}.arrow"))
+        batch = pa.ipc.open_file(source).get_batch(0)
+        batch.validate(full=True)
+        strings = dict(zip(batch.schema.names, batch.columns, strict=True))
+        nodes[node_type] = Nodes(
+            strings.pop("id"),
+            strings,
+            {name: matrix(value) for name, value in entry["features"].items()},
+            {name: categories(value) for name, value in entry["attributes"].items()},
+            entry["labels"] and categories(entry["labels"]),
+        )
+    for entry in described["relations"]:
+        src, name, dst = entry["key"]
+        features = {key: matrix(value) for key, value in entry["features"].items()}
+        relation = Relation(matrix(entry["matrix"]), entry["symmetry"], features, entry["pgl_name"])
+        if relation.matrix.shape != (len(nodes[src]), len(nodes[dst])):
+            raise ValueError(f"{name} does not fit its nodes")
+        relations[src, name, dst] = relation
+    return nodes, relations

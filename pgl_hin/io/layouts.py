@@ -1,0 +1,111 @@
+"""Known data sets and folder formats, by the name that `layout:` takes."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from pgl_hin.errors import InputError, unknown
+from pgl_hin.graph import HeteroGraph
+from pgl_hin.io import pgl_formats
+from pgl_hin.io.dialect import Wanted
+from pgl_hin.io.generate import academic_network
+from pgl_hin.io.sources import read_tables
+from pgl_hin.io.specs import EdgeSource, GraphSource, LabelSource, NodeSource, Preset, Source
+
+_GENRES_100K = range(5, 24)
+
+
+def _net_aminer(folder: Path, encoding: str | None) -> Preset:
+    """metapath2vec's net_aminer and net_dbis; only the first has paper.txt."""
+    form: dict[str, Any] = {"sep": "\t", "header": False, "encoding": encoding or "latin-1"}
+    nodes = {t: NodeSource(path=folder / f"id_{t}.txt", name=1, **form) for t in ("author", "conf")}
+    edges = [EdgeSource(src="paper", dst=t, path=folder / f"paper_{t}.txt", **form) for t in nodes]
+    if (folder / "paper.txt").exists():
+        nodes["paper"] = NodeSource(path=folder / "paper.txt", text=1, **form)
+    return Preset(edges, nodes)
+
+
+def _four_area(folder: Path, encoding: str | None) -> Preset:
+    form: dict[str, Any] = {"sep": "\t", "header": False, "encoding": encoding or "gbk"}
+    others = ("author", "conf", "term")
+    nodes = {t: NodeSource(path=folder / f"{t}.txt", name=1, **form) for t in others}
+    return Preset(
+        [EdgeSource(src="paper", dst=t, path=folder / f"paper_{t}.txt", **form) for t in others],
+        {"paper": NodeSource(path=folder / "paper.txt", name=1, text=1, **form)} | nodes,
+        {
+            t: LabelSource(path=folder / f"{t}_label.txt", **form)
+            for t in ("author", "conf", "paper")
+        },
+    )
+
+
+def _ratings(path: Path, **form: Any) -> list[EdgeSource]:
+    return [EdgeSource(src="user", relation="rate", dst="item", path=path, columns=(0, 1), **form)]
+
+
+def _movielens_100k(folder: Path, encoding: str | None) -> Preset:
+    form: dict[str, Any] = {"sep": "|", "header": False, "encoding": encoding or "latin-1"}
+    (items,) = read_tables(Source(path=folder / "u.item", **form), Wanted([0]))
+    (genres,) = read_tables(Source(path=folder / "u.genre", **form), Wanted([0]))
+    flags = np.column_stack([items.numbers(i) for i in _GENRES_100K])
+    rows, columns = np.nonzero(flags)
+    labels = pa.table({"id": items.ids(0).take(rows), "label": genres.ids(0).take(columns)})
+    people = {"age": 1, "gender": 2, "occupation": 3, "zip": 4}
+    return Preset(
+        _ratings(folder / "u.data", weight=2, sep="\t", header=False),
+        {
+            "user": NodeSource(path=folder / "u.user", attributes=dict(people), **form),
+            "item": NodeSource(path=items, name=1),
+        },
+        {"item": LabelSource(path=labels)},
+    )
+
+
+def _movielens_1m(folder: Path, encoding: str | None) -> Preset:
+    form: dict[str, Any] = {"sep": "::", "header": False, "encoding": encoding or "latin-1"}
+    people = {"gender": 1, "age": 2, "occupation": 3, "zip": 4}
+    pairs = folder / "ratings.parquet"  # some copies hold only who rated what
+    rated = (folder / "ratings.dat").exists() or not pairs.exists()
+    return Preset(
+        _ratings(folder / "ratings.dat", weight=2, **form) if rated else _ratings(pairs),
+        {
+            "user": NodeSource(path=folder / "users.dat", attributes=dict(people), **form),
+            "item": NodeSource(path=folder / "movies.dat", name=1, **form),
+        },
+        {"item": LabelSource(path=folder / "movies.dat", columns=(0, 2), list_sep="|", **form)},
+    )
+
+
+_TABLES: dict[str, Callable[[Path, str | None], Preset]] = {
+    "net_dbis": _net_aminer,
+    "net_aminer": _net_aminer,
+    "dblp_four_area": _four_area,
+    "ml-100k": _movielens_100k,
+    "ml-1m": _movielens_1m,
+}
+NAMES = [*_TABLES, "saved", "pgl_dump", *pgl_formats.BUNDLED, "generated_academic"]
+
+
+def open_layout(source: GraphSource, notes: list[str]) -> Preset | HeteroGraph:
+    name = str(source.layout).lower()
+    if name not in NAMES:
+        raise unknown("layout", source.layout, NAMES, "graph.layout")
+    if name == "generated_academic":
+        notes.append("a generated academic network with planted topics (not real data)")
+        return academic_network()
+    if name in pgl_formats.BUNDLED:
+        notes.append(f"PGL's bundled {name.removeprefix('pgl_')}")
+        return pgl_formats.bundled(name, source.symmetry)
+    if source.path is None or not (folder := Path(str(source.path)).expanduser()).is_dir():
+        raise InputError(f"The layout {name} needs a folder, not {source.path}. Set graph.path.")
+    if name in _TABLES:
+        return _TABLES[name](folder, source.encoding)
+    notes.append(f"{folder} as {name}")
+    return (
+        HeteroGraph.load(folder)
+        if name == "saved"
+        else pgl_formats.read_dump(folder, source.symmetry)
+    )

@@ -1,0 +1,163 @@
+"""`read_graph`: from tables and layouts to a graph, with a summary of what was decided."""
+
+import os
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from pgl_hin.errors import InputError
+from pgl_hin.graph import HeteroGraph
+from pgl_hin.graph.relation import RelationKey, relation_key
+from pgl_hin.io import layouts, pgl_formats, roles
+from pgl_hin.io.specs import EdgeSource, GraphSource, LabelSource, NodeSource, Source
+from pgl_hin.runtime import report
+from pgl_hin.settings import build
+
+S = TypeVar("S", bound=Source)
+
+
+def read_graph(edges: Any = None, *, verbose: bool = True, **keys: Any) -> HeteroGraph:
+    """Read a graph. The keys are those under `graph:` in YAML (see `GraphSource`).
+
+    Wherever a table is wanted, give a path, a data frame, or a dict with `path` and options.
+    Edges may also be anything that `HeteroGraph.from_edges` takes.
+
+    >>> frame = {"film": ["Up", "Big"], "genres": ["cartoon|comedy", "comedy"]}
+    >>> read_graph({("film", "genre"): {"path": frame, "list_sep": "|"}}, verbose=False)
+    HeteroGraph(nodes=[film: 2, genre: 2], edges=[film2genre: 3])
+    """
+    source = build(GraphSource, keys | {"edges": edges}, "graph")
+    notes: list[str] = []
+    graph, counts = _assemble(source, notes)
+    pa.default_memory_pool().release_unused()
+    if verbose:
+        report("\n".join([*(f"Read {note}" for note in notes), *_summary(graph, counts)]))
+    return graph
+
+
+def _spec(kind: type[S], value: Any, source: GraphSource, where: str, **fixed: Any) -> S:
+    keys = value if isinstance(value, Mapping) else {"path": value}
+    return build(kind, {"encoding": source.encoding, **keys, **fixed}, f"graph.{where}")
+
+
+def edge_specs(source: GraphSource) -> list[EdgeSource]:
+    if isinstance(source.edges, Mapping):
+        if "path" in source.edges:
+            raise InputError("graph.edges must be a list. Put a dash before each table.")
+        roles_ = ("src", "relation", "dst")
+        return [
+            _spec(
+                EdgeSource,
+                value,
+                source,
+                "edges",
+                **dict(zip(roles_, relation_key(key), strict=True)),
+            )
+            for key, value in source.edges.items()
+        ]
+    if not isinstance(source.edges, list | tuple | None):
+        raise InputError(
+            "graph.edges must be a list such as [{src: user, dst: item, path: a.csv}]."
+        )
+    return [_spec(EdgeSource, v, source, f"edges.{i}") for i, v in enumerate(source.edges or [])]
+
+
+def _assemble(source: GraphSource, notes: list[str]) -> tuple[HeteroGraph, dict[RelationKey, int]]:
+    """The graph, and how many rows each relation was read from."""
+    edges = edge_specs(source)
+    nodes = {t: _spec(NodeSource, v, source, f"nodes.{t}") for t, v in source.nodes.items()}
+    labels = {t: _spec(LabelSource, v, source, f"labels.{t}") for t, v in source.labels.items()}
+    if source.path is not None and source.layout is None:
+        raise InputError(f"graph.path needs graph.layout: one of {', '.join(layouts.NAMES)}.")
+    presets = [layouts.open_layout(source, notes)] if source.layout else []
+    if source.etype2files or source.ntype2files:
+        presets.append(pgl_formats.typed_files(source, notes))
+    graph = None
+    for preset in presets:
+        if isinstance(preset, HeteroGraph):
+            graph = preset
+        else:
+            edges, nodes, labels = (
+                preset.edges + edges,
+                preset.nodes | nodes,
+                preset.labels | labels,
+            )
+    if graph is not None and edges:
+        raise InputError(f"The layout {source.layout} is a whole graph. Leave out graph.edges.")
+    if graph is None and not edges:
+        raise InputError("The graph has no edges. Give graph.edges or graph.layout.")
+
+    node_tables = {t: roles.read_nodes(t, spec, notes) for t, spec in nodes.items()}
+    counts: dict[RelationKey, int] = {}
+    if graph is None:
+        columns, directed = _edge_columns(edges, source.symmetry, notes)
+        counts = {key: len(value[0]) for key, value in columns.items() if isinstance(value, tuple)}
+        ids = {t: roles.joined([part.ids for part in parts]) for t, parts in node_tables.items()}
+        graph = HeteroGraph.from_edges(columns, nodes=ids, directed=directed)
+    for node_type, parts in node_tables.items():
+        roles.add_node_data(graph, node_type, parts)
+    for node_type, spec in labels.items():
+        roles.add_labels(graph, node_type, spec, notes)
+    return graph, counts
+
+
+def _in_memory(value: Any) -> bool:
+    """Whether `from_edges` takes this as it is."""
+    if isinstance(value, tuple):
+        return not all(isinstance(part, str | os.PathLike) for part in value)
+    return bool(sparse.issparse(value)) or isinstance(value, np.ndarray)
+
+
+def _edge_columns(
+    specs: list[EdgeSource], symmetry: bool, notes: list[str]
+) -> tuple[dict[RelationKey, Any], list[RelationKey]]:
+    grouped = defaultdict(list)
+    for spec in specs:
+        name = (spec.relation,) if spec.relation else ()
+        grouped[relation_key((spec.src, *name, spec.dst))].append(spec)
+    columns: dict[RelationKey, Any] = {}
+    directed = []
+    for key, group in grouped.items():
+        two_way = {symmetry if spec.symmetry is None else spec.symmetry for spec in group}
+        if len(two_way) > 1 or len({spec.weight is None for spec in group}) > 1:
+            raise InputError(
+                f"The tables of {key[1]} differ in weight or symmetry. Make them agree, or give "
+                "each its own `relation` name."
+            )
+        if not two_way.pop():
+            directed.append(key)
+        if len(group) == 1 and _in_memory(group[0].path):
+            columns[key] = group[0].path
+            continue
+        parts = [part for spec in group for part in roles.read_edges(spec, notes)]
+        weights = [part.weights for part in parts if part.weights is not None]
+        columns[key] = (
+            roles.joined([part.sources for part in parts]),
+            roles.joined([part.destinations for part in parts]),
+            np.concatenate(weights) if weights else None,
+        )
+    return columns, directed
+
+
+def _summary(graph: HeteroGraph, counts: dict[RelationKey, int]) -> list[str]:
+    lines = [f"Graph: {graph.num_nodes():,} nodes, {graph.num_edges():,} edges"]
+    for node_type, nodes in graph.nodes.items():
+        facts = [f"{len(nodes):,} nodes", f"{graph.isolated(node_type).sum():,} isolated"]
+        facts += [*nodes.strings, *(f"{k} {v.shape[1:]}" for k, v in nodes.features.items())]
+        facts += [f"attribute {name}" for name in nodes.attributes]
+        if labels := nodes.labels:
+            kind = " (multi-label)" if labels.is_multi else ""
+            facts.append(f"{labels.known.sum():,} labelled in {len(labels.values):,} classes{kind}")
+        lines.append(f"  {node_type}: {', '.join(facts)}")
+    for (src, name, dst), relation in graph.relations.items():
+        edges = relation.matrix.nnz
+        facts = [f"{edges:,} edges", "both ways" if relation.symmetry else "directed"]
+        facts += ["weighted"] * relation.weighted
+        if repeats := counts.get((src, name, dst), edges) - edges:
+            facts.append(f"{repeats:,} duplicates merged" + " by sum" * relation.weighted)
+        lines.append(f"  {name} ({src} to {dst}): {', '.join(facts)}")
+    return lines

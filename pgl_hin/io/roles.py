@@ -1,0 +1,187 @@
+"""Takes edges, node data and labels out of tables."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pgl_hin.errors import InputError
+from pgl_hin.graph import HeteroGraph
+from pgl_hin.graph.ids import TEXT, find, intern
+from pgl_hin.graph.relation import WEIGHT_RULE, first_bad_weight
+from pgl_hin.io.dialect import Column, Wanted, normal
+from pgl_hin.io.sources import read_tables
+from pgl_hin.io.specs import EdgeSource, LabelSource, NodeSource
+from pgl_hin.io.table import Table
+
+_SOURCE_NAMES = ("source", "src", "from", "head")
+_TARGET_NAMES = ("target", "dst", "to", "tail", "destination")
+_LABEL_NAMES = ("label", "labels", "class", "category", "group")
+
+
+def joined(columns: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
+    return pa.chunked_array([chunk for column in columns for chunk in column.chunks], TEXT)
+
+
+def _note(table: Table, used: Sequence[Column], notes: list[str]) -> None:
+    titles = ", ".join(table.title(column) for column in used)
+    notes.append(f"{table.source}: {len(table):,} rows; {table.note}; using columns {titles}")
+
+
+def _default_columns(table: Table, *choices: Sequence[str]) -> list[int]:
+    """For each role, the column with one of its likely names; else the first that is free."""
+    names = [normal(name) for name in table.names or []]
+    chosen: list[int | None] = []
+    for words in choices:
+        likely = [normal(word) + ending for word in words for ending in ("", "id")]
+        found = (names.index(name) for name in likely if name in names)
+        chosen.append(next((position for position in found if position not in chosen), None))
+    first = int(names[:1] == [""] and len(names) > len(choices))  # pandas' row numbers
+    free = (column for column in range(first, first + 2 * len(choices)) if column not in chosen)
+    return [next(free) if column is None else column for column in chosen]
+
+
+@dataclass
+class Edges:
+    sources: pa.ChunkedArray
+    destinations: pa.ChunkedArray
+    weights: np.ndarray | None
+
+
+def read_edges(spec: EdgeSource, notes: list[str]) -> list[Edges]:
+    weight = [] if spec.weight is None else [spec.weight]
+    wanted = Wanted(spec.columns or (0, 1), weight, (spec.src, spec.dst))
+    types = ([spec.src], [spec.dst]) if spec.src != spec.dst else ([], [])
+    parts = []
+    for table in read_tables(spec, wanted):
+        src, dst = spec.columns or _default_columns(
+            table, [*types[0], *_SOURCE_NAMES], [*types[1], *_TARGET_NAMES]
+        )
+        _note(table, [src, dst, *weight], notes)
+        for column in (src, dst):
+            if spec.list_sep or pa.types.is_nested(table.columns[table.position(column)].type):
+                table, _ = table.split(column, spec.list_sep)
+        edges = Edges(table.ids(src), table.ids(dst), None)
+        if spec.weight is not None:
+            edges.weights = table.numbers(spec.weight, spec.decimal)
+            if (row := first_bad_weight(edges.weights)) is not None:
+                raise table.error(row, f"the weight is {edges.weights[row]:g}. {WEIGHT_RULE}.")
+        parts.append(edges)
+    return parts
+
+
+@dataclass
+class NodeTable:
+    spec: NodeSource
+    table: Table
+    ids: pa.ChunkedArray
+    attributes: dict[str, Column]
+
+
+def read_nodes(node_type: str, spec: NodeSource, notes: list[str]) -> list[NodeTable]:
+    named = spec.attributes if isinstance(spec.attributes, dict) else {}
+    listed = list(named.values() or spec.attributes)
+    others = [c for c in (spec.name, spec.text, *spec.features, *listed) if c is not None]
+    prose = spec.name if spec.text is None else spec.text
+    parts = []
+    for table in read_tables(spec, Wanted([spec.id or 0], others, [node_type], prose)):
+        column = _default_columns(table, ["id", node_type])[0] if spec.id is None else spec.id
+        _note(table, [column, *others[:8]], notes)
+        attributes = named or {table.title(attribute): attribute for attribute in listed}
+        if others:
+            table = _one_row_each(table, column, others)
+        parts.append(NodeTable(spec, table, table.ids(column), attributes))
+    return parts
+
+
+def _one_row_each(table: Table, id_column: Column, columns: list[Column]) -> Table:
+    """Drop rows that repeat a node; refuse those that contradict it."""
+    distinct, (nodes,) = intern([ids := table.ids(id_column)])
+    if len(distinct) == len(table):
+        return table
+    firsts = np.unique(nodes, return_index=True)[1]
+    repeats = np.setdiff1d(np.arange(len(table)), firsts)
+    for column in columns:
+        values = table.columns[table.position(column)]
+        earlier = values.take(firsts[nodes[repeats]]).to_pylist()
+        for row, old, new in zip(repeats, earlier, values.take(repeats).to_pylist(), strict=True):
+            if old != new:
+                raise table.error(
+                    int(row),
+                    f"the id {ids[int(row)].as_py()!r} was given other data on "
+                    f"{table.locate(int(firsts[nodes[row]]))}. Keep one of the two rows.",
+                )
+    return table.take(firsts)
+
+
+def _features(table: Table, spec: NodeSource) -> np.ndarray:
+    parts = []
+    for column in spec.features:
+        items, rows = table.split(column, spec.list_sep)
+        counts = np.bincount(rows, minlength=len(table))
+        if len(odd := np.flatnonzero(counts != counts[0])):
+            problem = f"{counts[odd[0]]} feature values where the first row has {counts[0]}."
+            raise table.error(int(odd[0]), f"{problem} Give every node the same number.")
+        numbers = items.numbers(column, spec.decimal)
+        if len(bad := np.flatnonzero(~np.isfinite(numbers))):
+            raise items.error(int(bad[0]), f"the feature is {numbers[bad[0]]}. Fill in a number.")
+        parts.append(numbers.astype(np.float32).reshape(len(table), -1))
+    return np.hstack(parts)
+
+
+def add_node_data(graph: HeteroGraph, node_type: str, parts: list[NodeTable]) -> None:
+    spec, ids = parts[0].spec, joined([part.ids for part in parts])
+    for column, setter in ((spec.name, graph.set_names), (spec.text, graph.set_text)):
+        if column is not None:
+            text = joined([part.table.text(column) for part in parts])
+            setter(node_type, ids, pc.if_else(pc.equal(text, ""), None, text))
+    if spec.features:
+        graph.set_features(node_type, ids, np.vstack([_features(p.table, spec) for p in parts]))
+    for name, column in parts[0].attributes.items():
+        owners, values = [], []
+        for part in parts:
+            items, rows = part.table.split(column, spec.list_sep)
+            owners.append(part.ids.take(rows))
+            values.append(items.text(column))
+        graph.set_attribute(node_type, joined(owners), joined(values), name)
+
+
+def add_labels(graph: HeteroGraph, node_type: str, spec: LabelSource, notes: list[str]) -> None:
+    known = graph.nodes[node_type].ids if graph.num_nodes(node_type) else pa.array([], TEXT)
+    keys, labels = [], []
+    tables = read_tables(spec, Wanted(spec.columns or (0, 1), words=[node_type]))
+    for table in tables:
+        key, label = spec.columns or _default_columns(table, [spec.by, node_type], _LABEL_NAMES)
+        _note(table, [key, label], notes)
+        items, _ = table.split(label, spec.list_sep)
+        keys.append(items.ids(key))
+        labels.append(items.text(label))
+    given, values = joined(keys), joined(labels)
+    ids: Any = given
+    if spec.by == "name":
+        names = graph.nodes[node_type].strings.get("name", known)
+        found = pa.table({"key": given, "label": values}).join(
+            pa.table({"key": names, "id": known}), "key", join_type="inner"
+        )
+        ids, values = found["id"], found["label"]
+        missing = np.asarray(pc.invert(pc.is_in(given, names)))
+        outcome = "were left out; namesakes all get their name's label"
+    else:
+        missing = find(known, given) < 0
+        outcome = "were added without edges"
+    if missing.all():
+        raise InputError(
+            f"{tables[0].source}: none of its {spec.by}s, such as {given[:1].to_pylist()}, belongs "
+            f"to a {node_type} of the graph. Check the node type, `columns` and `by`."
+        )
+    if missing.any():
+        example = given[int(missing.argmax())].as_py()
+        notes.append(
+            f"{missing.sum():,} labels name no known {node_type} (such as {example!r}); "
+            f"those nodes {outcome}"
+        )
+        graph.add_nodes(node_type, ids)
+    graph.set_labels(node_type, ids, values)

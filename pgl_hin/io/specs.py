@@ -1,0 +1,121 @@
+"""The keys that describe where a graph's tables are, in Python and under `graph:` in YAML."""
+
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field
+
+from pgl_hin.settings import OneOrMore, settings
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise ValueError("this is no text encoding; try utf-8, gbk or latin-1") from None
+    return name
+
+
+def _separator(sep: str) -> str:
+    sep = {"\\t": "\t", "tab": "\t", "space": " "}.get(sep, sep)
+    if not sep or set(sep) & set('"\r\n'):
+        raise ValueError("a separator cannot be empty, a quote or a line end")
+    return sep
+
+
+Encoding = Annotated[str, AfterValidator(_known_encoding)]
+Separator = Annotated[str, AfterValidator(_separator)]
+Column = Annotated[int, Field(ge=0, strict=True)] | Annotated[str, Field(strict=True)]
+Name = Annotated[str, Field(min_length=1)]
+
+
+@settings
+class Source:
+    _: KW_ONLY
+    path: Any
+    """A file, folder, glob or list of them. In Python also a data frame."""
+    sep: Separator | None = None
+    """What separates cells. By default tab, `::`, comma, semicolon, `|` or spaces, as fits."""
+    header: bool | None = None
+    """Whether the first row names the columns. By default, judged from the rows."""
+    skip_rows: Annotated[int, Field(ge=0)] = 0
+    """Lines to pass over at the top."""
+    encoding: Encoding | None = None
+    """The text encoding, if it differs from the graph's."""
+    decimal: Literal[".", ","] = "."
+    """The decimal mark of weights and features."""
+    list_sep: Separator | None = None
+    """Splits a cell such as `a|b|c` into several destinations, labels or attribute values."""
+
+
+@settings
+class EdgeSource(Source):
+    _: KW_ONLY
+    src: Name
+    """The node type in the first column."""
+    dst: Name
+    """The node type in the second column."""
+    relation: Name | None = None
+    """The relation's name; `src2dst` by default."""
+    columns: tuple[Column, Column] | None = None
+    """By name or position from 0. By default, those named after the types, or the first two."""
+    weight: Column | None = None
+    """The column of edge weights."""
+    symmetry: bool | None = None
+    """False makes this relation directed. By default, as the graph."""
+
+
+@settings
+class NodeSource(Source):
+    _: KW_ONLY
+    id: Column | None = None
+    """The id column. By default, one named `id` or after the type, or the first."""
+    name: Column | None = None
+    """The column of display names."""
+    text: Column | None = None
+    """The column of texts."""
+    features: OneOrMore[Column] = field(default_factory=list)
+    """Columns of numbers; or one column of lists of numbers."""
+    attributes: OneOrMore[Column] | dict[str, Column] = field(default_factory=list)
+    """Categorical columns: a list, or a mapping from the attribute's name to its column."""
+
+
+@settings
+class LabelSource(Source):
+    _: KW_ONLY
+    columns: tuple[Column, Column] | None = None
+    """The node's column and the label's. A node may have several rows."""
+    by: Literal["id", "name"] = "id"
+    """Whether the first of those columns holds ids or display names."""
+
+
+@settings
+class GraphSource:
+    _: KW_ONLY
+    edges: Any = None
+    """A list of edge tables. In Python also `{(src, dst) or (src, relation, dst): table}`."""
+    nodes: dict[str, Any] = field(default_factory=dict)
+    """A table per node type."""
+    labels: dict[str, Any] = field(default_factory=dict)
+    """A label table per node type."""
+    layout: str | None = None
+    """A known data set or folder format, to which the keys above may add."""
+    path: Any = None
+    """The layout's folder."""
+    etype2files: str | None = None
+    """PGL's `"p2a:path,u2click2i:path"`."""
+    ntype2files: str | None = None
+    """PGL's `"p:path,a:path"`."""
+    symmetry: bool = True
+    """Whether edges can be followed both ways."""
+    encoding: Encoding | None = None
+    """The encoding of text files; UTF-8 by default."""
+
+
+@dataclass
+class Preset:
+    """The tables of a known layout."""
+
+    edges: list[EdgeSource]
+    nodes: dict[str, NodeSource]
+    labels: dict[str, LabelSource] = field(default_factory=dict)

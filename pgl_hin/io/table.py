@@ -1,0 +1,113 @@
+"""A table from any source, whose errors say where the bad cell is."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pgl_hin.errors import InputError, unknown
+from pgl_hin.graph.ids import TEXT, as_text, first_blank
+from pgl_hin.io.dialect import Column, normal
+
+
+@dataclass(frozen=True)
+class Table:
+    source: str
+    names: list[str] | None
+    columns: list[pa.ChunkedArray]
+    note: str
+    """How the source was understood, for the summary."""
+    locate: Callable[[int], str] = lambda row: f"row {row + 1}"
+
+    def __len__(self) -> int:
+        return len(self.columns[0]) if self.columns else 0
+
+    def error(self, row: int, problem: str) -> InputError:
+        return InputError(f"{self.source}, {self.locate(row)}: {problem}")
+
+    def take(self, rows: np.ndarray) -> "Table":
+        return replace(
+            self,
+            columns=[column.take(rows) for column in self.columns],
+            locate=lambda row: self.locate(int(rows[row])),
+        )
+
+    def position(self, column: Column) -> int:
+        if isinstance(column, int):
+            if column >= len(self.columns):
+                raise self.error(
+                    0,
+                    f"found {len(self.columns)} column(s) ({self.note}), but column {column} is "
+                    "needed, counting from 0. Check the file, or set sep.",
+                )
+            return column
+        names = self.names or []
+        found = [i for i, name in enumerate(names) if name == column]
+        found = found or [i for i, name in enumerate(names) if normal(name) == normal(column)]
+        if len(found) > 1:
+            raise InputError(f"{self.source} has two columns {column!r}. Give a position instead.")
+        if not found:
+            raise unknown("column", column, names, self.source)
+        return found[0]
+
+    def title(self, column: Column) -> str:
+        position = self.position(column)
+        return self.names[position] if self.names else str(position)
+
+    def text(self, column: Column) -> pa.ChunkedArray:
+        try:
+            return as_text(self.columns[self.position(column)])
+        except InputError as error:
+            if str(error).startswith(self.source):
+                raise
+            raise InputError(f"{self.source}, column {column}: {error}") from error
+
+    def ids(self, column: Column) -> pa.ChunkedArray:
+        ids = self.text(column)
+        if (row := first_blank(ids)) is not None:
+            raise self.error(
+                row,
+                f"the row is short: column {self.title(column)} has no value ({self.note}). "
+                "Fill it or remove the row.",
+            )
+        return ids
+
+    def split(self, column: Column, list_sep: str | None) -> tuple["Table", np.ndarray]:
+        """A table with a row per item of the column's lists, and the row each came from."""
+        position = self.position(column)
+        lists = self.columns[position]
+        if not pa.types.is_nested(lists.type):
+            if list_sep is None:
+                return self, np.arange(len(self))
+            lists = pc.split_pattern(self.text(column), list_sep)
+        lists = lists.combine_chunks()
+        items = pc.utf8_trim_whitespace(as_text(pc.list_flatten(lists))).fill_null("")
+        given = pc.not_equal(items, "")
+        rows = np.asarray(pc.list_parent_indices(lists))[np.asarray(given)]
+        table = self.take(rows)
+        table.columns[position] = items.filter(given)
+        return table, rows
+
+    def numbers(self, column: Column, decimal: str = ".") -> np.ndarray:
+        values = self.columns[self.position(column)]
+        if decimal != "." and values.type == TEXT:
+            # Swapped, so that a point (which may group thousands) is an error.
+            values = pc.replace_substring(pc.replace_substring(values, ".", "?"), decimal, ".")
+        if (numbers := _floats(values)) is not None:
+            return numbers
+        low, high = 0, len(values)
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (low, middle) if _floats(values[low:middle]) is None else (middle, high)
+        cell = self.columns[self.position(column)][low].as_py()
+        remedy = 'For decimal commas, set decimal: ",".' if "," in str(cell) else "Correct it."
+        raise self.error(low, f"{cell!r:.40} in column {self.title(column)} is no number. {remedy}")
+
+
+def _floats(values: pa.ChunkedArray) -> np.ndarray | None:
+    try:
+        return None if values.null_count else np.asarray(values.cast(pa.float64(), safe=False))
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return None

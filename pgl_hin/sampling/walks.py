@@ -1,0 +1,91 @@
+"""The kinds of walk, as settings that models and commands share."""
+
+from dataclasses import KW_ONLY, field
+from typing import TYPE_CHECKING, Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from pgl_hin.errors import InputError
+from pgl_hin.graph import HeteroGraph, as_graph
+from pgl_hin.settings import Count, OneOrMore, Seed, Share, Threads, build, settings
+
+if TYPE_CHECKING:
+    from pgl_hin.sampling.walkers import Walker
+
+Bias = Annotated[float, Field(ge=1e-6, le=1e6)]
+
+
+@settings
+class Walks:
+    _: KW_ONLY
+    walk_len: Annotated[int, Field(ge=1, le=100_000)] = 100
+    """Nodes in a walk, the start and any skipped ones included."""
+    walk_times: Count | None = None
+    """Walks from each start. By default 10, or more where that would make too small a corpus."""
+    weighted: bool = True
+    """Step in proportion to edge weights, where the graph has them."""
+    skip_types: OneOrMore[str] = field(default_factory=list)
+    """Node types that walks pass through but the corpus leaves out."""
+    seed: Seed = 0
+    threads: Threads | None = None
+    """By default, one per core."""
+
+    def walker(self, graph: HeteroGraph) -> "Walker":
+        raise NotImplementedError
+
+
+@settings
+class MetaPathWalks(Walks):
+    meta_path: str | list[str] | list[tuple[str, str, str]]
+    """Node types or relations joined by "-"; a list, or ";", gives several paths."""
+
+    def walker(self, graph: HeteroGraph) -> "Walker":
+        from pgl_hin.sampling.walkers import meta_path_walker
+
+        return meta_path_walker(graph, self, self.meta_path)
+
+
+@settings
+class UniformWalks(Walks):
+    _: KW_ONLY
+    restart: Share = 0.0
+    """The chance, at each step, of jumping back to the start."""
+
+    def walker(self, graph: HeteroGraph) -> "Walker":
+        from pgl_hin.sampling.walkers import uniform_walker
+
+        return uniform_walker(graph, self, self.restart)
+
+
+@settings
+class Node2VecWalks(Walks):
+    _: KW_ONLY
+    p: Bias = 1.0
+    """A step back to the previous node weighs 1/p."""
+    q: Bias = 1.0
+    """A step away from the previous node's neighbours weighs 1/q."""
+
+    def walker(self, graph: HeteroGraph) -> "Walker":
+        from pgl_hin.sampling.walkers import node2vec_walker
+
+        return node2vec_walker(graph, self, self.p, self.q)
+
+
+def walk(graph: Any, meta_path: Any = None, **options: Any) -> np.ndarray:
+    """Random walks as an int32 array of node indices, with -1 after a dead end.
+
+    Walks follow `meta_path` if there is one. Otherwise they cross all relations: as node2vec does
+    if `p` or `q` is given, else uniformly. The options are the fields of the classes above. Rows
+    come in `walk_times` rounds; a round has a walk for each start of each path, in row order.
+
+    >>> g = HeteroGraph.from_edges({("user", "item"): (["ann"], ["tea"])})
+    >>> g.decode(walk(g, "user-item-user", walk_len=3, walk_times=1)[0])
+    [('user', 'ann'), ('item', 'tea'), ('user', 'ann')]
+    """
+    kind: type[Walks] = Node2VecWalks if {"p", "q"} & set(options) else UniformWalks
+    if meta_path is not None:
+        kind, options = MetaPathWalks, options | {"meta_path": meta_path}
+    if kind is not UniformWalks and "restart" in options:
+        raise InputError("Only uniform walks restart. Leave out restart, or meta_path, p and q.")
+    return build(kind, options, "walk").walker(as_graph(graph)).all_walks()

@@ -1,0 +1,61 @@
+"""Validated keyword settings. A class's fields are both its Python keywords and its YAML keys."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar
+
+import pydantic
+from pydantic import BeforeValidator, ConfigDict, Field
+from typing_extensions import dataclass_transform
+
+from pgl_hin.errors import InputError, unknown
+
+T = TypeVar("T")
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Count = Annotated[int, Field(ge=1, lt=2**31)]
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+Threads = Annotated[int, Field(ge=1, le=1024)]
+OneOrMore = Annotated[list[T], BeforeValidator(_as_list)]
+
+_CONFIG = ConfigDict(extra="forbid", defer_build=True, coerce_numbers_to_str=True)
+
+
+@dataclass_transform(field_specifiers=(dataclasses.field,))
+def settings(cls: type[T]) -> type[T]:
+    """Make a dataclass whose constructor checks types and ranges."""
+    return pydantic.dataclasses.dataclass(cls, config=_CONFIG, eq=False)  # type: ignore[return-value]
+
+
+def keys_of(cls: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(cls)]
+
+
+def values_of(instance: Any) -> dict[str, Any]:
+    return {key: getattr(instance, key) for key in keys_of(instance)}
+
+
+def build(cls: type[T], values: Any, where: str) -> T:
+    """Construct `cls` from a mapping; an error names the key as `where.key`."""
+    if not isinstance(values, Mapping):
+        raise InputError(f"{where or 'The config'} must hold keys and values, not {values!r:.60}.")
+    keys = keys_of(cls)
+    for key in values:
+        if key not in keys:
+            raise unknown("key", key, keys, where)
+    try:
+        return cls(**values)
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(str(part) for part in (where, *first["loc"][:1]) if part)
+        if first["type"] == "missing":
+            raise InputError(f"{key} is missing. Add it.") from None
+        reason = first["msg"].removeprefix("Value error, ")
+        given = f" (got {first['input']!r:.60})" if first["loc"] else ""
+        raise InputError(f"{key}: {reason}{given}.") from None
