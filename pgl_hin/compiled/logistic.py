@@ -64,9 +64,9 @@ def _score_two(first: int, second: int, targets: Six, row_bytes: int, scores: in
 
 
 @helper
-def score(inputs: np.ndarray, count: int, targets: Six, row_bytes: int, scores: np.ndarray) -> None:
-    """Write a row of dot products per input to `scores`, which has room for `count` + 1."""
-    base, i = np.intp(scores.ctypes.data), 0
+def score(inputs: np.ndarray, targets: Six, row_bytes: int, scores: np.ndarray) -> None:
+    """Write a row of dot products per input to `scores`, which has room for one more."""
+    base, count, i = np.intp(scores.ctypes.data), len(inputs), 0
     while i < count:
         second = inputs[np.uint64(min(i + 1, count - 1))]
         _score_two(inputs[np.uint64(i)], second, targets, row_bytes, base + i * VECTOR_BYTES)
@@ -76,7 +76,6 @@ def score(inputs: np.ndarray, count: int, targets: Six, row_bytes: int, scores: 
 @helper
 def descend(
     inputs: np.ndarray,
-    count: int,
     targets: Six,
     row_bytes: int,
     scores: np.ndarray,
@@ -89,7 +88,7 @@ def descend(
     The rows at `upcoming` are prefetched a piece at a time: all at once, they would overflow the
     processor's queue of misses.
     """
-    base = np.intp(scores.ctypes.data)
+    base, count = np.intp(scores.ctypes.data), len(inputs)
     for i in range(count):
         address = base + i * VECTOR_BYTES
         store(address, (labels - sigmoid(load(address))) * rates)

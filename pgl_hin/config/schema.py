@@ -85,6 +85,6 @@ def load_config(path: str | os.PathLike[str], overrides: list[str] | None = None
     if top.device == "gpu":
         raise InputError("device: gpu is not available for this model. Set device: cpu or auto.")
     keywords = {"seed": top.seed} | top.model
-    model = build(model_class(keywords.pop("name", None), "model.name"), keywords, "model")
+    model = build(model_class(keywords.pop("name", ""), "model.name"), keywords, "model")
     save_dir = Path(top.save_dir or Path("output", Path(path).stem)).absolute()
     return Run(top.graph, model, build(Scoring, top.eval, "eval"), top.seed, save_dir)

@@ -16,6 +16,8 @@ from pgl_hin.compiled.rng import advance, alias_draw, below, fraction, stream
 from pgl_hin.compiled.simd import LANES, splat
 
 _LOSS_EVERY = 64
+# A hub may fill a window. With more copies of it in one step, the step would overshoot.
+_MOST_INPUTS = 14
 
 
 class Sampling(NamedTuple):
@@ -125,7 +127,7 @@ def train_walks(
     sources = np.empty(walks.shape[1], np.intp)
     targets = np.empty(walks.shape[1] * size, np.intp)
     window = np.empty(2 * win_size + 1, np.intp)
-    scores = np.zeros((2 * win_size + 2, LANES), np.float32)
+    scores = np.zeros((_MOST_INPUTS + 1, LANES), np.float32)
     shared, private = np.intp(inputs.ctypes.data), np.intp(hubs.ctypes.data)
     row_bytes = inputs.strides[0]
 
@@ -155,13 +157,18 @@ def train_walks(
             measured = steps % _LOSS_EVERY == 0
             steps += 1
             pairs += count * measured
-            for tile in range(tiles):
-                at = position * size + tile * TARGETS
-                rows = _six(targets, at)
-                score(window, count, rows, row_bytes, scores)
-                if measured:
-                    loss += _loss(scores, count, labels[tile], used[tile])
-                upcoming = (*_six(targets, min(at + TARGETS, length * size - TARGETS)), entering)
-                wanted, rates = load_row(labels, tile), load_row(used, tile) * rate
-                descend(window, count, rows, row_bytes, scores, wanted, rates, upcoming)
+            for first in range(0, count, _MOST_INPUTS):
+                part = window[first : min(first + _MOST_INPUTS, count)]
+                for tile in range(tiles):
+                    at = position * size + tile * TARGETS
+                    rows = _six(targets, at)
+                    score(part, rows, row_bytes, scores)
+                    if measured:
+                        loss += _loss(scores, len(part), labels[tile], used[tile])
+                    upcoming = (
+                        *_six(targets, min(at + TARGETS, length * size - TARGETS)),
+                        entering,
+                    )
+                    wanted, rates = load_row(labels, tile), load_row(used, tile) * rate
+                    descend(part, rows, row_bytes, scores, wanted, rates, upcoming)
     return loss, pairs

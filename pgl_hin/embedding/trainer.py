@@ -1,6 +1,7 @@
 """Streams a walker's corpus through the skip-gram kernel."""
 
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -17,6 +18,7 @@ from pgl_hin.sampling.walkers import Walker
 _NOISE_POWER = 0.75
 _FINAL_RATE_SHARE = 0.004
 _LOSS_POINTS = 100
+_WORST_LOSS = 5.0  # per target; it starts at ln 2
 # Multiply-adds per task, about 20 ms: it bounds the wait after Ctrl-C.
 _WORK_PER_TASK = 200_000_000
 # With fewer tasks each, threads would see too little of each other's work on hubs.
@@ -49,12 +51,15 @@ class Tables:
     losses: list[float]
 
 
-def new_table(rows: int, width: int) -> np.ndarray:
-    """Zeros, with rows padded to whole vectors and the first on a cache line."""
-    padded = -(-width // LANES) * LANES
-    buffer = np.zeros(rows * padded + 16, np.float32)
+def new_table(rows: int, width: int, used: Sequence[slice] = (slice(None),)) -> np.ndarray:
+    """Rows padded to whole vectors, the first on a cache line. Those that are `used` are zero."""
+    padded = width + -width % LANES
+    buffer = np.empty(rows * padded + 16, np.float32)  # unlike `zeros`, always on huge pages
     start = -buffer.ctypes.data % 64 // 4
-    return buffer[start : start + rows * padded].reshape(rows, padded)
+    table = buffer[start : start + rows * padded].reshape(rows, padded)
+    for span in used:
+        table[span] = 0
+    return table
 
 
 def sampling_for(visits: np.ndarray, pools: np.ndarray, options: Options) -> Sampling:
@@ -72,7 +77,7 @@ def train(walker: Walker, options: Options) -> Tables:
     # Rows of types outside the corpus are never touched, so they take no memory.
     rows = sum(map(graph.num_nodes, walker.node_types))
     require_memory(
-        2 * rows * new_table(1, width).nbytes + count * _OTHER_BYTES_PER_NODE,
+        2 * 4 * rows * (width + -width % LANES) + count * _OTHER_BYTES_PER_NODE,
         f"Two tables of {rows:,} x {width:,} numbers",
         "Lower embed_size, or leave node types out with skip_types.",
     )
@@ -85,9 +90,9 @@ def train(walker: Walker, options: Options) -> Tables:
             "Check walk_len, skip_types and the direction of the edges."
         )
     pools = np.array([*graph.offsets.values(), count] if options.typed_negatives else [0, count])
-    tables = Tables(
-        new_table(count, width), new_table(count, width), np.zeros(count, bool), visits, []
-    )
+    spans = [graph.span(node_type) for node_type in walker.node_types]
+    inputs, outputs = new_table(count, width, spans), new_table(count, width, spans)
+    tables = Tables(inputs, outputs, np.zeros(count, bool), visits, [])
     random = np.random.default_rng(walker.seed)
     for block in _blocks(np.flatnonzero(visits)):
         start = random.random((len(block), width), np.float32)
@@ -101,7 +106,7 @@ def train(walker: Walker, options: Options) -> Tables:
     if not tables.trained.any():
         raise InputError("Subsampling left no pair of nodes. Raise subsample, or set it to 0.")
     for block in _blocks(np.flatnonzero(tables.trained)):
-        _check_converging(np.abs(tables.inputs[block]).max(), options)
+        _check_converging(np.isfinite(tables.inputs[block]).all(), options)
     return tables
 
 
@@ -136,7 +141,7 @@ def _descend(
         loss, pairs = train_walks(
             walks, *rows, sampling, rate(first), rate(last), walker.seed, batch
         )
-        _check_converging(loss / max(pairs, 1) / (options.neg_num + 1), options)
+        _check_converging(loss / max(pairs, 64) / (options.neg_num + 1) < _WORST_LOSS, options)
         with lock:
             tables.inputs[hubs] += (copies - before) / threads
             point = sums[batch * _LOSS_POINTS // tasks]
@@ -162,8 +167,8 @@ def _hubs(visits: np.ndarray, tasks: int, threads: int) -> tuple[np.ndarray, np.
     return hubs, slots
 
 
-def _check_converging(magnitude: float, options: Options) -> None:
-    if not magnitude < 1e3:  # NaN fails too
+def _check_converging(sound: object, options: Options) -> None:
+    if not sound:
         raise InputError(f"Training diverged at lr={options.lr:g}. Lower lr.")
 
 

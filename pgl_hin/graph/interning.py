@@ -127,10 +127,12 @@ def _view(buffer: pa.Buffer, dtype: type) -> np.ndarray:
 def intern_chunks(text: pa.ChunkedArray, limit: int) -> tuple[pa.Array, np.ndarray]:
     """The distinct values of a large-string column without nulls, and each value's row."""
     rows = np.empty(len(text), np.int32)
-    # Room for the worst case costs nothing, since untouched pages are never mapped.
-    bounds = np.zeros(len(text) + 1, np.int64)
+    # Room for the worst case costs nothing, since untouched pages are never mapped. Unlike
+    # `zeros`, `empty` and `full` get huge pages from every NumPy, which random access needs.
+    bounds = np.empty(len(text) + 1, np.int64)
+    bounds[0] = 0
     pool = np.empty(text.nbytes, np.uint8)
-    slots = np.zeros(4 * _BATCH, np.uint64)
+    slots = np.full(4 * _BATCH, 0, np.uint64)
     count = done = 0
     for chunk in text.chunks:
         for first in range(0, len(chunk), _BATCH):
@@ -138,7 +140,7 @@ def intern_chunks(text: pa.ChunkedArray, limit: int) -> tuple[pa.Array, np.ndarr
             if count + len(batch) > limit:
                 raise InputError(f"A graph holds at most {limit:,} nodes. Split the data.")
             if 2 * (count + len(batch)) > len(slots):
-                old, slots = slots, np.zeros(2 * len(slots), np.uint64)
+                old, slots = slots, np.full(2 * len(slots), 0, np.uint64)
                 _rehash(old, slots)
             _, offsets, data = batch.buffers()
             count = _insert(

@@ -21,6 +21,7 @@ from pgl_hin.errors import InputError
 from pgl_hin.graph.ids import TEXT, first_blank
 from pgl_hin.io import dialect
 from pgl_hin.io.dialect import Wanted
+from pgl_hin.io.header import find_header
 from pgl_hin.io.specs import Source
 from pgl_hin.io.table import Table
 
@@ -103,11 +104,12 @@ def _settle_quoting(text: _Text, start: int) -> None:
         re.escape(text.sep[0]).replace("\\\t", "\t"),
     )
     is_csv = text.sep in ",;"
-    inside = '[^"]' if is_csv else r'[^"\r\n]'
+    # Outside CSV, quotes around both a line end and a separator are two unrelated ones.
+    inside = '(?:[^"]|"")*' if is_csv else rf'(?:(?:[^"\r\n]|"")*|(?:[^"{first}]|"")*)'
     plain = (
         rf"[^{first}\r\n]" if len(text.sep) == 1 else rf"(?:[^{first}\r\n]|{first}[^{first}\r\n])"
     )
-    cell = rf' *(?:"(?:{inside}|"")*" *|[^" {first}\r\n]{plain}*)?'
+    cell = rf' *(?:"{inside}" *|[^" {first}\r\n]{plain}*)?'
     whole = rf"^(?:{cell}(?:{sep}|[\r\n]))*"
     content = text.as_scalar(start)
     text.quoted = pc.match_substring_regex(content, f"{whole}{cell}$")[0].as_py()
@@ -181,7 +183,7 @@ def read_delimited(path: Path, spec: Source, wanted: Wanted) -> Table:
     text.sep = sep or "\t"
     _settle_quoting(text, start)
     sample = list(islice(text.rows(start), _SAMPLE_ROWS))
-    header = dialect.find_header(sample, wanted, spec.header, text.source) if sample else None
+    header = find_header(sample, wanted, spec.header, text.source) if sample else None
     names = None if header is None else sample[header][1]
     body = sample if header is None else sample[header + 1 :]
     if not body:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,9 @@ def _note(table: Table, used: Sequence[Column], notes: list[str]) -> None:
     notes.append(f"{table.source}: {len(table):,} rows; {table.note}; using columns {titles}")
 
 
-def _default_columns(table: Table, *choices: Sequence[str]) -> list[int]:
+def _default_columns(
+    table: Table, *choices: Sequence[str], taken: Sequence[Column] = ()
+) -> list[int]:
     """For each role, the column with one of its likely names; else the first that is free."""
     names = [normal(name) for name in table.names or []]
     chosen: list[int | None] = []
@@ -40,7 +43,8 @@ def _default_columns(table: Table, *choices: Sequence[str]) -> list[int]:
         found = (names.index(name) for name in likely if name in names)
         chosen.append(next((position for position in found if position not in chosen), None))
     first = int(names[:1] == [""] and len(names) > len(choices))  # pandas' row numbers
-    free = (column for column in range(first, first + 2 * len(choices)) if column not in chosen)
+    used = {*chosen, *map(table.position, taken)}
+    free = (column for column in count(first) if column not in used)
     return [next(free) if column is None else column for column in chosen]
 
 
@@ -58,7 +62,7 @@ def read_edges(spec: EdgeSource, notes: list[str]) -> list[Edges]:
     parts = []
     for table in read_tables(spec, wanted):
         src, dst = spec.columns or _default_columns(
-            table, [*types[0], *_SOURCE_NAMES], [*types[1], *_TARGET_NAMES]
+            table, [*types[0], *_SOURCE_NAMES], [*types[1], *_TARGET_NAMES], taken=weight
         )
         _note(table, [src, dst, *weight], notes)
         for column in (src, dst):
@@ -90,7 +94,7 @@ def read_nodes(node_type: str, spec: NodeSource, notes: list[str]) -> list[NodeT
     for table in read_tables(spec, Wanted([spec.id or 0], others, [node_type], prose)):
         column = _default_columns(table, ["id", node_type])[0] if spec.id is None else spec.id
         _note(table, [column, *others[:8]], notes)
-        attributes = named or {table.title(attribute): attribute for attribute in listed}
+        attributes = named or {c if isinstance(c, str) else table.title(c): c for c in listed}
         if others:
             table = _one_row_each(table, column, others)
         parts.append(NodeTable(spec, table, table.ids(column), attributes))
@@ -157,9 +161,12 @@ def add_labels(graph: HeteroGraph, node_type: str, spec: LabelSource, notes: lis
         key, label = spec.columns or _default_columns(table, [spec.by, node_type], _LABEL_NAMES)
         _note(table, [key, label], notes)
         items, _ = table.split(label, spec.list_sep)
+        items = items.take(np.flatnonzero(np.asarray(items.text(label).fill_null("")) != ""))
         keys.append(items.ids(key))
         labels.append(items.text(label))
     given, values = joined(keys), joined(labels)
+    if not len(given):
+        raise InputError(f"{tables[0].source}: the label column is empty. Check `columns`.")
     ids: Any = given
     if spec.by == "name":
         names = graph.nodes[node_type].strings.get("name", known)

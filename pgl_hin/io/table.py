@@ -11,6 +11,8 @@ from pgl_hin.errors import InputError, unknown
 from pgl_hin.graph.ids import TEXT, as_text, first_blank
 from pgl_hin.io.dialect import Column, normal
 
+_WHOLE_FLOAT = r"^-?\d+\.0$"
+
 
 @dataclass(frozen=True)
 class Table:
@@ -70,8 +72,11 @@ class Table:
             raise self.error(
                 row,
                 f"the row is short: column {self.title(column)} has no value ({self.note}). "
-                "Fill it or remove the row.",
+                "Fill it or remove the row." + " Pass over a title with skip_rows." * (row == 0),
             )
+        # pandas writes a column of whole numbers this way once it has held a gap.
+        if _all_match(ids[:1], _WHOLE_FLOAT) and _all_match(ids, _WHOLE_FLOAT):
+            return pc.utf8_slice_codeunits(ids, 0, -2)
         return ids
 
     def split(self, column: Column, list_sep: str | None) -> tuple["Table", np.ndarray]:
@@ -104,6 +109,10 @@ class Table:
         cell = self.columns[self.position(column)][low].as_py()
         remedy = 'For decimal commas, set decimal: ",".' if "," in str(cell) else "Correct it."
         raise self.error(low, f"{cell!r:.40} in column {self.title(column)} is no number. {remedy}")
+
+
+def _all_match(text: pa.ChunkedArray, pattern: str) -> bool:
+    return bool(pc.all(pc.match_substring_regex(text, pattern)).as_py())
 
 
 def _floats(values: pa.ChunkedArray) -> np.ndarray | None:

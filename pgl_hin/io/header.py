@@ -1,0 +1,109 @@
+"""Decides which of a text table's first rows, if any, is a header."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+
+from pgl_hin.errors import InputError
+from pgl_hin.io.dialect import Wanted, filled, normal
+
+_COLUMN_WORDS = frozenset(
+    "id ids idx key uid node nodes vertex source src target tgt dst dest destination from to head "
+    "tail start end left right user item movie product weight rating score count timestamp name "
+    "title text type label labels class group category "
+    "源 目标 用户 物品 商品 节点 标签 权重".split()
+)
+_MISSING = frozenset(["", "na", "n/a", "null", "none", "-", "?"])
+_NUMBER = re.compile(r"[-+]?(\d[\d.,]*|\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
+_MOST_TITLE_ROWS = 10
+
+
+def _has_digit(cell: str) -> bool:
+    return any(character.isdigit() for character in cell)
+
+
+class _Candidate:
+    """A row, held against the rows below it."""
+
+    def __init__(self, rows: list[list[str]], wanted: Wanted) -> None:
+        self.row, self.below = rows[0], [cells for cells in rows[1:] if cells != rows[0]]
+        # An empty first name marks the row numbers that pandas and R write.
+        self.keys = [key + (self.row[0] == "") for key in wanted.keys if isinstance(key, int)]
+        self.cells = [self.row[key] if key < len(self.row) else "" for key in self.keys]
+        own_words = re.split(r"[\W_]", " ".join(wanted.words).casefold())
+        self.vocabulary = _COLUMN_WORDS | set(own_words)
+        ids_below = {value for key in self.keys for value in self._values(key)}
+        self.recurring = [cell in ids_below for cell in self.cells]
+        # "user1" is a column name above "alice", but an id above "user2".
+        self.names = [
+            self._is_name(cell)
+            and not (_has_digit(cell) and (not self.below or self._mostly(self._is_name, key)))
+            for key, cell in zip(self.keys, self.cells, strict=True)
+        ]
+
+    def _values(self, column: int) -> list[str]:
+        return [cells[column] for cells in self.below if column < len(cells) and cells[column]]
+
+    def _mostly(self, test: Callable[[str], object], column: int) -> bool:
+        values = self._values(column)
+        return sum(bool(test(value)) for value in values) > 0.7 * len(values)
+
+    def _is_name(self, cell: str) -> bool:
+        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell).casefold()
+        words = re.findall(r"[a-z]+|[^\W\d_a-z]+", spaced)
+        known = [{word, word.removesuffix("id")} & self.vocabulary for word in words]
+        return bool(words) and (all(known) or words[-1] == "id")
+
+    def is_header(self) -> bool | None:
+        """None when the evidence does not settle it."""
+        if any(not cell or _NUMBER.fullmatch(cell) for cell in self.cells):
+            return False
+        if all(self.names) and not all(self.recurring):
+            return True
+        if any(self.recurring) or any(cell.casefold() in _MISSING for cell in self.cells):
+            return False
+        for column, cell in enumerate(self.row):
+            is_word = cell.casefold() not in _MISSING and not _NUMBER.fullmatch(cell)
+            if is_word and self._mostly(_NUMBER.fullmatch, column):
+                return True
+        if all(
+            not _has_digit(self.row[key]) and self._mostly(_has_digit, key) for key in self.keys
+        ):
+            return True if any(self.names) or len(self.below) > 3 else None
+        return None if any(self.names) else False
+
+
+def find_header(
+    numbered: list[tuple[int, list[str]]], wanted: Wanted, header: bool | None, source: str
+) -> int | None:
+    """The position of the header among the first rows, or None. Rows above it are a title."""
+    if header is False:
+        return None
+    rows = [cells for _, cells in numbered]
+    top = rows[:_MOST_TITLE_ROWS]
+    if names := {normal(name) for name in wanted.names}:
+        matches = [len(names & set(map(normal, cells))) for cells in top]
+        if max(matches):
+            return matches.index(max(matches))
+    # A title has fewer or more cells than the table.
+    least = Counter(map(filled, reversed(rows))).most_common(1)[0][0]
+    most = max(map(len, rows[1:]), default=least)
+    if wanted.ragged or wanted.prose is not None:
+        least, most = min(least, 2), max(map(len, rows))
+    first = next((i for i, cells in enumerate(top) if least <= filled(cells) <= most), 0)
+    if header or names:
+        return first
+    # Or it happens to have as many, and only plain column names below give it away.
+    for position in range(first, min(first + 3, len(rows) - 1)):
+        candidate = _Candidate(rows[position:], wanted)
+        if any(candidate.recurring) or any(map(_NUMBER.fullmatch, candidate.cells)):
+            break
+        if all(candidate.names):
+            return position
+    verdict = _Candidate(rows[first:], wanted).is_header()
+    if verdict is None:
+        raise InputError(
+            f"{source}, line {numbered[first][0] + 1}: {', '.join(rows[first])!r:.80} could be a "
+            "header or data. Set header: true or header: false."
+        )
+    return first if verdict else None
