@@ -1,13 +1,22 @@
 """Models by their `model.name`, and loading whatever was saved."""
 
-from pgl_hin import storage
-from pgl_hin.embedding import DeepWalk, MetaPath2Vec, Node2Vec
-from pgl_hin.embedding.base import Embedding
+from pgl_hin import embedding, storage
+from pgl_hin.embedding.base import Embedding, stored_name
 from pgl_hin.errors import unknown
 from pgl_hin.graph import HeteroGraph
 
 MODELS: dict[str, type[Embedding]] = {
-    model.name: model for model in (MetaPath2Vec, DeepWalk, Node2Vec)
+    model.name: model
+    for model in (
+        embedding.MetaPath2Vec,
+        embedding.DeepWalk,
+        embedding.Node2Vec,
+        embedding.AttrHIN2Vec,
+        embedding.LINE,
+        embedding.PTE,
+        embedding.CorpusSkipGram,
+        embedding.NetMF,
+    )
 }
 
 
@@ -17,10 +26,10 @@ def model_class(name: object, where: str) -> type[Embedding]:
     return found
 
 
+def load_model(path: storage.PathLike) -> Embedding:
+    return model_class(stored_name(path), str(path)).load(path)
+
+
 def load(path: storage.PathLike) -> Embedding | HeteroGraph:
     """Open a run folder as its trained model, or a saved graph. Arrays are memory-mapped."""
-    if storage.stored_kind(path) == "graph":
-        return HeteroGraph.load(path)
-    with storage.reading(path) as folder:
-        described = storage.read_json(folder / "model.json")
-        return model_class(described["name"], str(path)).read(folder, described)
+    return HeteroGraph.load(path) if storage.stored_kind(path) == "graph" else load_model(path)

@@ -1,10 +1,12 @@
 """Threads, the memory check and messages on standard error."""
 
+import os
 import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 from pgl_hin.errors import InputError
 
@@ -19,15 +21,35 @@ def report(message: str, verbose: bool = True) -> None:
         print(message, file=sys.stderr, flush=True)
 
 
+def progress(title: str, total: int, unit: str, verbose: bool, **options: Any) -> Any:
+    from tqdm import tqdm
+
+    return tqdm(
+        desc=title,
+        total=total,
+        unit=unit,
+        unit_scale=True,
+        disable=not verbose,
+        mininterval=0.5,
+        **options,
+    )
+
+
 def thread_count(requested: int | None = None) -> int:
     """The requested number, or one per usable core (`NUMBA_NUM_THREADS` overrides that)."""
-    import numba
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+    return requested or int(os.environ.get("NUMBA_NUM_THREADS") or cores or 1)
 
-    return requested or int(numba.config.NUMBA_NUM_THREADS)
 
-
-def run_tasks(task: Callable[[int], object], count: int, threads: int | None = None) -> None:
+def run_tasks(
+    task: Callable[[int], object],
+    count: int,
+    threads: int | None = None,
+    pause: Callable[[], bool] | None = None,
+) -> int:
     """Call `task(0)` ... `task(count - 1)` on several threads, starting them in order.
+
+    Once `pause()` is true no further task starts. Returns how many ran.
 
     The calling thread works too, so Ctrl-C takes effect as soon as the running tasks end. It runs
     the first task alone, which keeps compilation interruptible as well.
@@ -37,7 +59,9 @@ def run_tasks(task: Callable[[int], object], count: int, threads: int | None = N
 
     def work() -> None:
         try:
-            while not stop.is_set() and (number := next(numbers, None)) is not None:
+            while not (stop.is_set() or (pause and pause())):
+                if (number := next(numbers, None)) is None:
+                    break
                 task(number)
         finally:
             stop.set()
@@ -53,6 +77,7 @@ def run_tasks(task: Callable[[int], object], count: int, threads: int | None = N
             stop.set()
         for other in others:
             other.result()
+    return next(numbers, count)
 
 
 def available_memory() -> int:

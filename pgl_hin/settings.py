@@ -1,6 +1,7 @@
 """Validated keyword settings. A class's fields are both its Python keywords and its YAML keys."""
 
 import dataclasses
+import os
 from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar
 
@@ -21,7 +22,9 @@ Count = Annotated[int, Field(ge=1, lt=2**31)]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Share = Annotated[float, Field(ge=0, lt=1)]
-Threads = Annotated[int, Field(ge=1, le=1024)]
+PathText = Annotated[
+    str, BeforeValidator(lambda v: os.fspath(v) if isinstance(v, os.PathLike) else v)
+]
 OneOrMore = Annotated[list[T], BeforeValidator(_as_list)]
 
 _CONFIG = ConfigDict(extra="forbid", defer_build=True, coerce_numbers_to_str=True)
@@ -31,6 +34,14 @@ _CONFIG = ConfigDict(extra="forbid", defer_build=True, coerce_numbers_to_str=Tru
 def settings(cls: type[T]) -> type[T]:
     """Make a dataclass whose constructor checks types and ranges."""
     return pydantic.dataclasses.dataclass(cls, config=_CONFIG, eq=False)  # type: ignore[return-value]
+
+
+@settings
+class Seeded:
+    _: dataclasses.KW_ONLY
+    seed: Seed = 0
+    threads: Annotated[int, Field(ge=1, le=1024)] | None = None
+    """By default, one per core."""
 
 
 def keys_of(cls: Any) -> list[str]:
@@ -54,6 +65,8 @@ def build(cls: type[T], values: Any, where: str) -> T:
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         key = ".".join(str(part) for part in (where, *first["loc"][:1]) if part)
+        if isinstance(cause := first.get("ctx", {}).get("error"), InputError):
+            raise cause from None
         if first["type"] == "missing":
             raise InputError(f"{key} is missing. Add it.") from None
         reason = first["msg"].removeprefix("Value error, ")

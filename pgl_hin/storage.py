@@ -98,6 +98,12 @@ def check_writable(path: PathLike, kind: str, files: tuple[str, ...] = ()) -> No
         ) from error
 
 
+def foreign_entries(path: PathLike) -> list[str]:
+    """What a folder holds besides its manifest and stored contents."""
+    names = [entry.name for entry in Path(path).glob("*")]
+    return [n for n in names if n not in (MANIFEST, _LOCK) and not _DATA_FOLDER.fullmatch(n)]
+
+
 def _flush(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:

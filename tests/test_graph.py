@@ -107,7 +107,7 @@ def test_node_data_follows_the_ids(rich, saved, tmp_path):
     assert rich.names("user").tolist() == ["1", "Bo"]
     assert rich.attributes("item")["look"].to_lists() == [["big", "red"], [], ["red"], []]
     assert rich.labels("user").to_lists() == [["a", "b"], ["c"]]
-    assert rich.isolated("item").tolist() == [False, False, True, True]
+    assert rich.degrees("item").tolist() == [1, 2, 0, 0]
     assert edge_weights(rich, ("user", "item")) == {("1", "x"): 2, ("2", "y"): 3, ("1", "y"): 1}
     assert edge_weights(rich, ("item", "user")) == {("x", "1"): 2, ("y", "2"): 3}
 

@@ -15,10 +15,10 @@ def run(walks, inputs, outputs, noise, rate, *, win_size=1, neg_num=5, pools=Non
     tables[0][:, :width], tables[1][:, :width] = inputs, outputs
     pools = np.array(pools or [0, count])
     table = alias_table(pools, np.array(noise, float))
-    sampling = Sampling(win_size, neg_num, np.array(keep, np.float32), table, pools)
+    sampling = Sampling(win_size, False, neg_num, np.array(keep, np.float32), table, pools)
     hubs = new_table(0, width), np.full(count, -1, np.int16)
     walks, trained = np.array(walks, np.int32), np.zeros(count, bool)
-    loss = train_walks(walks, *tables, *hubs, trained, sampling, rate, rate, 0, 0)
+    loss = train_walks(walks, *tables, *hubs, trained, sampling, None, None, (rate, rate), 0, 0)
     assert not any(table[:, width:].any() for table in tables)
     return tables[0][:, :width], tables[1][:, :width], loss
 

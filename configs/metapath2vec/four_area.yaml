@@ -5,5 +5,5 @@ model:
   name: metapath2vec
   meta_path: author-paper-conf-paper-author
 eval:
-  ratio: 0.2
+  ratios: [0.2]
 save_dir: ../../output/four_area

@@ -3,43 +3,48 @@
 import json
 import time
 from argparse import Namespace
-from typing import Any
 
 from pgl_hin import storage
-from pgl_hin.config import load_config
-from pgl_hin.evaluation import evaluate
-from pgl_hin.io import read_graph
-from pgl_hin.settings import values_of
+from pgl_hin.cli import experiment
+from pgl_hin.cli.experiment import CONFIG, HELD_OUT, METRICS
+from pgl_hin.config import Run, load_config
+from pgl_hin.embedding import Checkpoints
+from pgl_hin.graph import HeteroGraph
+from pgl_hin.registry import load_model
 
-_CONFIG, _METRICS = "config.yaml", "metrics.json"
+_CHECKPOINT = "checkpoint"
 
 
 def run(arguments: Namespace) -> None:
-    config = load_config(arguments.config, arguments.opt)
-    storage.check_writable(config.save_dir, "model", (_CONFIG, _METRICS))
-    graph = read_graph(**config.graph)
+    folder = [f"save_dir={arguments.resume}"] if arguments.resume else []
+    config = load_config(arguments.config, arguments.opt + folder)
+    resume, save_dir = arguments.resume is not None, config.save_dir
+    storage.check_writable(save_dir, "model", (CONFIG, METRICS, HELD_OUT))
+    checkpoints = Checkpoints(save_dir / _CHECKPOINT, config.checkpoint_seconds, resume)
+    checkpoints.check_writable()
+    graph, held = experiment.training_graph(experiment.graph_of(config), config)
+    if resume and _is_finished(config, graph):
+        checkpoints.clear()
+        print(f"{save_dir} already holds the finished run.")
+        return
+
     started = time.perf_counter()
-    model = config.model.fit(graph)
-    metrics: dict[str, Any] = {"train_seconds": round(time.perf_counter() - started, 3)}
-    metrics |= model.training_summary()
-    metrics["labels"] = evaluate(model, seed=config.seed, **values_of(config.scoring))
-    files = {_CONFIG: config.as_yaml(), _METRICS: json.dumps(metrics, indent=2) + "\n"}
-    model.save(config.save_dir, {name: text.encode() for name, text in files.items()})
+    model = config.model.fit(graph, checkpoints)
+    metrics = {"train_seconds": round(time.perf_counter() - started, 3)} | model.training_summary()
+    files = {CONFIG: config.as_yaml().encode()}
+    if held:
+        files[HELD_OUT] = experiment.held_out_bytes(held)
+    metrics |= experiment.score(model, held, config.scoring, config.seed)
+    model.save(save_dir, files | {METRICS: (json.dumps(metrics, indent=2) + "\n").encode()})
+    checkpoints.clear()
 
-    print(f"Trained {model.name} in {metrics['train_seconds']:.1f} s; loss {metrics['loss']:.3f}")
-    for node_type, scores in metrics["labels"].items():
-        print(f"{node_type}: {_described(scores)}")
-    print(f"Saved to {config.save_dir}")
+    loss = f"; loss {metrics['loss']:.3f}" if "loss" in metrics else ""
+    print(f"Trained {model.name} in {metrics['train_seconds']:.1f} s{loss}")
+    print(*experiment.described(metrics), f"Saved to {save_dir}", sep="\n")
 
 
-def _described(scores: dict[str, Any]) -> str:
-    if "skipped" in scores:
-        return str(scores["skipped"])
-    titles = {"micro_f1": "Micro-F1", "macro_f1": "Macro-F1", "nmi": "NMI"}
-    figures = "  ".join(
-        f"{title} {scores[key]:.4f}" for key, title in titles.items() if key in scores
-    )
-    left_out = f"; {scores['unreached']:,} unreached left out" if scores["unreached"] else ""
-    return (
-        f"{figures}  ({scores['nodes']:,} labelled, {scores['ratio']:.0%} for training{left_out})"
-    )
+def _is_finished(config: Run, graph: HeteroGraph) -> bool:
+    if not all((config.save_dir / name).exists() for name in (storage.MANIFEST, METRICS)):
+        return False
+    saved = load_model(config.save_dir)
+    return saved.identity(saved.graph_) == config.model.identity(graph)

@@ -81,12 +81,13 @@ def descend(
     scores: np.ndarray,
     labels: Any,
     rates: Any,
-    upcoming: Any,
+    upcoming: Six,
+    entering: int,
 ) -> None:
     """Move inputs and targets down the gradient. `labels` and `rates` have a lane per target.
 
-    The rows at `upcoming` are prefetched a piece at a time: all at once, they would overflow the
-    processor's queue of misses.
+    The rows `upcoming` and `entering` are prefetched a piece at a time: all at once, they would
+    overflow the processor's queue of misses.
     """
     base, count = np.intp(scores.ctypes.data), len(inputs)
     for i in range(count):
@@ -96,6 +97,7 @@ def descend(
     while at < row_bytes:
         for row in upcoming:
             prefetch(row + at)
+        prefetch(entering + at)
         y0, y1, y2, y3, y4, y5 = _load_six(targets, at)
         d0 = d1 = d2 = d3 = d4 = d5 = splat(np.float32(0))
         for i in range(count):
@@ -127,3 +129,19 @@ def descend(
 @helper
 def _add(address: int, value: Any) -> None:
     store(address, load(address) + value)
+
+
+@helper
+def add_row(target: int, source: int, factor: float, row_bytes: int) -> None:
+    scale = splat(np.float32(factor))
+    for vector in range(row_bytes // VECTOR_BYTES):
+        at = vector * VECTOR_BYTES
+        store(target + at, fma(load(source + at), scale, load(target + at)))
+
+
+@helper
+def set_row(target: int, source: int, factor: float, row_bytes: int) -> None:
+    scale = splat(np.float32(factor))
+    for vector in range(row_bytes // VECTOR_BYTES):
+        at = vector * VECTOR_BYTES
+        store(target + at, load(source + at) * scale)

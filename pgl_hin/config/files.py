@@ -12,7 +12,7 @@ from pgl_hin.errors import InputError
 MAX_CHARACTERS = 1 << 20
 MAX_VALUES = 100_000
 MAX_DEPTH = 32
-PATH_KEYS = ("path", "save_dir")
+PATH_KEYS = ("path", "save_dir", "test", "warm_start_from")
 DATA_VARIABLE = "PGL_HIN_DATA"
 _DEFAULT_DATA = "../shared/data"
 

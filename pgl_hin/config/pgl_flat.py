@@ -26,8 +26,6 @@ def translated(flat: Tree, own_keys: Collection[str], exact_save_dir: bool) -> T
     flat = dict(flat)
     if (model_type := flat.pop("model_type", _WALK_MODELS[0])) not in _WALK_MODELS:
         raise unknown("model_type", model_type, _WALK_MODELS)
-    if flat.pop("warm_start_from", None):
-        raise InputError("warm_start_from: PGL's checkpoints cannot be read. Set it to null.")
     graph = {key: _with_absolute_paths(flat.pop(key), key) for key in _FILES if flat.get(key)}
     graph["symmetry"] = flat.pop("symmetry", False)
     model = {"name": "metapath2vec"} | {key: flat.pop(key) for key in _MODEL if key in flat}

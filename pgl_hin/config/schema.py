@@ -10,36 +10,71 @@ from pydantic import Field
 
 from pgl_hin.config import pgl_flat
 from pgl_hin.config.files import Tree, overridden, read_config
+from pgl_hin.embedding import Checkpoints
 from pgl_hin.embedding.base import Embedding
 from pgl_hin.errors import InputError
+from pgl_hin.evaluation.splits import LinkSplit
 from pgl_hin.registry import model_class
-from pgl_hin.settings import Count, Seed, build, keys_of, settings, values_of
+from pgl_hin.settings import Count, OneOrMore, Seed, build, keys_of, settings, values_of
 
 
 @settings
 class Scoring:
     _: KW_ONLY
-    ratio: Annotated[float, Field(gt=0, lt=1)] = 0.5
-    """The share of labelled nodes that trains the classifier."""
+    ratios: OneOrMore[Annotated[float, Field(gt=0, lt=1)]] | None = None
+    """Shares of the labelled nodes to train a classifier on: 0.5, or for `eval` 0.05 to 0.9."""
     repeats: Count = 3
     """Random splits to average over."""
+    links: dict[str, Any] | None = None
+    """Edges to hold out and predict."""
+
+    def __post_init__(self) -> None:
+        self.link_split()
+
+    def link_split(self, encoding: str | None = None) -> LinkSplit | None:
+        """`encoding` is the graph's, which a test table has unless it names another."""
+        if self.links is None:
+            return None
+        split = build(LinkSplit, self.links, "eval.links")
+        if split.test is not None:
+            table = split.test if isinstance(split.test, dict) else {"path": split.test}
+            split.test = {"encoding": encoding} | table
+        return split
 
 
 @settings
-class TopLevel:
+class _Scored:
     _: KW_ONLY
-    graph: dict[str, Any]
+    eval: dict[str, Any] = field(default_factory=dict)
+    """How the result is scored."""
+    seed: Seed = 0
+    """Seeds the model, the splits and the scoring."""
+
+
+@settings
+class Rescoring(_Scored):
+    """What `eval` takes."""
+
+    _: KW_ONLY
+    labels: dict[str, Any] = field(default_factory=dict)
+    """Label tables per node type, in place of the run's."""
+
+
+@settings
+class TopLevel(_Scored):
+    _: KW_ONLY
+    graph: dict[str, Any] = field(default_factory=dict)
     """Where the data is."""
     model: dict[str, Any]
     """`name`, and that model's keywords."""
-    eval: dict[str, Any] = field(default_factory=dict)
-    """How the result is scored."""
     device: Literal["auto", "cpu", "gpu"] = "auto"
-    """Where to train. The skip-gram models run on the CPU only."""
-    seed: Seed = 0
-    """Seeds the model and the scoring."""
+    """Where to train. The present models run on the CPU only."""
     save_dir: str | None = None
     """The run folder; by default `output/<the config's name>` in the working directory."""
+    checkpoint_seconds: Annotated[float, Field(ge=0)] = Checkpoints.every
+    """The time between checkpoints."""
+    warm_start_from: str | None = None
+    """Short for `model.warm_start_from`."""
 
 
 @dataclass
@@ -50,10 +85,11 @@ class Run:
     scoring: Scoring
     seed: int
     save_dir: Path
+    checkpoint_seconds: float
 
     def as_yaml(self) -> str:
         """A config that repeats the run: all settings spelled out, all paths absolute."""
-        model = {"name": self.model.name} | values_of(self.model)
+        model = {"name": self.model.name} | self.model.settings()
         if model.get("seed") == self.seed:
             del model["seed"]
         tree = {
@@ -66,25 +102,34 @@ class Run:
         return yaml.safe_dump(tree, sort_keys=False, allow_unicode=True)
 
 
-def _without_nulls(tree: Any) -> Any:
+def without_nulls(tree: Any) -> Any:
     """null stands for the default, so it can undo a key of a `_BASE_` file."""
     if isinstance(tree, list):
-        return [_without_nulls(item) for item in tree]
+        return [without_nulls(item) for item in tree]
     if isinstance(tree, dict):
-        return {key: _without_nulls(value) for key, value in tree.items() if value is not None}
+        return {key: without_nulls(value) for key, value in tree.items() if value is not None}
     return tree
 
 
 def load_config(path: str | os.PathLike[str], overrides: list[str] | None = None) -> Run:
     overrides = overrides or []
-    tree = _without_nulls(overridden(read_config(Path(path)), overrides))
+    tree = without_nulls(overridden(read_config(Path(path)), overrides))
     if "etype2files" in tree:
         exact = any(override.startswith("save_dir=") for override in overrides)
         tree = pgl_flat.translated(tree, keys_of(TopLevel), exact)
     top = build(TopLevel, tree, "")
     if top.device == "gpu":
         raise InputError("device: gpu is not available for this model. Set device: cpu or auto.")
-    keywords = {"seed": top.seed} | top.model
+    keywords = without_nulls({"seed": top.seed, "warm_start_from": top.warm_start_from}) | top.model
     model = build(model_class(keywords.pop("name", ""), "model.name"), keywords, "model")
+    if model.needs_graph and not top.graph:
+        raise InputError("graph is missing. Add graph.edges or graph.layout.")
     save_dir = Path(top.save_dir or Path("output", Path(path).stem)).absolute()
-    return Run(top.graph, model, build(Scoring, top.eval, "eval"), top.seed, save_dir)
+    return Run(
+        top.graph,
+        model,
+        build(Scoring, top.eval, "eval"),
+        top.seed,
+        save_dir,
+        top.checkpoint_seconds,
+    )

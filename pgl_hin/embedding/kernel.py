@@ -1,8 +1,11 @@
 """The compiled skip-gram pass over a batch of walks.
 
-At each position, the nodes of the window predict the centre against one shared set of negatives.
-Threads update the same tables without locks. A step touches rows that are far away in memory or in
-another core's cache, so the next position's rows are prefetched while this one is computed.
+At each position, the nodes of the window predict the centre: against one shared set of negatives,
+or along its path in a Huffman tree. A stretch of positions is planned first and trained next, so
+each step can prefetch the rows of the following one, which are far away in memory or in another
+core's cache. Threads update the same tables without locks.
+
+An argument that is None is compiled away, so the plain case pays nothing for the others.
 """
 
 from typing import NamedTuple
@@ -11,19 +14,27 @@ import numpy as np
 from numpy import uint64
 
 from pgl_hin.compiled import helper, kernel
-from pgl_hin.compiled.logistic import TARGETS, descend, load_row, score
+from pgl_hin.compiled.logistic import TARGETS, add_row, descend, load_row, score, set_row
 from pgl_hin.compiled.rng import advance, alias_draw, below, fraction, stream
 from pgl_hin.compiled.simd import LANES, splat
 
-_LOSS_EVERY = 64
+_STRETCH = 64
+_LOSS_EVERY = 61  # a prime, so that the sample keeps no step with a meta-path
 # A hub may fill a window. With more copies of it in one step, the step would overshoot.
 _MOST_INPUTS = 14
+# Row i holds the bits of i, to turn a tile's labels and used lanes into vectors.
+_BITS = (np.arange(1 << TARGETS)[:, None] >> np.arange(LANES) & 1).astype(np.float32)
+# Columns of a planned position, and those of a tile after its six rows.
+_NODE, _SOURCE, _LOW, _HIGH, _END = range(5)
+_LABELS, _USED = TARGETS, TARGETS + 1
 
 
 class Sampling(NamedTuple):
     """How a corpus turns into training pairs."""
 
     win_size: int
+    one_way: bool
+    """Whether only earlier nodes predict later ones."""
     neg_num: int
     keep: np.ndarray
     """Each node's chance of surviving subsampling; empty for none."""
@@ -33,67 +44,132 @@ class Sampling(NamedTuple):
     """The segments' bounds. Negatives come from the pool that holds the centre."""
 
 
+class Tree(NamedTuple):
+    """A step up is `2 * (the inner node's output row) + (the side it came from)`; -1 at the top."""
+
+    from_leaf: np.ndarray
+    from_inner: np.ndarray
+    depth: int
+
+
+class Sums(NamedTuple):
+    """Makes a node's vector the sum of some table rows, each of which takes `gain` of its steps."""
+
+    indptr: np.ndarray
+    indices: np.ndarray
+    input_gains: np.ndarray
+    output_gains: np.ndarray
+
+
 @helper
-def _subsample(
-    walk: np.ndarray, keep: np.ndarray, state: uint64, nodes: np.ndarray
+def _address(table: np.ndarray, row: int) -> np.intp:
+    return np.intp(table.ctypes.data) + row * table.strides[0]
+
+
+@helper
+def _plan_windows(
+    walk: np.ndarray, sampling: Sampling, state: uint64, plan: np.ndarray, first: int
 ) -> tuple[int, uint64]:
-    length = 0
+    """Append the nodes that survive subsampling, if two or more do, each with its window."""
+    end = first
     for node in walk:
         if node < 0:
             break
-        nodes[uint64(length)] = node
-        if len(keep):
+        plan[uint64(end), _NODE] = node
+        if len(sampling.keep):
             state, bits = advance(state)
-            length += int(fraction(bits) < keep[uint64(node)])
+            end += int(fraction(bits) < sampling.keep[uint64(node)])
         else:
-            length += 1
-    return length, state
+            end += 1
+    if end - first < 2:
+        return first, state
+    for position in range(first, end):
+        state, bits = advance(state)
+        radius = 1 + np.intp(below(bits, sampling.win_size))
+        plan[uint64(position), _LOW] = max(position - radius, first)
+        plan[uint64(position), _HIGH] = min(position + 1 + radius * (not sampling.one_way), end)
+    return end, state
 
 
 @helper
-def _draw_targets(
-    centre: int,
-    sampling: Sampling,
-    outputs: np.ndarray,
-    state: uint64,
-    targets: np.ndarray,
-    at: int,
-    size: int,
-) -> uint64:
-    """Write the addresses of the centre and its negatives; unused lanes repeat the centre."""
-    base, row_bytes = np.intp(outputs.ctypes.data), outputs.strides[0]
+def _plan_negatives(
+    centre: int, sampling: Sampling, state: uint64, tiles: np.ndarray, end: int
+) -> tuple[int, uint64]:
     pool = uint64(1)
     while sampling.pools[pool] <= centre:
         pool += uint64(1)
     first = sampling.pools[pool - uint64(1)]
-    for lane in range(size):
-        node = centre
-        if 0 < lane <= sampling.neg_num:
-            state, bits = advance(state)
-            node = int(alias_draw(sampling.noise, first, sampling.pools[pool] - first, bits))
-        targets[uint64(at + lane)] = base + node * row_bytes
-    return state
+    size, labels, left = sampling.pools[pool] - first, 1, 1 + sampling.neg_num
+    while left > 0:
+        for lane in range(TARGETS):
+            row = centre  # also in unused lanes, whose rate is zero
+            if labels <= lane < left:
+                state, bits = advance(state)
+                row = np.int64(alias_draw(sampling.noise, first, size, bits))
+            tiles[uint64(end), lane] = row
+        tiles[uint64(end), _LABELS] = labels
+        tiles[uint64(end), _USED] = (1 << min(left, TARGETS)) - 1
+        end, labels, left = end + 1, 0, left - TARGETS
+    return end, state
 
 
 @helper
-def _six(targets: np.ndarray, at: int) -> tuple[int, int, int, int, int, int]:
+def _plan_path(centre: int, tree: Tree, tiles: np.ndarray, end: int) -> int:
+    step = tree.from_leaf[uint64(centre)]
+    while step >= 0:
+        labels = used = 0
+        for lane in range(TARGETS):
+            tiles[uint64(end), lane] = step >> 1 if step >= 0 else tiles[uint64(end), 0]
+            if step >= 0:
+                labels |= (step & 1) << lane
+                used |= 1 << lane
+                step = tree.from_inner[uint64(step >> 1)]
+        tiles[uint64(end), _LABELS], tiles[uint64(end), _USED] = labels, used
+        end += 1
+    return end
+
+
+@helper
+def _six(table: np.ndarray, tiles: np.ndarray, tile: int) -> tuple[int, ...]:
+    rows = tiles[uint64(tile)]
     return (
-        targets[uint64(at)],
-        targets[uint64(at + 1)],
-        targets[uint64(at + 2)],
-        targets[uint64(at + 3)],
-        targets[uint64(at + 4)],
-        targets[uint64(at + 5)],
+        _address(table, rows[0]),
+        _address(table, rows[1]),
+        _address(table, rows[2]),
+        _address(table, rows[3]),
+        _address(table, rows[4]),
+        _address(table, rows[5]),
     )
 
 
 @helper
-def _loss(scores: np.ndarray, count: int, labels: np.ndarray, used: np.ndarray) -> float:
+def _gather(table: np.ndarray, sums: Sums, node: int, scratch: np.ndarray, slot: int) -> int:
+    """Put a node's sum in row `2 * slot` of `scratch`, and a copy of it in the next."""
+    total, size = _address(scratch, 2 * slot), table.strides[0]
+    set_row(total, total, 0.0, size)
+    for entry in range(sums.indptr[node], sums.indptr[node + 1]):
+        add_row(total, _address(table, sums.indices[uint64(entry)]), 1.0, size)
+    set_row(total + size, total, 1.0, size)
+    return total
+
+
+@helper
+def _scatter(table: np.ndarray, sums: Sums, node: int, gain: float, total: int) -> None:
+    """Pass what a step did to a gathered sum on to its rows."""
+    size = table.strides[0]
+    if gain:
+        add_row(total, total + size, -1.0, size)
+        for entry in range(sums.indptr[node], sums.indptr[node + 1]):
+            add_row(_address(table, sums.indices[uint64(entry)]), total, gain, size)
+
+
+@helper
+def _loss(scores: np.ndarray, count: int, labels: int, used: int) -> float:
     total = 0.0
     for i in range(count):
         for lane in range(TARGETS):
-            margin = scores[i, lane] * (1.0 - 2.0 * labels[lane])
-            total += used[lane] * (max(margin, 0.0) + np.log1p(np.exp(-abs(margin))))
+            margin = scores[i, lane] * (1.0 - 2.0 * (labels >> lane & 1))
+            total += (used >> lane & 1) * (max(margin, 0.0) + np.log1p(np.exp(-abs(margin))))
     return total
 
 
@@ -106,8 +182,9 @@ def train_walks(
     hub_slots: np.ndarray,
     trained: np.ndarray,
     sampling: Sampling,
-    first_rate: float,
-    last_rate: float,
+    tree: Tree | None,
+    sums: Sums | None,
+    rates: tuple[float, float],
     seed: int,
     batch: int,
 ) -> tuple[float, int]:
@@ -115,60 +192,81 @@ def train_walks(
 
     A node whose entry in `hub_slots` is not -1 has its input row in that row of `hubs`.
     """
-    win_size = min(sampling.win_size, walks.shape[1])
-    tiles = -(-(1 + sampling.neg_num) // TARGETS)
-    size = tiles * TARGETS
-    labels = np.zeros((tiles, LANES), np.float32)
-    labels[0, 0] = 1
-    used = np.zeros((tiles, LANES), np.float32)
-    for lane in range(1 + sampling.neg_num):
-        used[lane // TARGETS, lane % TARGETS] = 1
-    nodes = np.empty(walks.shape[1], np.int64)
-    sources = np.empty(walks.shape[1], np.intp)
-    targets = np.empty(walks.shape[1] * size, np.intp)
-    window = np.empty(2 * win_size + 1, np.intp)
+    most_targets = 1 + sampling.neg_num
+    if tree is not None:
+        most_targets = tree.depth
+    plan = np.empty((_STRETCH + walks.shape[1], 5), np.int64)
+    tiles = np.empty((len(plan) * -(-most_targets // TARGETS), TARGETS + 2), np.int64)
+    window = np.empty(2 * sampling.win_size + 1, np.int64)
+    sources = np.empty(_MOST_INPUTS, np.int64)
     scores = np.zeros((_MOST_INPUTS + 1, LANES), np.float32)
-    shared, private = np.intp(inputs.ctypes.data), np.intp(hubs.ctypes.data)
+    if sums is not None:
+        scratch = np.zeros((2 * (TARGETS + _MOST_INPUTS), inputs.shape[1]), np.float32)
+        scratch_rows = 2 * np.arange(TARGETS).reshape(1, TARGETS)
     row_bytes = inputs.strides[0]
 
     state = stream(~seed, batch)  # apart from the streams of the walks
-    loss, pairs, steps = 0.0, 0, 0
-    for number in range(len(walks)):
-        length, state = _subsample(walks[number], sampling.keep, state, nodes)
-        if length < 2:
-            continue
-        rate = splat(np.float32(first_rate + (last_rate - first_rate) * number / len(walks)))
+    loss, pairs, steps, taken = 0.0, 0, 0, 0
+    while taken < len(walks):
+        rate = splat(np.float32(rates[0] + (rates[1] - rates[0]) * taken / len(walks)))
+        length = planned = 0
+        while length < _STRETCH and taken < len(walks):
+            length, state = _plan_windows(walks[taken], sampling, state, plan, length)
+            taken += 1
         for position in range(length):
-            centre = nodes[uint64(position)]
-            state = _draw_targets(centre, sampling, outputs, state, targets, position * size, size)
+            here = plan[uint64(position)]
+            centre = here[_NODE]
             slot = hub_slots[uint64(centre)]
-            address = shared + centre * row_bytes if slot < 0 else private + slot * row_bytes
-            sources[uint64(position)] = address
+            here[_SOURCE] = _address(inputs, centre) if slot < 0 else _address(hubs, slot)
             if not trained[uint64(centre)]:  # a needless write would evict other cores' copies
                 trained[uint64(centre)] = True
+            if here[_HIGH] - here[_LOW] > 1:
+                if tree is None:
+                    planned, state = _plan_negatives(centre, sampling, state, tiles, planned)
+                else:
+                    planned = _plan_path(centre, tree, tiles, planned)
+            here[_END] = planned
+
+        tile = 0
         for position in range(length):
-            state, bits = advance(state)
-            radius = 1 + np.intp(below(bits, sampling.win_size))
-            count = 0
-            for other in range(max(position - radius, 0), min(position + radius + 1, length)):
-                window[uint64(count)] = sources[uint64(other)]
+            here, count = plan[uint64(position)], 0
+            for other in range(here[_LOW], here[_HIGH]):
+                window[uint64(count)] = other
                 count += other != position
-            entering = sources[uint64(min(position + win_size + 1, length - 1))]
+            entering = plan[uint64(min(position + sampling.win_size + 1, length - 1)), _SOURCE]
             measured = steps % _LOSS_EVERY == 0
             steps += 1
             pairs += count * measured
-            for first in range(0, count, _MOST_INPUTS):
-                part = window[first : min(first + _MOST_INPUTS, count)]
-                for tile in range(tiles):
-                    at = position * size + tile * TARGETS
-                    rows = _six(targets, at)
-                    score(part, rows, row_bytes, scores)
+            while tile < here[_END]:
+                labels, used = tiles[uint64(tile), _LABELS], tiles[uint64(tile), _USED]
+                for first in range(0, count, _MOST_INPUTS):
+                    part = sources[: min(_MOST_INPUTS, count - first)]
+                    if sums is None:
+                        for i in range(len(part)):
+                            part[i] = plan[uint64(window[uint64(first + i)]), _SOURCE]
+                        targets = _six(outputs, tiles, tile)
+                        upcoming = _six(outputs, tiles, min(tile + 1, planned - 1))
+                    else:
+                        for i in range(len(part)):
+                            node = plan[window[first + i], _NODE]
+                            part[i] = _gather(inputs, sums, node, scratch, TARGETS + i)
+                        for lane in range(TARGETS):
+                            _gather(outputs, sums, tiles[tile, lane], scratch, lane)
+                        targets = _six(scratch, scratch_rows, 0)
+                        upcoming = targets
+                    score(part, targets, row_bytes, scores)
                     if measured:
-                        loss += _loss(scores, len(part), labels[tile], used[tile])
-                    upcoming = (
-                        *_six(targets, min(at + TARGETS, length * size - TARGETS)),
-                        entering,
+                        loss += _loss(scores, len(part), labels, used)
+                    wanted, lane_rates = load_row(_BITS, labels), load_row(_BITS, used) * rate
+                    descend(
+                        part, targets, row_bytes, scores, wanted, lane_rates, upcoming, entering
                     )
-                    wanted, rates = load_row(labels, tile), load_row(used, tile) * rate
-                    descend(part, rows, row_bytes, scores, wanted, rates, upcoming)
+                    if sums is not None:
+                        for i in range(len(part)):
+                            node = plan[window[first + i], _NODE]
+                            _scatter(inputs, sums, node, sums.input_gains[node], part[i])
+                        for lane in range(TARGETS):
+                            node = tiles[tile, lane]
+                            _scatter(outputs, sums, node, sums.output_gains[node], targets[lane])
+                tile += 1
     return loss, pairs

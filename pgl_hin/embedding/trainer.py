@@ -1,21 +1,19 @@
-"""Streams a walker's corpus through the skip-gram kernel."""
+"""Streams a corpus through the skip-gram kernel."""
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from pgl_hin.compiled.simd import LANES
-from pgl_hin.embedding.kernel import Sampling, train_walks
+from pgl_hin.embedding.checkpoints import Checkpoints
+from pgl_hin.embedding.kernel import Sampling, Sums, Tree, train_walks
 from pgl_hin.errors import InputError
-from pgl_hin.runtime import require_memory, run_tasks, thread_count
-from pgl_hin.sampling.alias import alias_table
-from pgl_hin.sampling.walkers import Walker
+from pgl_hin.runtime import progress, require_memory, run_tasks, thread_count
+from pgl_hin.sampling.corpus import Corpus
 
-_NOISE_POWER = 0.75
 _FINAL_RATE_SHARE = 0.004
 _LOSS_POINTS = 100
 _WORST_LOSS = 5.0  # per target; it starts at ln 2
@@ -26,32 +24,11 @@ _LEAST_TASKS_PER_THREAD = 16
 _HUB_SHARE = 1 / 256
 _HUB_VISITS_PER_TASK = 64
 _ROWS_PER_BLOCK = 1 << 14
-_OTHER_BYTES_PER_NODE = 48
+_OTHER_BYTES_PER_ROW = 48
+_EVERY_ROW = (slice(None),)
 
 
-class Options(Protocol):
-    embed_size: int
-    win_size: int
-    neg_num: int
-    subsample: float
-    epochs: int
-    lr: float
-    typed_negatives: bool
-    verbose: bool
-
-
-@dataclass
-class Tables:
-    """Rows follow node indices. Those of untrained nodes are zero."""
-
-    inputs: np.ndarray
-    outputs: np.ndarray
-    trained: np.ndarray
-    visits: np.ndarray
-    losses: list[float]
-
-
-def new_table(rows: int, width: int, used: Sequence[slice] = (slice(None),)) -> np.ndarray:
+def new_table(rows: int, width: int, used: Sequence[slice] = _EVERY_ROW) -> np.ndarray:
     """Rows padded to whole vectors, the first on a cache line. Those that are `used` are zero."""
     padded = width + -width % LANES
     buffer = np.empty(rows * padded + 16, np.float32)  # unlike `zeros`, always on huge pages
@@ -62,127 +39,139 @@ def new_table(rows: int, width: int, used: Sequence[slice] = (slice(None),)) -> 
     return table
 
 
-def sampling_for(visits: np.ndarray, pools: np.ndarray, options: Options) -> Sampling:
-    keep = np.empty(0, np.float32)
-    if options.subsample:
-        rarity = options.subsample * visits.sum() / np.maximum(visits, 1)
-        keep = np.minimum(np.sqrt(rarity) + rarity, 1).astype(np.float32)
-    noise = alias_table(pools, visits**_NOISE_POWER)
-    return Sampling(options.win_size, options.neg_num, keep, noise, pools)
-
-
-def train(walker: Walker, options: Options) -> Tables:
-    graph, width = walker.graph, options.embed_size
-    count = graph.num_nodes()
-    # Rows of types outside the corpus are never touched, so they take no memory.
-    rows = sum(map(graph.num_nodes, walker.node_types))
+def check_room(rows: int, width: int, tables: int) -> None:
     require_memory(
-        2 * 4 * rows * (width + -width % LANES) + count * _OTHER_BYTES_PER_NODE,
-        f"Two tables of {rows:,} x {width:,} numbers",
+        rows * (tables * 4 * (width + -width % LANES) + _OTHER_BYTES_PER_ROW),
+        f"{tables} tables of {rows:,} x {width:,} numbers",
         "Lower embed_size, or leave node types out with skip_types.",
     )
-    total = walker.num_walks * options.epochs  # every epoch has new walks
-    with _progress("Counting", total, options.verbose, delay=1) as bar:
-        visits = walker.visits(total, bar.update)
-    if not visits.any():
-        raise InputError(
-            "No walk has two nodes, so there is nothing to train on. "
-            "Check walk_len, skip_types and the direction of the edges."
+
+
+@dataclass
+class Tables:
+    """An input and an output table, which may be the same one."""
+
+    inputs: np.ndarray
+    outputs: np.ndarray
+    width: int
+    used: Sequence[slice] = _EVERY_ROW
+    """Other rows are never touched, so they take no memory."""
+    sums: Sums | None = None
+    every: int = 1
+    """These tables learn from one walk in so many."""
+
+    @classmethod
+    def zeros(
+        cls, rows: int, width: int, used: Sequence[slice] = _EVERY_ROW, single: bool = False
+    ) -> "Tables":
+        inputs = new_table(rows, width, used)
+        return cls(inputs, inputs if single else new_table(rows, width, used), width, used)
+
+    def randomise(self, rows: np.ndarray, random: np.random.Generator, scale: float = 1) -> None:
+        for block in np.split(rows, range(_ROWS_PER_BLOCK, len(rows), _ROWS_PER_BLOCK)):
+            start = random.random((len(block), self.width), np.float32)
+            self.inputs[block, : self.width] = (start - 0.5) * (scale * self.width**-0.5)
+
+    def arrays(self) -> list[np.ndarray]:
+        tables = [self.inputs] if self.inputs is self.outputs else [self.inputs, self.outputs]
+        return [table[span] for table in tables for span in self.used]
+
+
+@dataclass
+class Training:
+    """One pass of SGD with a falling rate. The loss is that of the first tables."""
+
+    corpus: Corpus
+    total: int
+    """Walks to train on."""
+    tables: list[Tables]
+    visits: np.ndarray
+    sampling: Sampling
+    lr: float
+    tree: Tree | None = None
+    trained: np.ndarray = field(init=False)
+    """Whether each node was part of a pair."""
+
+    def __post_init__(self) -> None:
+        self.trained = np.zeros(len(self.visits), bool)
+        self._targets = self.tree.depth if self.tree else 1 + self.sampling.neg_num
+        length = self.corpus.walk_len
+        pairs = length * (min(self.sampling.win_size, length) + 1)
+        work = pairs * self._targets * sum(map(self._cost, self.tables))
+        self._size = max(1, min(_WORK_PER_TASK // work, self.total // _LOSS_POINTS))
+        self._tasks = -(-self.total // self._size)
+        most = max(1, self._tasks // _LEAST_TASKS_PER_THREAD)
+        self._threads = min(thread_count(self.corpus.threads), most)
+        self._hubs, self._hub_slots = self._find_hubs()
+        self._losses, self._lock = np.zeros((_LOSS_POINTS, 2)), threading.Lock()
+
+    def _cost(self, tables: Tables) -> int:
+        summed = len(tables.sums.indices) // len(self.visits) if tables.sums else 0
+        return max(tables.width, 32) * (1 + summed // tables.every)
+
+    def _find_hubs(self) -> tuple[np.ndarray, np.ndarray]:
+        """The nodes whose input rows each task copies, and each node's place among them or -1.
+
+        Cores would fight over these rows. They occur so often that each copy settles within a
+        task, so the threads' changes are averaged: their sum would overshoot.
+        """
+        least = max(self.visits.sum() * _HUB_SHARE, self._tasks * _HUB_VISITS_PER_TASK)
+        hubs = np.flatnonzero((self.visits >= least) & (self._threads > 1))
+        slots = np.full(len(self.visits), -1, np.int16)
+        slots[hubs] = np.arange(len(hubs))
+        return hubs, slots
+
+    def run(
+        self, verbose: bool, checkpoints: Checkpoints | None, run: dict[str, Any]
+    ) -> list[float]:
+        """Train, and return the mean loss per pair along the way. `run` identifies snapshots."""
+        arrays = [array for tables in self.tables for array in tables.arrays()]
+        state = [*arrays, self.trained, self._losses]
+        done = checkpoints.restore(run, state) if checkpoints else 0
+        order = self.corpus.order()
+        with progress("Training", self.total, " walks", verbose, initial=done * self._size) as bar:
+            while done < self._tasks:
+                done += run_tasks(
+                    lambda number, first=done: self._task(first + number, order, bar),  # type: ignore[misc]
+                    self._tasks - done,
+                    self._threads,
+                    pause=checkpoints.is_due if checkpoints else None,
+                )
+                if checkpoints and done < self._tasks:
+                    checkpoints.save(run, state, done)
+        if not self.trained.any():
+            raise InputError("Subsampling left no pair of nodes. Raise subsample, or set it to 0.")
+        self._check(all(np.isfinite(array.sum()) for array in arrays))
+        return [float(loss / pairs) for loss, pairs in self._losses if pairs]
+
+    def _task(self, batch: int, order: np.ndarray, bar: Any) -> None:
+        first, last = batch * self._size, min(self.total, (batch + 1) * self._size)
+        rounds, starts = np.divmod(np.arange(first, last), len(order))
+        walks = self.corpus.walks(rounds * len(order) + order[starts])
+        rates = tuple(
+            self.lr * (1 - (1 - _FINAL_RATE_SHARE) * done / self.total) for done in (first, last)
         )
-    pools = np.array([*graph.offsets.values(), count] if options.typed_negatives else [0, count])
-    spans = [graph.span(node_type) for node_type in walker.node_types]
-    inputs, outputs = new_table(count, width, spans), new_table(count, width, spans)
-    tables = Tables(inputs, outputs, np.zeros(count, bool), visits, [])
-    random = np.random.default_rng(walker.seed)
-    for block in _blocks(np.flatnonzero(visits)):
-        start = random.random((len(block), width), np.float32)
-        tables.inputs[block, :width] = (start - 0.5) * width**-0.5
-    order = random.permutation(walker.per_round)
-    _descend(walker, order, total, tables, sampling_for(visits, pools, options), options)
-
-    # Subsampling can leave a visited node without a pair.
-    left_out = np.flatnonzero((visits > 0) & ~tables.trained)
-    tables.inputs[left_out] = tables.outputs[left_out] = 0
-    if not tables.trained.any():
-        raise InputError("Subsampling left no pair of nodes. Raise subsample, or set it to 0.")
-    for block in _blocks(np.flatnonzero(tables.trained)):
-        _check_converging(np.isfinite(tables.inputs[block]).all(), options)
-    return tables
-
-
-def _descend(
-    walker: Walker,
-    order: np.ndarray,
-    total: int,
-    tables: Tables,
-    sampling: Sampling,
-    options: Options,
-) -> None:
-    """Train on `total` walks, taking the starts of each round in `order`."""
-    window = min(options.win_size, walker.walk_len) + 1
-    work = walker.walk_len * window * (options.neg_num + 1) * max(options.embed_size, 32)
-    size = max(1, min(_WORK_PER_TASK // work, total // _LOSS_POINTS))
-    tasks = -(-total // size)
-    threads = min(thread_count(walker.threads), max(1, tasks // _LEAST_TASKS_PER_THREAD))
-    hubs, hub_slots = _hubs(tables.visits, tasks, threads)
-    sums, lock = np.zeros((_LOSS_POINTS, 2)), threading.Lock()
-
-    def rate(done: int) -> float:
-        return options.lr * (1 - (1 - _FINAL_RATE_SHARE) * done / total)
-
-    def task(batch: int) -> None:
-        first, last = batch * size, min(total, (batch + 1) * size)
-        rounds, starts = np.divmod(np.arange(first, last), walker.per_round)
-        walks = walker.walks(rounds * walker.per_round + order[starts])
-        before = tables.inputs[hubs]
-        copies = new_table(*before.shape)
-        copies[:] = before
-        rows = tables.inputs, tables.outputs, copies, hub_slots, tables.trained
-        loss, pairs = train_walks(
-            walks, *rows, sampling, rate(first), rate(last), walker.seed, batch
-        )
-        _check_converging(loss / max(pairs, 64) / (options.neg_num + 1) < _WORST_LOSS, options)
-        with lock:
-            tables.inputs[hubs] += (copies - before) / threads
-            point = sums[batch * _LOSS_POINTS // tasks]
-            point += loss, pairs
+        measured = []
+        for tables in self.tables:
+            hubs = self._hubs[:0] if tables.sums else self._hubs
+            before = tables.inputs[hubs]
+            copies = new_table(*before.shape)
+            copies[:] = before
+            rows = tables.inputs, tables.outputs, copies, self._hub_slots, self.trained
+            own = np.ascontiguousarray(walks[-first % tables.every :: tables.every])
+            own_loss, own_pairs = train_walks(
+                own, *rows, self.sampling, self.tree, tables.sums, rates, self.corpus.seed, batch
+            )
+            self._check(own_loss / max(own_pairs, 64) / self._targets < _WORST_LOSS)
+            measured.append((own_loss, own_pairs))
+            with self._lock:
+                tables.inputs[hubs] += (copies - before) / self._threads
+        with self._lock:
+            point = self._losses[batch * _LOSS_POINTS // self._tasks]
+            point += measured[0]
             bar.set_postfix_str(f"loss {point[0] / max(point[1], 1):.3f}", refresh=False)
             bar.update(last - first)
 
-    with _progress("Training", total, options.verbose) as bar:
-        run_tasks(task, tasks, threads)
-    tables.losses = [float(loss / pairs) for loss, pairs in sums if pairs]
-
-
-def _hubs(visits: np.ndarray, tasks: int, threads: int) -> tuple[np.ndarray, np.ndarray]:
-    """The nodes whose input rows each task copies, and each node's place among them or -1.
-
-    Cores would fight over these rows. They occur so often that each copy settles within a task,
-    so the threads' changes are averaged: their sum would overshoot.
-    """
-    least = max(visits.sum() * _HUB_SHARE, tasks * _HUB_VISITS_PER_TASK) if threads > 1 else np.inf
-    hubs = np.flatnonzero(visits >= least)
-    slots = np.full(len(visits), -1, np.int16)
-    slots[hubs] = np.arange(len(hubs))
-    return hubs, slots
-
-
-def _check_converging(sound: object, options: Options) -> None:
-    if not sound:
-        raise InputError(f"Training diverged at lr={options.lr:g}. Lower lr.")
-
-
-def _blocks(rows: np.ndarray) -> list[np.ndarray]:
-    return np.split(rows, range(_ROWS_PER_BLOCK, len(rows), _ROWS_PER_BLOCK))
-
-
-def _progress(title: str, walks: int, verbose: bool, delay: float = 0) -> tqdm:
-    return tqdm(
-        desc=title,
-        total=walks,
-        unit=" walks",
-        unit_scale=True,
-        disable=not verbose,
-        delay=delay,
-        mininterval=0.5,
-    )
+    def _check(self, sound: bool) -> None:
+        if not sound:
+            raise InputError(f"Training diverged at lr={self.lr:g}. Lower lr.")

@@ -1,7 +1,7 @@
 """Scores vectors against labels that training never saw."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from pgl_hin.embedding.base import Embedding
 
+RATIOS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 MAX_SCORED_NODES = 50_000
 MAX_CLASSES = 1_000
 _LEAST_NODES = 4
@@ -72,10 +73,11 @@ def cluster(vectors: np.ndarray, truth: np.ndarray, seed: int = 0) -> dict[str, 
 
 
 def evaluate(
-    model: Embedding, ratio: float = 0.5, repeats: int = 3, seed: int = 0
+    model: Embedding, ratios: Sequence[float] = (0.5,), repeats: int = 3, seed: int = 0
 ) -> dict[str, dict[str, Any]]:
     """Classification and clustering scores for each labelled node type that has vectors.
 
+    `by_ratio` has the F1 scores at each ratio; those nearest to 0.5 also stand beside it.
     Labelled nodes that training never reached are left out, and counted as `unreached`.
     """
     results: dict[str, dict[str, Any]] = {}
@@ -94,8 +96,9 @@ def evaluate(
             continue
         truth, own = chosen[:, classes].toarray(), vectors[rows]
         with _small_problems():
-            result |= {"ratio": ratio} | classify(own, truth, ratio, repeats, seed)
-            result |= cluster(own, truth, seed)
+            curve = [{"ratio": r} | classify(own, truth, r, repeats, seed) for r in ratios]
+            result |= min(curve, key=lambda point: abs(point["ratio"] - 0.5))
+            result |= cluster(own, truth, seed) | {"by_ratio": curve}
     return results
 
 

@@ -28,7 +28,7 @@ def from_id_columns(
 
     for node_type, ids in nodes.items():
         enlist(node_type, ids, node_type)
-    pending = {}
+    pending: dict[RelationKey, Any] = {}
     for given, value in edges.items():
         src, name, dst = key = relation_key(given)
         if key in pending:
@@ -39,7 +39,7 @@ def from_id_columns(
             value = _entries(value)
         elif isinstance(value, np.ndarray) and value.ndim == 2 and value.shape[1] == 2:
             value = (value[:, 0], value[:, 1])
-        if not isinstance(value, tuple | list) or len(value) not in (2, 3):
+        if not isinstance(value, tuple | list) or len(value) not in (2, 3, 4):
             raise InputError(
                 f"{name}: give (sources, destinations), (sources, destinations, weights), an "
                 "array of pairs or a SciPy matrix. Files and data frames go to read_graph."
@@ -47,15 +47,15 @@ def from_id_columns(
         left, right = enlist(src, value[0], name), enlist(dst, value[1], name)
         if (a := len(columns[src][left])) != (b := len(columns[dst][right])):
             raise InputError(f"{name}: {a:,} sources but {b:,} destinations. Give one of each.")
-        pending[key] = (left, right, value[2] if len(value) == 3 else None)
+        pending[key] = (left, right, *value[2:])
 
     def link(key: RelationKey) -> Relation:
-        left, right, weights = pending[key]
+        left, right, *data = pending[key]
         (src_ids, src_rows), (dst_ids, dst_rows) = numbered[key[0]], numbered[key[2]]
         shape = (len(src_ids), len(dst_ids))
         try:
             return Relation.from_rows(
-                src_rows[left], dst_rows[right], shape, weights, symmetry=key not in directed
+                src_rows[left], dst_rows[right], shape, *data, symmetry=key not in directed
             )
         except InputError as error:
             raise InputError(f"{key[1]}: {error}") from error

@@ -1,20 +1,23 @@
 """`HeteroGraph`: typed nodes under the user's own ids, and one CSR matrix per relation."""
 
 import sys
+import zlib
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from functools import reduce
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
 from pgl_hin import storage
 from pgl_hin.errors import InputError, unknown
 from pgl_hin.graph import building, pgl_bridge, store
 from pgl_hin.graph.ids import MAX_NODES, TEXT, as_ids, as_text, find, intern
-from pgl_hin.graph.nodes import Categories, Matrix, Nodes, scattered
+from pgl_hin.graph.nodes import Categories, Matrix, Nodes, as_categories, as_features, scattered
 from pgl_hin.graph.relation import Relation, RelationKey, relation_key
 
 
@@ -48,9 +51,11 @@ class HeteroGraph:
     ) -> "HeteroGraph":
         """Build from `{(src, dst) or (src, relation, dst): (sources, destinations[, weights])}`.
 
-        A value may also be an array of pairs or a SciPy matrix. `nodes` gives ids that come first
-        in their type, with or without edges. Edges can be followed both ways, except in the
-        `directed` relations or with `symmetry=False`.
+        A fourth item is a dict of edge features, such as `{"time": times}`. A value may also be an
+        array of pairs or a SciPy matrix.
+
+        `nodes` gives ids that come first in their type, with or without edges. Edges can be
+        followed both ways, except in the `directed` relations or with `symmetry=False`.
         """
         keys = [relation_key(key) for key in edges]
         one_way = [relation_key(key) for key in directed] if symmetry else keys
@@ -157,8 +162,7 @@ class HeteroGraph:
 
     def names(self, node_type: str) -> np.ndarray:
         """Display names in row order; the id stands in for a missing name."""
-        nodes = self._of(node_type)
-        return np.asarray(nodes.strings.get("name", nodes.ids).fill_null(nodes.ids))
+        return np.asarray(self._of(node_type).names())
 
     def text(self, node_type: str) -> np.ndarray:
         """Texts in row order; "" where a node has none."""
@@ -208,15 +212,48 @@ class HeteroGraph:
             raise unknown("relation", str(relation), map(str, self.relations))
         return sum(matrices[1:], matrices[0])
 
-    def isolated(self, node_type: str) -> np.ndarray:
-        """Whether each node has no edge, in any relation or direction."""
-        alone = np.ones(self.num_nodes(node_type), bool)
+    def square_matrix(self, weighted: bool = True) -> sparse.csr_array:
+        """All of `directions()` as one matrix over node indices; boolean if it has no weights."""
+        count = self.num_nodes()
+        total = sparse.csr_array((count, count), dtype=bool)
+        for key, backwards in self.directions():
+            src, _, dst = key[::-1] if backwards else key
+            block, rows = self.follow(key, backwards), self.span(src)
+            data = block.data if weighted else np.ones(block.nnz, bool)
+            indptr = np.pad(block.indptr, (rows.start, count - rows.stop), mode="edge")
+            block = sparse.csr_array((data, block.indices + self.offsets[dst], indptr), total.shape)
+            total = total + block if total.nnz else block
+        return total
+
+    def by_index(self, arrays: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Join per-type arrays into one over node indices, with zeros for the other types."""
+        sample = next(iter(arrays.values()))
+        result = np.zeros((self.num_nodes(), *sample.shape[1:]), sample.dtype)
+        for node_type, array in arrays.items():
+            result[self.span(node_type)] = array
+        return result
+
+    def degrees(self, node_type: str) -> np.ndarray:
+        """How many edges touch each node, in any relation or direction."""
+        degrees = np.zeros(self.num_nodes(node_type), np.int64)
         for (src, _, dst), relation in self.relations.items():
             if src == node_type:
-                alone &= np.diff(relation.matrix.indptr) == 0
+                degrees += np.diff(relation.forward.indptr)
             if dst == node_type:
-                alone[relation.matrix.indices] = False
-        return alone
+                degrees += np.bincount(relation.forward.indices, minlength=len(degrees))
+        return degrees
+
+    def digest(self) -> int:
+        """A checksum of the ids, attributes and edges."""
+        parts: list[Any] = [repr(self).encode()]
+        matrices = [relation.matrix for relation in self.relations.values()]
+        for nodes in self.nodes.values():
+            size = pc.sum(pc.binary_length(nodes.ids)).as_py() or 0
+            parts.append(memoryview(nodes.ids.buffers()[2] or b"")[:size])
+            matrices += [attribute.matrix for attribute in nodes.attributes.values()]
+        parts.append(bytes(relation.symmetry for relation in self.relations.values()))
+        parts += [part for m in matrices for part in (m.data, m.indices, m.indptr)]
+        return reduce(lambda checksum, part: zlib.crc32(part, checksum), parts, 0)
 
     def add_nodes(self, node_type: str, ids: Any) -> np.ndarray:
         """Add the ids that are not yet in the graph, and return the rows of all."""
@@ -232,7 +269,7 @@ class HeteroGraph:
 
     def set_features(self, node_type: str, ids: Any, matrix: Any, name: str = "feat") -> None:
         """Give nodes a dense or sparse row each. Other nodes keep theirs, or have zeros."""
-        matrix = _feature_matrix(matrix, node_type)
+        matrix = as_features(matrix, node_type)
         nodes, rows = self._one_each(node_type, ids, matrix.shape[0], "feature row")
         old = nodes.features.get(name) if len(rows) < len(nodes) else None
         if old is not None and old.shape[1:] != matrix.shape[1:]:
@@ -246,13 +283,13 @@ class HeteroGraph:
     def set_attribute(self, node_type: str, ids: Any, values: Any, name: str) -> None:
         """Set a categorical attribute. A list, or a repeated id, gives a node several values."""
         nodes, rows = self._including(node_type, ids)
-        given = _categories(rows, values, len(nodes)).over(nodes.attributes.get(name), rows)
+        given = as_categories(rows, values, len(nodes)).over(nodes.attributes.get(name), rows)
         self._put(node_type, replace(nodes, attributes=nodes.attributes | {name: given}))
 
     def set_labels(self, node_type: str, ids: Any, labels: Any) -> None:
         """Label known nodes. A list, or a repeated id, gives a node several labels."""
         nodes, rows = self._of(node_type), self.rows(node_type, ids)
-        given = _categories(rows, labels, len(nodes)).over(nodes.labels, rows)
+        given = as_categories(rows, labels, len(nodes)).over(nodes.labels, rows)
         self._put(node_type, replace(nodes, labels=given))
 
     def _set_strings(self, node_type: str, ids: Any, values: Any, key: str) -> None:
@@ -282,32 +319,6 @@ class HeteroGraph:
             key: relation.resized((len(self.nodes[key[0]]), len(self.nodes[key[2]])))
             for key, relation in self.relations.items()
         }
-
-
-def _feature_matrix(values: Any, node_type: str) -> Any:
-    try:
-        if sparse.issparse(values):
-            matrix = sparse.csr_array(values, dtype=np.float32)
-        else:
-            matrix = np.asarray(values, np.float32)
-    except (ValueError, TypeError) as error:
-        raise InputError(f"Features of {node_type} must be numbers: {error}.") from error
-    if not np.isfinite(matrix.data if sparse.issparse(matrix) else matrix).all():
-        raise InputError(f"Features of {node_type} hold NaN or infinity. Fill those values.")
-    return matrix[:, None] if matrix.ndim == 1 else matrix
-
-
-def _categories(rows: np.ndarray, values: Any, count: int) -> Categories:
-    if len(values) != len(rows):
-        raise InputError(f"There are {len(rows):,} ids but {len(values):,} values. Give one each.")
-    several = (list, tuple, set, np.ndarray)
-    if getattr(values, "ndim", 1) > 1:
-        raise InputError("Give each node a value or a list of values, not a row of a matrix.")
-    if not isinstance(values, pa.ChunkedArray) and any(isinstance(v, several) for v in values):
-        lists = [list(value) if isinstance(value, several) else [value] for value in values]
-        rows = np.repeat(rows, [len(items) for items in lists])
-        values = [item for items in lists for item in items]
-    return Categories.from_pairs(rows, values, count)
 
 
 def as_graph(graph: Any) -> HeteroGraph:

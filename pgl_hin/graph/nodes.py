@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from pgl_hin.errors import InputError
 from pgl_hin.graph.ids import TEXT, as_text
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
@@ -92,6 +93,32 @@ class Categories:
         )
 
 
+def as_categories(rows: np.ndarray, values: Any, count: int) -> Categories:
+    if len(values) != len(rows):
+        raise InputError(f"There are {len(rows):,} ids but {len(values):,} values. Give one each.")
+    several = (list, tuple, set, np.ndarray)
+    if getattr(values, "ndim", 1) > 1:
+        raise InputError("Give each node a value or a list of values, not a row of a matrix.")
+    if not isinstance(values, pa.ChunkedArray) and any(isinstance(v, several) for v in values):
+        lists = [list(value) if isinstance(value, several) else [value] for value in values]
+        rows = np.repeat(rows, [len(items) for items in lists])
+        values = [item for items in lists for item in items]
+    return Categories.from_pairs(rows, values, count)
+
+
+def as_features(values: Any, node_type: str) -> Any:
+    try:
+        if sparse.issparse(values):
+            matrix = sparse.csr_array(values, dtype=np.float32)
+        else:
+            matrix = np.asarray(values, np.float32)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"Features of {node_type} must be numbers: {error}.") from error
+    if not np.isfinite(matrix.data if sparse.issparse(matrix) else matrix).all():
+        raise InputError(f"Features of {node_type} hold NaN or infinity. Fill those values.")
+    return matrix[:, None] if matrix.ndim == 1 else matrix
+
+
 @dataclass(frozen=True, eq=False)
 class Nodes:
     """Columns that all follow the order of `ids`. Never changed in place, so graphs share them."""
@@ -111,6 +138,17 @@ class Nodes:
         ids: np.ndarray = self.ids.to_numpy(zero_copy_only=False)
         ids.flags.writeable = False
         return ids
+
+    def names(self) -> pa.Array:
+        """The id stands in for a missing name."""
+        return self.strings.get("name", self.ids).fill_null(self.ids)
+
+    def ids_at(self, rows: np.ndarray) -> np.ndarray:
+        """The ids of an array of rows, and None for row -1."""
+        if rows.size > len(self) // 8:  # making each id once is then cheaper
+            return np.where(rows < 0, None, self.id_objects[rows])  # type: ignore[call-overload]
+        ids = self.ids.take(pa.array(rows.ravel(), mask=rows.ravel() < 0))
+        return np.asarray(ids.to_numpy(zero_copy_only=False)).reshape(rows.shape)
 
     def extended(self, ids: pa.Array) -> "Nodes":
         """These nodes and further ones without data; `ids` begins with the present ids."""

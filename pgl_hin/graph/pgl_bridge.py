@@ -155,9 +155,14 @@ def _edge_types(
         etype = name if "2" in name else f"{src}2{name}2{dst}"
         both_in_one = relation.symmetry and src == dst
         matrix = relation.undirected if both_in_one else relation.forward
-        parts[etype].append(listed(matrix, src, dst, {}))
-        if relation.symmetry and src != dst:
-            parts[mirrored_name(etype)].append(listed(relation.backward, dst, src, {}))
+        if relation.features:
+            weights = {"weight": relation.matrix.data} if relation.weighted else {}
+            pairs, features = listed(relation.matrix, src, dst, weights | relation.features)
+        else:
+            pairs, features = listed(matrix, src, dst, {})
+        parts[etype].append((pairs, features))
+        if relation.symmetry and (src != dst or relation.features):
+            parts[etype if both_in_one else mirrored_name(etype)].append((pairs[:, ::-1], features))
     return {name: _joined(pieces) for name, pieces in parts.items()}
 
 

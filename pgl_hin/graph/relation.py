@@ -62,6 +62,9 @@ class Relation:
             if weights is not None and first_bad_weight(matrix.data) is not None:
                 raise InputError("The weights of repeated edges add up past 3e38. Scale them down.")
             return cls(matrix, **rest)
+        features = {name: np.asarray(values) for name, values in features.items()}
+        if any(len(values) != len(sources) for values in features.values()):
+            raise InputError(f"An edge feature must have {len(sources):,} rows. Give one each.")
         order = np.lexsort((destinations, sources))
         indptr = np.concatenate([[0], np.cumsum(np.bincount(sources, minlength=shape[0]))])
         matrix = sparse.csr_array((data[order], destinations[order], indptr), shape=shape)

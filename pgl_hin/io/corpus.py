@@ -1,53 +1,126 @@
 """Walks as text: a walk per line, a token per node."""
 
-from collections.abc import Iterable
+import io
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pgl_hin import storage
+from pgl_hin.errors import InputError
 from pgl_hin.graph import HeteroGraph
-from pgl_hin.graph.ids import TEXT
+from pgl_hin.graph.ids import TEXT, as_text, find, intern
+from pgl_hin.io.sources import files_of
+from pgl_hin.io.text import escaped, joined_cells, text_bytes
 
-# Everything that `str.split` takes for a space, after the escape character itself.
-_ESCAPED = "%" + "".join(chr(code) for code in range(0x3001) if chr(code).isspace())
-
-
-def _text(value: str) -> pa.Scalar:
-    return pa.scalar(value, TEXT)
-
-
-def escaped(tokens: pa.Array) -> pa.Array:
-    """White space and "%" percent-encoded, as `urllib.parse.unquote` undoes."""
-    present = bytes(tokens.buffers()[2] or b"")
-    for character in _ESCAPED:
-        if (code := character.encode()) in present:
-            tokens = pc.replace_substring(tokens, character, "".join(f"%{b:02X}" for b in code))
-    return tokens
+_BLOCK_CHARACTERS = 1 << 25
+_LONGEST_WALK = 1000
 
 
 def node_tokens(graph: HeteroGraph) -> pa.Array:
     """Per node index, `type:id`, or just the id in a graph of one type."""
     if len(graph.nodes) == 1:
         return escaped(next(iter(graph.nodes.values())).ids)
-    typed = [
-        pc.binary_join_element_wise(_text(t), n.ids, _text(":")) for t, n in graph.nodes.items()
-    ]
-    return escaped(pa.concat_arrays(typed))
+    return escaped(
+        pa.concat_arrays([joined_cells([t, n.ids], ":") for t, n in graph.nodes.items()])
+    )
 
 
 def write_corpus(path: storage.PathLike, graph: HeteroGraph, batches: Iterable[np.ndarray]) -> int:
     """Write batches of walks, compressed if the name ends in `.gz`. Returns the token count."""
-    tokens = node_tokens(graph)
-    spaced, ended = (pc.binary_join_element_wise(tokens, _text(""), _text(end)) for end in " \n")
-    tokens, count = pa.concat_arrays([spaced, ended]), 0
+    words, count = node_tokens(graph), 0
+    tokens = pa.concat_arrays([joined_cells([words, end], "") for end in " \n"])
     with storage.replacing(path) as temporary, pa.output_stream(temporary) as file:
         for walks in batches:
             present = walks >= 0
             nodes, lengths = walks[present].astype(np.int64), present.sum(axis=1)
-            nodes[np.cumsum(lengths[lengths > 0]) - 1] += len(spaced)
-            text = tokens.take(nodes)
-            file.write(text.buffers()[2][: pc.sum(pc.binary_length(text)).as_py() or 0])
+            nodes[np.cumsum(lengths[lengths > 0]) - 1] += len(words)
+            file.write(text_bytes(tokens.take(nodes)))
             count += len(nodes)
     return count
+
+
+def _lines(path: Path, encoding: str) -> Iterator[tuple[int, pa.Array]]:
+    """Blocks of lines as lists of tokens, each with the number of its first line."""
+    try:
+        with io.TextIOWrapper(pa.input_stream(path), encoding) as file:
+            first = 1
+            while lines := file.readlines(_BLOCK_CHARACTERS):
+                trimmed = pc.utf8_trim(pa.array(lines, TEXT), " \t\r\n\ufeff")
+                yield (
+                    first,
+                    pc.ascii_split_whitespace(pc.if_else(pc.equal(trimmed, ""), None, trimmed)),
+                )
+                first += len(lines)
+    except (UnicodeError, LookupError) as error:
+        raise InputError(
+            f"{path} is not {encoding} text. Set the model's `encoding:` key."
+        ) from error
+
+
+def read_corpus(
+    pattern: Path, graph: HeteroGraph, typed: bool, encoding: str
+) -> tuple[HeteroGraph, np.ndarray, np.ndarray]:
+    """The graph, all tokens as its node indices (mapped from a temporary file), and walk bounds.
+
+    An empty graph gets the corpus's tokens as nodes. Walks are cut every 1,000 tokens.
+    """
+    words, starts, count = pa.array([], TEXT), [], 0
+    places = []  # the first new word and the file of each block, for errors
+    with tempfile.TemporaryFile() as spool:
+        for path in files_of(pattern):
+            for _, lines in _lines(path, encoding):
+                places.append((len(words), path))
+                words, (_, tokens) = intern([as_text(words), as_text(lines.flatten())])
+                spool.write(tokens.tobytes())
+                lengths = np.asarray(lines.value_lengths().fill_null(0))
+                within = np.arange(len(tokens)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+                starts.append(count + np.flatnonzero(within % _LONGEST_WALK == 0))
+                count += len(tokens)
+        if not count:
+            raise InputError(
+                f"{pattern} is empty: it has no walks. Check that it is the right one."
+            )
+        nodes = np.asarray(np.memmap(spool, np.int32, "r+", shape=count))
+
+    def fault(word: int, problem: str) -> InputError:
+        path, token = [p for first, p in places if first <= word][-1], words[word].as_py()
+        for first, lines in _lines(path, encoding):
+            if (at := pc.index(lines.flatten(), token).as_py()) >= 0:
+                line = first + pc.list_parent_indices(lines)[at].as_py()
+                break
+        return InputError(f"{path}, line {line}: the token {token!r:.60} {problem}")
+
+    graph, indices = _as_nodes(words, graph, typed, fault)
+    for first in range(0, count, _BLOCK_CHARACTERS):
+        part = nodes[first : first + _BLOCK_CHARACTERS]
+        part[:] = indices[part]
+    return graph, nodes, np.concatenate([*starts, [count]])
+
+
+def _as_nodes(
+    words: pa.Array, graph: HeteroGraph, typed: bool, fault: Callable[[int, str], InputError]
+) -> tuple[HeteroGraph, np.ndarray]:
+    members: defaultdict[str, dict[int, str]] = defaultdict(dict)
+    only_type = next(iter(graph.nodes), "node")
+    for number, word in enumerate(words.to_pylist()):
+        node_type, _, node = word.partition(":") if typed else (only_type, "", word)
+        if not node_type or not node:
+            raise fault(number, "is not type:id. Correct it, or set typed: false.")
+        members[unquote(node_type)][number] = unquote(node)
+    if not graph.nodes:
+        graph = HeteroGraph.from_edges({}, nodes={t: list(m.values()) for t, m in members.items()})
+    indices = np.full(len(words), -1, np.int32)
+    for node_type in members.keys() & graph.nodes.keys():
+        rows = find(graph.nodes[node_type].ids, as_text(members[node_type].values()))
+        indices[list(members[node_type])] = np.where(rows < 0, -1, rows + graph.offsets[node_type])
+    if (indices < 0).any():
+        raise fault(
+            int(np.argmax(indices < 0)), "is no node of the graph. Check both, and `typed`."
+        )
+    return graph, indices

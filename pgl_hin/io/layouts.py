@@ -1,11 +1,13 @@
 """Known data sets and folder formats, by the name that `layout:` takes."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pgl_hin.errors import InputError, unknown
 from pgl_hin.graph import HeteroGraph
@@ -14,6 +16,7 @@ from pgl_hin.io.dialect import Wanted
 from pgl_hin.io.generate import academic_network
 from pgl_hin.io.sources import read_tables
 from pgl_hin.io.specs import EdgeSource, GraphSource, LabelSource, NodeSource, Preset, Source
+from pgl_hin.io.table import Table
 
 _GENRES_100K = range(5, 24)
 
@@ -46,6 +49,13 @@ def _ratings(path: Path, **form: Any) -> list[EdgeSource]:
     return [EdgeSource(src="user", relation="rate", dst="item", path=path, columns=(0, 1), **form)]
 
 
+def _films(items: Table) -> NodeSource:
+    """MovieLens titles end in the film's year."""
+    years = pc.struct_field(pc.extract_regex(items.text(1), r"\((?P<year>\d{4})\)[^\d]*$"), "year")
+    table = replace(items, columns=[*items.columns[:2], years])
+    return NodeSource(path=table, name=1, attributes={"year": 2})
+
+
 def _movielens_100k(folder: Path, encoding: str | None) -> Preset:
     form: dict[str, Any] = {"sep": "|", "header": False, "encoding": encoding or "latin-1"}
     (items,) = read_tables(Source(path=folder / "u.item", **form), Wanted([0]))
@@ -55,10 +65,10 @@ def _movielens_100k(folder: Path, encoding: str | None) -> Preset:
     labels = pa.table({"id": items.ids(0).take(rows), "label": genres.ids(0).take(columns)})
     people = {"age": 1, "gender": 2, "occupation": 3, "zip": 4}
     return Preset(
-        _ratings(folder / "u.data", weight=2, sep="\t", header=False),
+        _ratings(folder / "u.data", weight=2, time=3, sep="\t", header=False),
         {
             "user": NodeSource(path=folder / "u.user", attributes=dict(people), **form),
-            "item": NodeSource(path=items, name=1),
+            "item": _films(items),
         },
         {"item": LabelSource(path=labels)},
     )
@@ -67,15 +77,16 @@ def _movielens_100k(folder: Path, encoding: str | None) -> Preset:
 def _movielens_1m(folder: Path, encoding: str | None) -> Preset:
     form: dict[str, Any] = {"sep": "::", "header": False, "encoding": encoding or "latin-1"}
     people = {"gender": 1, "age": 2, "occupation": 3, "zip": 4}
+    (items,) = read_tables(Source(path=folder / "movies.dat", **form), Wanted([0]))
     pairs = folder / "ratings.parquet"  # some copies hold only who rated what
     rated = (folder / "ratings.dat").exists() or not pairs.exists()
     return Preset(
-        _ratings(folder / "ratings.dat", weight=2, **form) if rated else _ratings(pairs),
+        _ratings(folder / "ratings.dat", weight=2, time=3, **form) if rated else _ratings(pairs),
         {
             "user": NodeSource(path=folder / "users.dat", attributes=dict(people), **form),
-            "item": NodeSource(path=folder / "movies.dat", name=1, **form),
+            "item": _films(items),
         },
-        {"item": LabelSource(path=folder / "movies.dat", columns=(0, 2), list_sep="|", **form)},
+        {"item": LabelSource(path=items, columns=(0, 2), list_sep="|")},
     )
 
 

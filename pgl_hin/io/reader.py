@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -37,6 +38,17 @@ def read_graph(edges: Any = None, *, verbose: bool = True, **keys: Any) -> Heter
     if verbose:
         report("\n".join([*(f"Read {note}" for note in notes), *_summary(graph, counts)]))
     return graph
+
+
+def read_labels(graph: HeteroGraph, tables: Mapping[str, Any]) -> None:
+    """Replace the labels of some node types. Those of unknown nodes are reported and left out."""
+    notes: list[str] = []
+    for node_type, table in tables.items():
+        graph.num_nodes(node_type)
+        graph.nodes[node_type] = replace(graph.nodes[node_type], labels=None)
+        spec = _spec(LabelSource, table, GraphSource(), f"labels.{node_type}")
+        roles.add_labels(graph, node_type, spec, notes, add_unknown=False)
+    report("\n".join(f"Read {note}" for note in notes), bool(notes))
 
 
 def _spec(kind: type[S], value: Any, source: GraphSource, where: str, **fixed: Any) -> S:
@@ -123,10 +135,10 @@ def _edge_columns(
     directed = []
     for key, group in grouped.items():
         two_way = {symmetry if spec.symmetry is None else spec.symmetry for spec in group}
-        if len(two_way) > 1 or len({spec.weight is None for spec in group}) > 1:
+        if len(two_way) > 1 or len({(s.weight is None, s.time is None) for s in group}) > 1:
             raise InputError(
-                f"The tables of {key[1]} differ in weight or symmetry. Make them agree, or give "
-                "each its own `relation` name."
+                f"The tables of {key[1]} differ in weight, time or symmetry. Make them agree, or "
+                "give each its own `relation` name."
             )
         if not two_way.pop():
             directed.append(key)
@@ -135,10 +147,12 @@ def _edge_columns(
             continue
         parts = [part for spec in group for part in roles.read_edges(spec, notes)]
         weights = [part.weights for part in parts if part.weights is not None]
+        times = [part.times for part in parts if part.times is not None]
         columns[key] = (
             roles.joined([part.sources for part in parts]),
             roles.joined([part.destinations for part in parts]),
             np.concatenate(weights) if weights else None,
+            {"time": np.concatenate(times)} if times else None,
         )
     return columns, directed
 
@@ -146,7 +160,7 @@ def _edge_columns(
 def _summary(graph: HeteroGraph, counts: dict[RelationKey, int]) -> list[str]:
     lines = [f"Graph: {graph.num_nodes():,} nodes, {graph.num_edges():,} edges"]
     for node_type, nodes in graph.nodes.items():
-        facts = [f"{len(nodes):,} nodes", f"{graph.isolated(node_type).sum():,} isolated"]
+        facts = [f"{len(nodes):,} nodes", f"{(graph.degrees(node_type) == 0).sum():,} isolated"]
         facts += [*nodes.strings, *(f"{k} {v.shape[1:]}" for k, v in nodes.features.items())]
         facts += [f"attribute {name}" for name in nodes.attributes]
         if labels := nodes.labels:

@@ -52,23 +52,26 @@ def _default_columns(
 class Edges:
     sources: pa.ChunkedArray
     destinations: pa.ChunkedArray
-    weights: np.ndarray | None
+    weights: np.ndarray | None = None
+    times: np.ndarray | None = None
 
 
 def read_edges(spec: EdgeSource, notes: list[str]) -> list[Edges]:
-    weight = [] if spec.weight is None else [spec.weight]
-    wanted = Wanted(spec.columns or (0, 1), weight, (spec.src, spec.dst))
+    others = [column for column in (spec.weight, spec.time) if column is not None]
+    wanted = Wanted(spec.columns or (0, 1), others, (spec.src, spec.dst))
     types = ([spec.src], [spec.dst]) if spec.src != spec.dst else ([], [])
     parts = []
     for table in read_tables(spec, wanted):
         src, dst = spec.columns or _default_columns(
-            table, [*types[0], *_SOURCE_NAMES], [*types[1], *_TARGET_NAMES], taken=weight
+            table, [*types[0], *_SOURCE_NAMES], [*types[1], *_TARGET_NAMES], taken=others
         )
-        _note(table, [src, dst, *weight], notes)
+        _note(table, [src, dst, *others], notes)
         for column in (src, dst):
             if spec.list_sep or pa.types.is_nested(table.columns[table.position(column)].type):
                 table, _ = table.split(column, spec.list_sep)
-        edges = Edges(table.ids(src), table.ids(dst), None)
+        edges = Edges(table.ids(src), table.ids(dst))
+        if spec.time is not None:
+            edges.times = table.times(spec.time)
         if spec.weight is not None:
             edges.weights = table.numbers(spec.weight, spec.decimal)
             if (row := first_bad_weight(edges.weights)) is not None:
@@ -153,7 +156,13 @@ def add_node_data(graph: HeteroGraph, node_type: str, parts: list[NodeTable]) ->
         graph.set_attribute(node_type, joined(owners), joined(values), name)
 
 
-def add_labels(graph: HeteroGraph, node_type: str, spec: LabelSource, notes: list[str]) -> None:
+def add_labels(
+    graph: HeteroGraph,
+    node_type: str,
+    spec: LabelSource,
+    notes: list[str],
+    add_unknown: bool = True,
+) -> None:
     known = graph.nodes[node_type].ids if graph.num_nodes(node_type) else pa.array([], TEXT)
     keys, labels = [], []
     tables = read_tables(spec, Wanted(spec.columns or (0, 1), words=[node_type]))
@@ -178,7 +187,9 @@ def add_labels(graph: HeteroGraph, node_type: str, spec: LabelSource, notes: lis
         outcome = "were left out; namesakes all get their name's label"
     else:
         missing = find(known, given) < 0
-        outcome = "were added without edges"
+        outcome = "were added without edges" if add_unknown else "were left out"
+        if not add_unknown:
+            ids, values = given.filter(~missing), values.filter(~missing)
     if missing.all():
         raise InputError(
             f"{tables[0].source}: none of its {spec.by}s, such as {given[:1].to_pylist()}, belongs "

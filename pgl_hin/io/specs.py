@@ -61,6 +61,8 @@ class EdgeSource(Source):
     """By name or position from 0. By default, those named after the types, or the first two."""
     weight: Column | None = None
     """The column of edge weights."""
+    time: Column | None = None
+    """The column of times, as numbers or ISO 8601 dates, for a split by time."""
     symmetry: bool | None = None
     """False makes this relation directed. By default, as the graph."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -95,24 +96,50 @@ class Table:
         table.columns[position] = items.filter(given)
         return table, rows
 
+    def times(self, column: Column) -> np.ndarray:
+        """Numbers as they are; dates as seconds since 1970."""
+        values = self.columns[self.position(column)]
+        if not pa.types.is_temporal(values.type) and _floats(values[:1]) is not None:
+            seconds = self.numbers(column)
+        else:
+            seconds = self._converted(column, values, _seconds, "is no date like 2024-12-31")
+        for row in np.flatnonzero(np.isnan(seconds))[:1]:
+            raise self.error(int(row), "the time is missing. Fill it or remove the row.")
+        return seconds
+
     def numbers(self, column: Column, decimal: str = ".") -> np.ndarray:
         values = self.columns[self.position(column)]
         if decimal != "." and values.type == TEXT:
             # Swapped, so that a point (which may group thousands) is an error.
             values = pc.replace_substring(pc.replace_substring(values, ".", "?"), decimal, ".")
-        if (numbers := _floats(values)) is not None:
-            return numbers
+        return self._converted(column, values, _floats, "is no number")
+
+    def _converted(
+        self, column: Column, values: pa.ChunkedArray, convert: Callable[[Any], Any], problem: str
+    ) -> np.ndarray:
+        """`convert(values)`, or an error about the first cell for which that gives None."""
+        if (numbers := convert(values)) is not None:
+            return np.asarray(numbers)
         low, high = 0, len(values)
         while high - low > 1:
             middle = (low + high) // 2
-            low, high = (low, middle) if _floats(values[low:middle]) is None else (middle, high)
+            low, high = (low, middle) if convert(values[low:middle]) is None else (middle, high)
         cell = self.columns[self.position(column)][low].as_py()
         remedy = 'For decimal commas, set decimal: ",".' if "," in str(cell) else "Correct it."
-        raise self.error(low, f"{cell!r:.40} in column {self.title(column)} is no number. {remedy}")
+        raise self.error(low, f"{cell!r:.40} in column {self.title(column)} {problem}. {remedy}")
 
 
 def _all_match(text: pa.ChunkedArray, pattern: str) -> bool:
     return bool(pc.all(pc.match_substring_regex(text, pattern)).as_py())
+
+
+def _seconds(values: pa.ChunkedArray) -> np.ndarray | None:
+    zoned = _all_match(as_text(values[:1]), r":.*(Z|[+-]\d\d(:?\d\d)?)$")
+    try:
+        moments = values.cast(pa.timestamp("ns", "UTC" if zoned else None))
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return None
+    return None if values.null_count else np.asarray(moments.cast(pa.int64())) / 1e9
 
 
 def _floats(values: pa.ChunkedArray) -> np.ndarray | None:

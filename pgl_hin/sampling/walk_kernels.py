@@ -171,3 +171,30 @@ def count_visits(walks: np.ndarray, counts: np.ndarray) -> None:
                 if node < 0:
                     break
                 counts[uint64(node)] += 1
+
+
+@kernel
+def draw_edges(
+    pairs: np.ndarray,
+    alias: np.ndarray,
+    bounds: np.ndarray,
+    seed: int,
+    numbers: np.ndarray,
+    walks: np.ndarray,
+) -> None:
+    """Draw number n comes from segment `n % segments` of `pairs`."""
+    for i, number in enumerate(numbers):
+        segment = number % (len(bounds) - 1)
+        first = bounds[segment]
+        edge = alias_draw(alias, first, bounds[segment + 1] - first, stream(seed, number))
+        walks[i, 0], walks[i, 1] = pairs[edge, 0], pairs[edge, 1]
+
+
+@kernel
+def copy_walks(
+    nodes: np.ndarray, bounds: np.ndarray, chosen: np.ndarray, walks: np.ndarray
+) -> None:
+    for i, walk in enumerate(chosen):
+        first, length = bounds[walk], bounds[walk + 1] - bounds[walk]
+        for position in range(walks.shape[1]):
+            walks[i, position] = nodes[first + position] if position < length else -1

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from pgl_hin.errors import InputError
 from pgl_hin.graph import HeteroGraph, as_graph
-from pgl_hin.settings import Count, OneOrMore, Seed, Share, Threads, build, settings
+from pgl_hin.settings import Count, OneOrMore, Seeded, Share, build, settings
 
 if TYPE_CHECKING:
     from pgl_hin.sampling.walkers import Walker
@@ -17,7 +17,7 @@ Bias = Annotated[float, Field(ge=1e-6, le=1e6)]
 
 
 @settings
-class Walks:
+class Walks(Seeded):
     _: KW_ONLY
     walk_len: Annotated[int, Field(ge=1, le=100_000)] = 100
     """Nodes in a walk, the start and any skipped ones included."""
@@ -27,9 +27,6 @@ class Walks:
     """Step in proportion to edge weights, where the graph has them."""
     skip_types: OneOrMore[str] = field(default_factory=list)
     """Node types that walks pass through but the corpus leaves out."""
-    seed: Seed = 0
-    threads: Threads | None = None
-    """By default, one per core."""
 
     def walker(self, graph: HeteroGraph) -> "Walker":
         raise NotImplementedError

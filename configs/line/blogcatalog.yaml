@@ -1,0 +1,3 @@
+_BASE_: [../deepwalk/blogcatalog.yaml]
+model: {name: line, order: 2}
+save_dir: ../../output/blogcatalog_line

@@ -1,0 +1,3 @@
+_BASE_: [../deepwalk/blogcatalog.yaml]
+model: {name: netmf}
+save_dir: ../../output/blogcatalog_netmf

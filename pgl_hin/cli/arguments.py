@@ -1,0 +1,98 @@
+"""The commands and their flags. Nothing heavy is imported here, so `--help` is instant."""
+
+from argparse import ArgumentParser, ArgumentTypeError
+from typing import Any
+
+from pgl_hin import __version__
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise ArgumentTypeError(f"{text!r} is not a whole number, zero or more")
+    return int(text)
+
+
+def _several(metavar: str) -> dict[str, Any]:
+    return {"nargs": "+", "action": "extend", "default": [], "metavar": metavar}
+
+
+def parser() -> ArgumentParser:
+    top = ArgumentParser(prog="pgl-hin", description="Learn from heterogeneous graphs.")
+    top.add_argument("--version", action="version", version=__version__)
+    commands = top.add_subparsers(dest="command", required=True, metavar="command")
+
+    def command(name: str, summary: str, reads: str = "") -> ArgumentParser:
+        sub = commands.add_parser(name, help=summary, description=summary)
+        if "c" in reads:
+            sub.add_argument("-c", "--config", required=True, help="a YAML file")
+        if "m" in reads:
+            sub.add_argument("-m", "--model", required=True, help="a run folder")
+        if "o" in reads:
+            sub.add_argument("-o", "--opt", **_several("KEY=VALUE"), help="override config keys")
+        return sub
+
+    train = command("train", "Train a model, score it and write its run folder.", "co")
+    train.add_argument(
+        "-r",
+        "--resume",
+        nargs="?",
+        const="",
+        metavar="FOLDER",
+        help="go on with the run in FOLDER (default: save_dir)",
+    )
+    walk = command("walk", "Write a config's walks as a text corpus.", "co")
+    walk.add_argument("--output", help="the file to write (default: walks.txt in save_dir)")
+    _infer(command("infer", "Find similar nodes, or recommend along a relation.", "m"))
+    score = command("eval", "Score a run on labels and on held-out edges.", "mo")
+    score.add_argument("--json", action="store_true", help="print JSON instead of tables")
+    _plot(command("plot", "Draw a run's vectors and its loss curve.", "m"))
+    sweep = command("sweep", "Train and score every combination of some config values.", "co")
+    sweep.add_argument("--grid", **_several("KEY=A,B"), required=True, help="the values to try")
+    sweep.add_argument("--metric", help="the column to sort and plot by (default: the first)")
+    sweep.add_argument("--output", help="the folder to write (default: sweep in save_dir)")
+    _export(command("export", "Write a run's vectors for other tools.", "m"))
+    command("install-pgl", "Build and install PGL where it has no wheel (Python 3.11 and later).")
+    return top
+
+
+def _infer(sub: ArgumentParser) -> None:
+    task = sub.add_mutually_exclusive_group()
+    task.add_argument("--recommend", metavar="TYPE", help="recommend unseen nodes of this type")
+    task.add_argument(
+        "--similar",
+        nargs="?",
+        metavar="TYPE",
+        help="find similar nodes of this type (the default task, among the query's own type)",
+    )
+    who = sub.add_mutually_exclusive_group(required=True)
+    who.add_argument("--for", dest="nodes", **_several("TYPE:ID"), help="queries, by id or name")
+    who.add_argument("--queries", metavar="FILE", help="a file with a query on each line")
+    who.add_argument("--all", nargs="?", const=True, metavar="TYPE", help="every node of a type")
+    sub.add_argument("--type", help="the queries' node type, when they do not start with it")
+    sub.add_argument("-k", type=_count, default=10, help="answers per query (default: 10)")
+    sub.add_argument("--relation", help="count only this relation's edges as seen")
+    sub.add_argument("--keep-seen", action="store_true", help="do not leave seen nodes out")
+    sub.add_argument("--index", choices=["exact", "faiss"], default="exact")
+    sub.add_argument("--encoding", help="the encoding of --queries (default: UTF-8)")
+    sub.add_argument(
+        "--format", choices=["table", "tsv", "jsonl"], help="default: table; tsv in a file"
+    )
+    sub.add_argument("--output", help="a file to write instead of standard output")
+
+
+def _plot(sub: ArgumentParser) -> None:
+    sub.add_argument("--kind", nargs="+", choices=["pca", "tsne", "loss"], help="default: all")
+    sub.add_argument("--types", **_several("TYPE"), help="the node types to show")
+    sub.add_argument("--color", choices=["type", "label"], help="default: label, if there are any")
+    sub.add_argument("--names", type=_count, default=20, help="how many top PageRank nodes to name")
+    sub.add_argument("--max-nodes", type=_count, default=2000, help="the size of the sample")
+    sub.add_argument("--format", choices=["png", "svg", "pdf"], default="png")
+    sub.add_argument("--output", help="the folder to write (default: plots in the run folder)")
+
+
+def _export(sub: ArgumentParser) -> None:
+    formats = ["word2vec", "word2vec-binary", "npy", "parquet", "graph4rec", "paddle"]
+    sub.add_argument("--format", choices=formats, default="word2vec")
+    sub.add_argument("--types", **_several("TYPE"), help="the node types to write (default: all)")
+    sub.add_argument("--names", action="store_true", help="use names as keys, not ids")
+    sub.add_argument("--output", help="the file to write (default: under export in the run folder)")

@@ -1,0 +1,60 @@
+"""`pgl-hin eval`"""
+
+import json
+from argparse import Namespace
+
+from pgl_hin import storage
+from pgl_hin.cli import experiment
+from pgl_hin.config.files import overridden, read_config
+from pgl_hin.config.schema import Rescoring, Scoring, without_nulls
+from pgl_hin.errors import InputError
+from pgl_hin.evaluation.labels import RATIOS
+from pgl_hin.evaluation.splits import given_edges
+from pgl_hin.io.reader import read_labels
+from pgl_hin.registry import load_model
+from pgl_hin.settings import build
+
+_OPEN_KEYS = {"relation", "k", "max_queries"}
+
+
+def run(arguments: Namespace) -> None:
+    model = load_model(arguments.model)
+    with storage.reading(arguments.model) as folder:
+        saved = read_config(path) if (path := folder / experiment.CONFIG).exists() else {}
+        held = (
+            experiment.read_held_out(path)
+            if (path := folder / experiment.HELD_OUT).exists()
+            else None
+        )
+    # The test edges were settled at training, and every ratio is wanted unless some are named now.
+    trained_with = saved.get("eval") or {}
+    links = {k: v for k, v in (trained_with.get("links") or {}).items() if k in _OPEN_KEYS}
+    start = {
+        "eval": trained_with | {"ratios": None, "links": links or None},
+        "seed": saved.get("seed"),
+    }
+    top = build(Rescoring, without_nulls(overridden(start, arguments.opt)), "")
+    scoring = build(Scoring, top.eval, "eval")
+
+    read_labels(model.graph_, top.labels)
+    if split := scoring.link_split():
+        if split.test is not None:
+            held = given_edges(split)
+        elif (
+            held is None or held.relation != split.relation or top.eval["links"].keys() - _OPEN_KEYS
+        ):
+            raise InputError(
+                "A trained model has seen every edge that was not held out then. Give new ones as "
+                "eval.links.test, or train with this eval.links."
+            )
+    metrics = experiment.score(model, held, scoring, top.seed, RATIOS)
+    if not any(metrics.values()):
+        raise InputError(
+            "This run has no labels and no test edges. Add -o labels.TYPE=FILE, or "
+            "-o eval.links.relation=SRC-DST eval.links.test=FILE."
+        )
+    print(
+        json.dumps(metrics, indent=2)
+        if arguments.json
+        else "\n".join(experiment.described(metrics))
+    )

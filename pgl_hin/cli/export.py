@@ -1,0 +1,14 @@
+"""`pgl-hin export`"""
+
+from argparse import Namespace
+from pathlib import Path
+
+from pgl_hin.exporting import FORMATS, export
+from pgl_hin.registry import load_model
+
+
+def run(arguments: Namespace) -> None:
+    model = load_model(arguments.model)
+    path = arguments.output or Path(arguments.model, "export", FORMATS[arguments.format][0])
+    count = export(model, path, arguments.format, arguments.types, arguments.names)
+    print(f"Wrote {count:,} vectors to {path}")

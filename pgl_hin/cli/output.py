@@ -1,0 +1,72 @@
+"""Rows on standard output or in a file: as an aligned table, TSV or JSON Lines."""
+
+import json
+import re
+import sys
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+
+from pgl_hin import storage
+from pgl_hin.graph.ids import TEXT
+from pgl_hin.io.text import joined_cells, text_bytes, tsv_cells
+
+
+def _shown(value: Any) -> str:
+    text = f"{value:.4f}" if isinstance(value, float) else "" if value is None else str(value)
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)  # names must not drive the terminal
+
+
+def _width(text: str) -> int:
+    return (
+        len(text)
+        if text.isascii()
+        else sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+    )
+
+
+def aligned(titles: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    cells = [[_shown(value) for value in row] for row in (titles, *rows)]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(
+        "  ".join(
+            cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)
+        ).rstrip()
+        for row in cells
+    )
+
+
+def _tsv(columns: Sequence[pa.Array]) -> memoryview:
+    cells = [tsv_cells(c) if c.type == TEXT else c.cast(TEXT) for c in columns]
+    return text_bytes(
+        joined_cells([joined_cells([c.fill_null("") for c in cells], "\t"), "\n"], "")
+    )
+
+
+@contextmanager
+def _opened(path: storage.PathLike | None) -> Iterator[BinaryIO]:
+    if path is None:
+        sys.stdout.flush()
+        yield sys.stdout.buffer
+        sys.stdout.flush()
+    else:
+        with storage.replacing(path) as temporary, temporary.open("wb") as file:
+            yield file
+
+
+def write_rows(batches: Iterable[pa.RecordBatch], form: str, path: storage.PathLike | None) -> None:
+    with _opened(path) as file:
+        for number, batch in enumerate(batches):
+            if form == "tsv":
+                if number == 0:
+                    file.write(_tsv([pa.array([name], TEXT) for name in batch.schema.names]))
+                file.write(_tsv(batch.columns))
+            elif form == "jsonl":
+                encode = json.JSONEncoder(ensure_ascii=False).encode
+                file.write("".join(f"{encode(row)}\n" for row in batch.to_pylist()).encode())
+            else:
+                rows = zip(*(column.to_pylist() for column in batch.columns), strict=True)
+                file.write(f"{aligned(batch.schema.names, rows)}\n".encode())

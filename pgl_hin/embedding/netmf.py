@@ -1,0 +1,107 @@
+"""NetMF: DeepWalk in closed form, for small graphs."""
+
+from dataclasses import KW_ONLY
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+from scipy import sparse
+from typing_extensions import Self
+
+from pgl_hin.embedding.base import Embedding
+from pgl_hin.embedding.checkpoints import Checkpoints
+from pgl_hin.embedding.scores import Factors, Scores
+from pgl_hin.errors import InputError
+from pgl_hin.graph import as_graph
+from pgl_hin.runtime import require_memory, run_tasks
+from pgl_hin.settings import Count, Positive, Seeded, settings
+
+MAX_NODES = 30_000
+_COLUMNS_PER_TASK = 64
+
+
+def deepwalk_matrix(
+    adjacency: sparse.csr_array, window: int, negatives: float, threads: int | None
+) -> np.ndarray:
+    """log max(1, vol / (negatives * window) * sum_r (D^-1 A)^r D^-1), which is symmetric."""
+    degrees = adjacency.sum(axis=1, dtype=np.float64)
+    inverse = np.divide(1, degrees, out=np.zeros_like(degrees), where=degrees > 0)
+    step = (sparse.diags_array(inverse) @ adjacency).astype(np.float32).tocsr()
+    count, scale = len(degrees), inverse * degrees.sum() / (negatives * window)
+    matrix = np.empty((count, count), np.float32)
+
+    def fill(task: int) -> None:
+        chosen = np.arange(count)[task * _COLUMNS_PER_TASK : (task + 1) * _COLUMNS_PER_TASK]
+        power = np.zeros((count, len(chosen)), np.float32)
+        power[chosen, np.arange(len(chosen))] = scale[chosen]
+        total = np.zeros_like(power)
+        for _ in range(window):
+            total += (power := step @ power)
+        matrix[chosen] = np.log(np.maximum(total, 1)).T
+
+    run_tasks(fill, -(-count // _COLUMNS_PER_TASK), threads)
+    return matrix
+
+
+@settings
+class NetMF(Embedding, Seeded):
+    """The truncated SVD of the matrix that DeepWalk factorises (Qiu et al., WSDM 2018).
+
+    That matrix is dense, so the graph may have at most 30,000 nodes. Edges count both ways.
+
+    >>> from pgl_hin import HeteroGraph
+    >>> g = HeteroGraph.from_edges({("page", "page"): ([1, 2, 3, 4], [2, 3, 1, 5])})
+    >>> NetMF(embed_size=2).fit(g).most_similar([4], k=1)[0].tolist()
+    [['5']]
+    """
+
+    name: ClassVar[str] = "netmf"
+    saved_arrays: ClassVar[tuple[str, ...]] = (*Embedding.saved_arrays, "context_", "degrees_")
+
+    _: KW_ONLY
+    embed_size: Count = 128
+    """The width of the vectors."""
+    win_size: Annotated[int, Field(ge=1, le=1000)] = 10
+    """The longest walk that counts."""
+    neg_num: Positive = 1.0
+    """The number of negatives that the matrix is shifted by."""
+    verbose: bool = True
+
+    def fit(self, graph: Any, checkpoints: Checkpoints | None = None) -> Self:
+        from sklearn.utils.extmath import randomized_svd
+
+        graph = as_graph(graph).copy()
+        if (count := graph.num_nodes()) > MAX_NODES:
+            raise InputError(
+                f"NetMF takes at most {MAX_NODES:,} nodes, not {count:,}. Use deepwalk."
+            )
+        size = 4 * count * (count + 8 * self.embed_size)
+        require_memory(size, f"NetMF on {count:,} nodes", "Use deepwalk.")
+        adjacency = graph.square_matrix().astype(np.float32)
+        adjacency = adjacency.maximum(adjacency.T)
+        matrix = deepwalk_matrix(adjacency, self.win_size, self.neg_num, self.threads)
+        if not (reached := matrix.any(axis=1)).any():
+            raise InputError("NetMF's matrix is all zero. Give the graph edges, or lower neg_num.")
+        left, values, right = randomized_svd(
+            matrix, min(self.embed_size, count), n_iter=7, random_state=self.seed % 2**32
+        )
+
+        def by_type(array: np.ndarray) -> dict[str, np.ndarray]:
+            return {node_type: array[graph.span(node_type)] for node_type in graph.nodes}
+
+        def scaled(vectors: np.ndarray) -> dict[str, np.ndarray]:
+            padding = ((0, 0), (0, self.embed_size - len(values)))
+            return by_type(np.pad(vectors * np.sqrt(values) * reached[:, None], padding))
+
+        self.graph_, self.reached_ = graph, by_type(reached)
+        self.embeddings_, self.context_ = scaled(left), scaled(right.T)
+        self.degrees_ = by_type(adjacency.sum(axis=1))
+        self._report_unreached(self.verbose)
+        return self
+
+    def link_scores(self, src: str, dst: str) -> Scores:
+        """The factors give pointwise mutual information; the degree is the prior to add back."""
+        queries = self.vectors(src).__getitem__
+        self.vectors(dst)
+        prior = np.log(np.maximum(self.degrees_[dst], 1e-30))
+        return Factors(queries, self.context_[dst], self.reached_[dst], bias=prior)

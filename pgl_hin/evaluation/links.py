@@ -1,0 +1,120 @@
+"""Link prediction and recommendation on held-out edges, with baselines beside the model."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from pgl_hin.embedding.base import Embedding
+from pgl_hin.embedding.scores import top_k
+from pgl_hin.embedding.search import Search
+from pgl_hin.errors import InputError
+from pgl_hin.evaluation.splits import HeldOut, LinkSplit
+from pgl_hin.mining.link_scores import BASELINES, Baseline
+
+_NEGATIVE_TRIES = 30
+
+
+def ranking_metrics(hits: np.ndarray, relevant: np.ndarray) -> dict[str, float]:
+    """Means over queries. `hits` is queries by rank; `relevant` counts each one's true answers."""
+    from sklearn.metrics import dcg_score
+
+    k = hits.shape[1]
+    ranks = np.broadcast_to(np.arange(k + 1), (len(hits), k + 1))
+    gains = np.pad(hits, ((0, 0), (0, 1)))  # scikit-learn wants two columns or more
+    ideal = np.cumsum(1 / np.log2(np.arange(k) + 2))[np.minimum(relevant, k) - 1]
+    return {
+        "recall": float(np.mean(hits.sum(axis=1) / relevant)),
+        "ndcg": float(dcg_score(gains / ideal[:, None], -ranks, ignore_ties=True)),
+        "mrr": float(np.mean(hits.any(axis=1) / (hits.argmax(axis=1) + 1))),
+        "hit": float(hits.any(axis=1).mean()),
+    }
+
+
+def evaluate_links(
+    model: Embedding,
+    test: HeldOut,
+    k: int = LinkSplit.k,
+    *,
+    max_queries: int = LinkSplit.max_queries,
+    baselines: bool = True,
+    seed: int = 0,
+) -> dict[str, Any]:
+    """Recall, NDCG, MRR and hits among the `k` best unseen candidates, and AUC.
+
+    AUC sets each test edge against a random non-edge from the same query. Test edges of an
+    undirected relation are asked from both ends.
+    """
+    graph, src, dst = model.graph_, test.relation[0], test.relation[-1]
+    seen = graph.adjacency(test.relation)
+    rows, columns = test.rows_in(graph)
+    unknown = len(test.edges) - len(rows)
+    stored = [r for key, r in graph.relations.items() if test.relation in (key, key[::2])]
+    if src == dst and all(relation.symmetry for relation in stored):
+        rows, columns = np.concatenate([rows, columns]), np.concatenate([columns, rows])
+    truth = sparse.csr_array((np.ones(len(rows), bool), (rows, columns)), shape=seen.shape)
+    if leaked := truth.multiply(_pattern(seen)).nnz:
+        raise InputError(
+            f"{leaked:,} test edges are in the graph that this model trained on, so the scores "
+            "would be too good. Train with eval.links in the config, which holds them out."
+        )
+    random = np.random.default_rng(seed)
+    queries = np.flatnonzero(np.diff(truth.indptr))
+    if not len(queries):
+        raise InputError("No test edge joins two nodes of the graph. Check the test table.")
+    queries = np.sort(random.permutation(queries)[:max_queries])
+    truth = truth[queries]
+    negatives = _non_edges(truth, _pattern(seen)[queries], queries if src == dst else None, random)
+
+    scores = {"model": model.link_scores(src, dst)}
+    scores |= {name: Baseline(name, seen, src == dst) for name in BASELINES if baselines}
+    results = {
+        name: _measure(Search(each, seen, src == dst), queries, truth, negatives, k)
+        for name, each in scores.items()
+    }
+    counts = {"queries": len(queries), "test_edges": int(truth.nnz), "unknown_edges": unknown}
+    return {"relation": list(test.relation), "k": k, **counts, "scores": results}
+
+
+def _pattern(matrix: sparse.csr_array) -> sparse.csr_array:
+    return sparse.csr_array(
+        (np.ones(matrix.nnz, bool), matrix.indices, matrix.indptr), matrix.shape
+    )
+
+
+def _non_edges(truth: Any, seen: Any, selves: np.ndarray | None, random: Any) -> np.ndarray:
+    """For each entry of `truth`, a column that its query has no edge to; -1 if none turned up."""
+    owners, edges = truth.tocoo().row, truth + seen
+    negatives = np.full(truth.nnz, -1)
+    for _ in range(_NEGATIVE_TRIES):
+        if not len(missing := np.flatnonzero(negatives < 0)):
+            break
+        drawn = random.integers(truth.shape[1], size=len(missing))
+        taken = edges[owners[missing], drawn]
+        if selves is not None:
+            taken |= drawn == selves[owners[missing]]
+        negatives[missing] = np.where(taken, -1, drawn)
+    return negatives
+
+
+def _measure(search: Search, queries: Any, truth: Any, negatives: Any, k: int) -> dict[str, float]:
+    from sklearn.metrics import roc_auc_score
+
+    owners, k = truth.tocoo().row, min(k, truth.shape[1])
+    found, pairs = np.empty((len(queries), k), int), np.empty((2, truth.nnz), np.float32)
+
+    def use(part: slice, block: np.ndarray) -> None:
+        found[part] = top_k(block, k)[0]
+        entries = slice(truth.indptr[part.start], truth.indptr[part.start + len(block)])
+        ends = np.stack([truth.indices[entries], negatives[entries]])
+        pairs[:, entries] = block[owners[entries] - part.start, ends]
+
+    search.blocks(queries, use)
+    hits = truth[np.repeat(np.arange(len(found)), k), found.ravel()].reshape(found.shape) & (
+        found >= 0
+    )
+    result = ranking_metrics(hits, np.diff(truth.indptr))
+    if (compared := np.maximum(pairs[:, negatives >= 0], -1e30)).size:
+        is_edge = np.repeat([True, False], compared.shape[1])
+        result["auc"] = float(roc_auc_score(is_edge, compared.ravel()))
+    return result

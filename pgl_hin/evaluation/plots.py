@@ -1,0 +1,187 @@
+"""Pictures of vectors, of the loss, and of a sweep."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps, font_manager, rc_context
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.patheffects import withStroke
+from matplotlib.text import Text
+from noto_cjk_sans_otc import FONT_PATH
+
+from pgl_hin import storage
+from pgl_hin.embedding.base import Embedding
+from pgl_hin.embedding.scores import inverse_lengths
+from pgl_hin.errors import InputError
+from pgl_hin.mining.pagerank import pagerank
+
+_MOST_GROUPS = 10
+_OTHER = "(other)"
+_LONGEST_NAME = 30
+# Where a name may stand, in points from its node.
+_PLACES = [(x, y * sign) for y in (3, 14, 25, 36, 47) for sign in (1, -1) for x in (5, -5)]
+
+
+def style() -> AbstractContextManager[Any]:
+    """Chinese, Japanese and Korean text is legible, and a `$` in a name is just a `$`."""
+    font_manager.fontManager.addfont(str(FONT_PATH))
+    fallback = font_manager.FontProperties(fname=str(FONT_PATH)).get_name()
+    return rc_context({"font.family": ["DejaVu Sans", fallback], "text.parse_math": False})
+
+
+def save(figure: Figure, path: storage.PathLike) -> None:
+    with storage.replacing(path) as temporary:
+        figure.savefig(temporary, dpi=140)
+
+
+def _project(vectors: np.ndarray, method: str, seed: int) -> np.ndarray:
+    from sklearn.decomposition import PCA
+    from sklearn.manifold import TSNE
+
+    if min(vectors.shape) < 2 or len(vectors) < 4:
+        raise InputError("A plot needs four nodes or more, with vectors of two numbers or more.")
+    unit = vectors * inverse_lengths(vectors)[:, None]
+    reduced = PCA(min(50, *unit.shape), random_state=seed).fit_transform(unit)
+    if method == "pca":
+        return np.asarray(reduced[:, :2])
+    perplexity = min(30, (len(unit) - 1) / 3)
+    return np.asarray(
+        TSNE(perplexity=perplexity, max_iter=500, random_state=seed).fit_transform(reduced)
+    )
+
+
+def _groups(model: Embedding, node_type: str, rows: np.ndarray, color: str) -> list[str]:
+    if color == "type":
+        return [node_type] * len(rows)
+    if (labels := model.graph_.labels(node_type)) is None:
+        return [_OTHER] * len(rows)
+    own = labels.matrix[rows]
+    return [
+        labels.values[own.indices[at]] if at < end else _OTHER for at, end in pairwise(own.indptr)
+    ]
+
+
+def plot_vectors(
+    model: Embedding,
+    method: str = "pca",
+    node_types: Sequence[str] = (),
+    color: str | None = None,
+    names: int = 20,
+    max_nodes: int = 2000,
+    seed: int = 0,
+) -> Figure:
+    """A sample of nodes by `method` ("pca" or "tsne"), coloured by "type" or by (first) "label".
+
+    The `names` nodes with the highest PageRank are always shown, and named.
+    """
+    graph = model.graph_
+    labelled = [t for t in node_types or model.embeddings_ if t in graph.nodes and graph.labels(t)]
+    color = color or ("label" if labelled else "type")
+    if color == "label" and not labelled:
+        raise InputError("These node types have no labels. Colour by type instead.")
+    node_types = node_types or (labelled if color == "label" else list(model.embeddings_))
+    for node_type in node_types:
+        model.vectors(node_type)
+    shown = np.flatnonzero(graph.by_index({t: model.reached_[t] for t in node_types}))
+    leaders = shown[np.argsort(-pagerank(graph)[shown], kind="stable")[:names]]
+    if color == "label":
+        known = {t: labels.known for t in labelled if (labels := graph.labels(t))}
+        shown = shown[graph.by_index(known)[shown]]
+    chosen = np.union1d(leaders, np.random.default_rng(seed).permutation(shown)[:max_nodes])
+
+    vectors, groups, titles = [], [], []
+    for node_type in graph.nodes:
+        span = graph.span(node_type)
+        if len(rows := chosen[(span.start <= chosen) & (chosen < span.stop)] - span.start):
+            vectors.append(model.embeddings_[node_type][rows])
+            groups += _groups(model, node_type, rows, color)
+            titles += graph.nodes[node_type].names().take(rows).to_pylist()
+    points = _project(np.vstack(vectors), method, seed)
+
+    figure = Figure((9, 7), layout="constrained")
+    axes = figure.subplots()
+    _scatter(axes, points, groups, color)
+    title = {"pca": "PCA", "tsne": "t-SNE"}[method]
+    axes.set(
+        xticks=[],
+        yticks=[],
+        title=f"{title} of {model.name}: {len(points):,} of {', '.join(node_types)}",
+    )
+    named = np.searchsorted(chosen, leaders)
+    _annotate(figure, axes, points[named], [titles[at] for at in named])
+    return figure
+
+
+def _scatter(axes: Any, points: np.ndarray, groups: list[str], title: str) -> None:
+    largest = sorted(
+        group for group, _ in Counter(g for g in groups if g != _OTHER).most_common(_MOST_GROUPS)
+    )
+    kinds = np.array([largest.index(group) if group in largest else -1 for group in groups])
+    handles, labels = [], []
+    for kind, group in [(-1, _OTHER), *enumerate(largest)]:
+        if (kinds == kind).any():
+            colour = "0.75" if kind < 0 else colormaps["tab10"](kind)
+            size = np.clip(20_000 / len(points), 8, 40)
+            handles.append(
+                axes.scatter(*points[kinds == kind].T, size, [colour], alpha=0.7, linewidths=0)
+            )
+            labels.append(group[:_LONGEST_NAME])
+    axes.legend(
+        handles, labels, title=title, loc="upper left", bbox_to_anchor=(1, 1), markerscale=2
+    )
+
+
+def _annotate(figure: Figure, axes: Any, points: np.ndarray, names: list[str]) -> None:
+    """Each name takes the first place near its node that no earlier name covers."""
+    axes.scatter(*points.T, 18, facecolors="none", edgecolors="black", linewidths=0.7)
+    axes.margins(0.08)
+    figure.draw_without_rendering()
+    renderer = FigureCanvasAgg(figure).get_renderer()
+    taken: list[Any] = []
+    for point, name in zip(points, names, strict=True):
+        text = axes.annotate(
+            name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…",
+            point,
+            _PLACES[0],
+            textcoords="offset points",
+            fontsize=8,
+            path_effects=[withStroke(linewidth=2, foreground="white")],
+            arrowprops={"arrowstyle": "-", "linewidth": 0.4, "shrinkA": 0},
+            in_layout=False,
+        )
+        for x, y in _PLACES:
+            text.set(
+                position=(x, y), ha="left" if x > 0 else "right", va="bottom" if y > 0 else "top"
+            )
+            text.update_positions(renderer)
+            box = Text.get_window_extent(text)
+            inside = axes.bbox.contains(*box.p0) and axes.bbox.contains(*box.p1)
+            if inside and not box.count_overlaps(taken):
+                break
+        taken.append(box)
+
+
+def plot_loss(losses: Sequence[float]) -> Figure:
+    figure = Figure((6, 4), layout="constrained")
+    axes = figure.subplots()
+    axes.plot(np.linspace(0, 100, len(losses) + 1)[1:], losses)
+    axes.set(xlabel="Share of training (%)", ylabel="Loss", title="Training loss")
+    return figure
+
+
+def plot_sensitivity(grid: Mapping[str, Sequence[str]], scores: np.ndarray, metric: str) -> Figure:
+    """A panel per key. `scores` has an axis per key; runs are dots, and lines join the means."""
+    figure = Figure((1 + 3.2 * len(grid), 3.6), layout="constrained")
+    panels = figure.subplots(1, len(grid), sharey=True, squeeze=False)[0]
+    for axis, (panel, (key, values)) in enumerate(zip(panels, grid.items(), strict=True)):
+        runs = np.ma.masked_invalid(np.moveaxis(scores, axis, 0).reshape(len(values), -1))
+        panel.plot(runs, ".", color="0.65")
+        panel.plot(runs.mean(axis=1), "o-")
+        panel.set_xticks(range(len(values)), values, rotation=25 * (max(map(len, values)) > 8))
+        panel.set(xlabel=key, ylabel="" if axis else metric)
+    return figure

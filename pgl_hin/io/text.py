@@ -1,0 +1,46 @@
+"""Turns columns into lines of text, a whole column at a time."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pgl_hin.graph.ids import TEXT
+
+# Everything that `str.split` takes for a space, after the escape character itself.
+_ESCAPED = "%" + "".join(chr(code) for code in range(0x3001) if chr(code).isspace())
+
+
+def joined_cells(cells: Sequence[Any], sep: str) -> pa.Array:
+    """Join columns, and strings that are the same on every row."""
+    parts = [pa.scalar(cell, TEXT) if isinstance(cell, str) else cell for cell in (*cells, sep)]
+    return pc.binary_join_element_wise(*parts)
+
+
+def text_bytes(column: pa.Array) -> memoryview:
+    """The column's strings end to end, without a copy."""
+    _, offsets, data = column.buffers()
+    bounds = np.frombuffer(offsets, np.int64, len(column) + 1, 8 * column.offset)
+    return memoryview(data or b"")[bounds[0] : bounds[-1]]
+
+
+def escaped(tokens: pa.Array) -> pa.Array:
+    """White space and "%" percent-encoded, as `urllib.parse.unquote` undoes."""
+    present = bytes(text_bytes(tokens))
+    for character in _ESCAPED:
+        if (code := character.encode()) in present:
+            tokens = pc.replace_substring(tokens, character, "".join(f"%{b:02X}" for b in code))
+    return tokens
+
+
+def tsv_cells(column: pa.Array) -> pa.Array:
+    """Quoted where needed, and with "'" before text that a spreadsheet would run as a formula."""
+    formula = pc.and_not(
+        pc.match_substring_regex(column, r"^[=+\-@\t\r]"),
+        pc.match_substring_regex(column, r"^-\d+(\.\d+)?$"),
+    )
+    column = pc.if_else(formula, joined_cells(["'", column], ""), column)
+    quoted = joined_cells(['"', pc.replace_substring(column, '"', '""'), '"'], "")
+    return pc.if_else(pc.match_substring_regex(column, r'["\t\r\n]'), quoted, column)

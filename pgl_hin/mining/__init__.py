@@ -1,0 +1,1 @@
+"""Methods that work on the graph's matrices, without training."""

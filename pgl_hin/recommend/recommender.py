@@ -1,0 +1,115 @@
+"""`Recommender`: the k best answers for each query, by id or by name."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from pgl_hin.embedding.base import Embedding
+from pgl_hin.embedding.search import Search
+from pgl_hin.errors import InputError, unknown
+from pgl_hin.graph import as_graph
+from pgl_hin.graph.ids import as_text, find
+from pgl_hin.graph.relation import relation_key
+from pgl_hin.recommend.lookup import resolve
+from pgl_hin.storage import PathLike
+
+Answers = tuple[np.ndarray, np.ndarray]
+"""Ids and scores, queries by k. Where too few answers remain, the id is None."""
+
+
+class Recommender:
+    """Searches a trained model with the score that is right for it.
+
+    `relation` is `(src, dst)` or `(src, name, dst)`: its edges in `graph` (by default the one that
+    the model trained on) are the items that a node has already seen. With `index="faiss"`, search
+    is approximate, and tuned to find `recall` of the exact answers. `cache` is a folder that keeps
+    such indexes between runs.
+
+    >>> import pgl_hin as hin
+    >>> users, items = ["ann", "ann", "bo", "cy"], ["tea", "cup", "tea", "saw"]
+    >>> g = hin.HeteroGraph.from_edges({("user", "item"): (users, items)})
+    >>> model = hin.MetaPath2Vec("user-item-user", verbose=False).fit(g)
+    >>> Recommender(model, g, relation=("user", "item")).recommend(["bo"], k=1)[0].tolist()
+    [['cup']]
+    """
+
+    def __init__(
+        self,
+        model: Embedding,
+        graph: Any = None,
+        relation: tuple[str, ...] | None = None,
+        *,
+        index: Literal["exact", "faiss"] = "exact",
+        recall: float = 0.97,
+        cache: PathLike | None = None,
+    ) -> None:
+        model.vectors()
+        if index not in ("exact", "faiss"):
+            raise unknown("index", index, ("exact", "faiss"))
+        self.model, self.graph = model, model.graph_ if graph is None else as_graph(graph)
+        self.relation = None if relation is None else tuple(relation)
+        self._index, self._recall, self._cache = index, recall, Path(cache) if cache else None
+        self._searches: dict[tuple[str, ...], Search] = {}
+
+    def most_similar(
+        self, queries: Any, k: int = 10, *, node_type: str | None = None, among: str | None = None
+    ) -> Answers:
+        """The nodes of type `among` most like each query. By default, those of its own type."""
+        src = node_type or (self.relation or list(self.model.embeddings_))[0]
+        search = self.similarity_search(src, among or src)
+        rows = self.model.reached_rows(src, resolve(self.model.graph_, src, queries))
+        return self._answers(search, rows, k, among or src)
+
+    def recommend(self, queries: Any = None, k: int = 10, *, keep_seen: bool = False) -> Answers:
+        """The best new destinations of the relation for each query, or for everyone.
+
+        A node that training never reached gets the generally popular ones.
+        """
+        search, (src, _, dst) = self.link_search(keep_seen), relation_key(self.relation)
+        graph = self.model.graph_
+        rows = np.arange(graph.num_nodes(src)) if queries is None else resolve(graph, src, queries)
+        return self._answers(search, rows, k, dst)
+
+    def _answers(self, search: Search, rows: np.ndarray, k: int, node_type: str) -> Answers:
+        found, scores = search.best(rows, k)
+        return self.model.graph_.nodes[node_type].ids_at(found), scores
+
+    def similarity_search(self, src: str, dst: str) -> Search:
+        if (key := ("similar", src, dst)) not in self._searches:
+            exact = Search(self.model.similarity_scores(src, dst), None, src == dst)
+            self._searches[key] = self._indexed(exact, key)
+        return self._searches[key]
+
+    def link_search(self, keep_seen: bool = False) -> Search:
+        if self.relation is None:
+            raise InputError('Say what to recommend: Recommender(..., relation=("user", "item")).')
+        src, _, dst = relation_key(self.relation)
+        if (key := ("link", src, dst, str(keep_seen))) not in self._searches:
+            seen = self._seen(src, dst)
+            exact = Search(
+                self.model.link_scores(src, dst), None if keep_seen else seen, src == dst
+            )
+            self._searches[key] = self._indexed(exact, key)
+        return self._searches[key]
+
+    def _seen(self, src: str, dst: str) -> Any:
+        """The relation in the model's rows; the graph may be newer, or ordered otherwise."""
+        seen, own = self.graph.adjacency(self.relation or ()), self.model.graph_
+        if all(own.nodes[t].ids.equals(self.graph.nodes[t].ids) for t in (src, dst)):
+            return seen
+        entries = seen.tocoo()
+        rows, columns = (
+            find(own.nodes[t].ids, as_text(self.graph.nodes[t].ids))[ends]
+            for t, ends in ((src, entries.row), (dst, entries.col))
+        )
+        kept, shape = (rows >= 0) & (columns >= 0), (own.num_nodes(src), own.num_nodes(dst))
+        return type(seen)((entries.data[kept], (rows[kept], columns[kept])), shape=shape)
+
+    def _indexed(self, exact: Search, key: tuple[str, ...]) -> Search:
+        if self._index == "exact":
+            return exact
+        from pgl_hin.recommend.index import IndexedSearch
+
+        askers = np.flatnonzero(self.model.reached_[key[1]])
+        return IndexedSearch(exact, askers, self._recall, self._cache)

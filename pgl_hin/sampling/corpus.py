@@ -1,0 +1,108 @@
+"""A corpus: numbered sequences of node indices, any of which can be made on demand."""
+
+import threading
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from pgl_hin.graph import HeteroGraph
+from pgl_hin.runtime import progress, require_memory, run_tasks
+from pgl_hin.sampling import walk_kernels
+
+_STEPS_PER_TASK = 1 << 19
+
+
+class Corpus:
+    """Walk number `round * per_round + start` depends on that number and the seed alone."""
+
+    graph: HeteroGraph
+    node_types: list[str]
+    """The types that occur, the first being where walks start."""
+    walk_len: int
+    per_round: int
+    rounds: int
+    seed: int
+    threads: int | None
+
+    def walks(self, numbers: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        """The walks with these numbers, as rows that are padded with -1."""
+        if out is None:
+            out = np.empty((len(numbers), self.walk_len), np.int32)
+        self._fill(numbers, out)
+        return out
+
+    def _fill(self, numbers: np.ndarray, out: np.ndarray) -> None:
+        raise NotImplementedError
+
+    @property
+    def num_walks(self) -> int:
+        return self.per_round * self.rounds
+
+    def order(self) -> np.ndarray:
+        """The order in which training takes the starts of a round."""
+        return np.random.default_rng([self.seed, 1]).permutation(self.per_round)
+
+    def _numbers(self, count: int) -> tuple[int, Callable[[int], np.ndarray]]:
+        """How many batches the first `count` walks make, and each batch's walk numbers."""
+        size = max(1, _STEPS_PER_TASK // self.walk_len)
+        return -(-count // size), lambda i: np.arange(i * size, min(count, (i + 1) * size))
+
+    def batches(self) -> Iterator[np.ndarray]:
+        """All walks in order, a few at a time."""
+        batches, numbers = self._numbers(self.num_walks)
+        return (self.walks(numbers(batch)) for batch in range(batches))
+
+    def all_walks(self) -> np.ndarray:
+        require_memory(
+            4 * self.num_walks * self.walk_len,
+            f"{self.num_walks:,} walks of {self.walk_len} nodes",
+            "Lower walk_times, or write them to a file with `pgl-hin walk`.",
+        )
+        out = np.empty((self.num_walks, self.walk_len), np.int32)
+        batches, numbers = self._numbers(len(out))
+
+        def fill(batch: int) -> None:
+            part = numbers(batch)
+            self.walks(part, out[part[0] : part[-1] + 1])
+
+        run_tasks(fill, batches, self.threads)
+        return out
+
+    def visits(self, count: int, verbose: bool = False) -> np.ndarray:
+        """How often each node occurs in the first `count` walks, not counting walks of one node."""
+        counts, lock = np.zeros(self.graph.num_nodes(), np.int64), threading.Lock()
+        batches, numbers = self._numbers(count)
+
+        def add(batch: int) -> None:
+            walks = self.walks(numbers(batch))
+            with lock:
+                walk_kernels.count_visits(walks, counts)
+                bar.update(len(walks))
+
+        with progress("Counting", count, " walks", verbose, delay=1) as bar:
+            run_tasks(add, batches, self.threads)
+        return counts
+
+
+class Recorded(Corpus):
+    """Walks that already exist: walk i is `nodes[bounds[i]:bounds[i + 1]]`."""
+
+    def __init__(
+        self,
+        graph: HeteroGraph,
+        nodes: np.ndarray,
+        bounds: np.ndarray,
+        seed: int,
+        threads: int | None,
+    ) -> None:
+        self.graph, self._nodes, self._bounds = graph, nodes, bounds
+        self.seed, self.threads = seed, threads
+        self.walk_len, self.per_round, self.rounds = int(np.diff(bounds).max()), len(bounds) - 1, 1
+        occurs = np.zeros(graph.num_nodes(), bool)
+        occurs[nodes] = True
+        first = graph.decode(nodes[:1])[0][0]
+        present = [t for t in graph.nodes if occurs[graph.span(t)].any()]
+        self.node_types = sorted(present, key=lambda node_type: node_type != first)
+
+    def _fill(self, numbers: np.ndarray, out: np.ndarray) -> None:
+        walk_kernels.copy_walks(self._nodes, self._bounds, numbers % self.per_round, out)
