@@ -14,7 +14,7 @@ from pgl_hin.runtime import require_memory, run_tasks, thread_count
 
 # A block should stay in the cache, but needs enough queries to repay reading all the items.
 _SCORES_PER_BLOCK = 1 << 20
-_LEAST_QUERIES, _MOST_QUERIES = 96, 512
+_LEAST_QUERIES, _MOST_QUERIES = 160, 512
 _MOST_SCORES = 1 << 27
 
 

@@ -16,7 +16,7 @@ from scipy import sparse
 from pgl_hin import storage
 from pgl_hin.errors import InputError, unknown
 from pgl_hin.graph import building, pgl_bridge, store
-from pgl_hin.graph.ids import MAX_NODES, TEXT, as_ids, as_text, find, intern
+from pgl_hin.graph.ids import MAX_NODES, TEXT, as_ids, as_text, intern
 from pgl_hin.graph.nodes import Categories, Matrix, Nodes, as_categories, as_features, scattered
 from pgl_hin.graph.relation import Relation, RelationKey, relation_key
 
@@ -141,7 +141,7 @@ class HeteroGraph:
     def rows(self, node_type: str, ids: Any) -> np.ndarray:
         """The row of each id."""
         wanted = as_ids(ids, node_type)
-        rows = find(self._of(node_type).ids, wanted)
+        rows = self._of(node_type).find(wanted)
         if len(missing := np.flatnonzero(rows < 0)):
             raise InputError(
                 f"No {node_type} has the id {wanted[int(missing[0])].as_py()!r} "

@@ -1,6 +1,8 @@
 """Users' ids as Arrow text, and their row numbers."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -80,3 +82,31 @@ def find(known: pa.Array, wanted: pa.ChunkedArray) -> np.ndarray:
         return np.asarray(found.cast(pa.int32()).fill_null(-1))
     rows = intern([pa.chunked_array([known]), wanted])[1][1]
     return np.where(rows < len(known), rows, -1)
+
+
+class Finder:
+    """`find` for ids that are asked again and again: once sorting them would have paid, it does."""
+
+    _SCANS_PER_SORT = 30
+    _IDS_PER_BISECTION = 5000
+
+    def __init__(self, known: pa.Array) -> None:
+        self._known, self._scans = known, 0
+
+    @cached_property
+    def _order(self) -> np.ndarray:
+        return np.asarray(pc.sort_indices(self._known)).astype(np.int32)
+
+    def __call__(self, wanted: pa.ChunkedArray) -> np.ndarray:
+        few = len(wanted) * self._IDS_PER_BISECTION < len(self._known)
+        self._scans += few
+        if not few or self._scans < self._SCANS_PER_SORT:
+            return find(self._known, wanted)
+        return np.array([self._bisect(text) for text in wanted.to_pylist()], np.int32)
+
+    def _bisect(self, text: str) -> int:
+        at = bisect_left(self._order, text, hi=len(self._order) - 1, key=self._text)  # type: ignore[call-overload]
+        return int(self._order[at]) if self._text(self._order[at]) == text else -1
+
+    def _text(self, row: int) -> str:
+        return str(self._known[row].as_py())

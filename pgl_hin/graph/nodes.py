@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from pgl_hin.errors import InputError
-from pgl_hin.graph.ids import TEXT, as_text
+from pgl_hin.graph.ids import TEXT, Finder, as_text
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
 
@@ -138,6 +138,11 @@ class Nodes:
         ids: np.ndarray = self.ids.to_numpy(zero_copy_only=False)
         ids.flags.writeable = False
         return ids
+
+    @cached_property
+    def find(self) -> Finder:
+        """Call it with ids to get their rows, or -1."""
+        return Finder(self.ids)
 
     def names(self) -> pa.Array:
         """The id stands in for a missing name."""

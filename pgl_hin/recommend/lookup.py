@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from pgl_hin.errors import InputError
 from pgl_hin.graph import HeteroGraph
-from pgl_hin.graph.ids import as_ids, find
+from pgl_hin.graph.ids import as_ids
 
 _MOST_COMPARED = 3000
 _MOST_LISTED = 10
@@ -26,7 +26,7 @@ def resolve(graph: HeteroGraph, node_type: str, queries: Any) -> np.ndarray:
     graph.num_nodes(node_type)
     nodes = graph.nodes[node_type]
     wanted = as_ids([queries] if np.isscalar(queries) else queries, node_type)
-    rows, names = find(nodes.ids, wanted), nodes.strings.get("name")
+    rows, names = nodes.find(wanted), nodes.strings.get("name")
     for spell in () if names is None else (lambda text: text, pc.utf8_lower):
         if not len(left := np.flatnonzero(rows < 0)):
             break
