@@ -3,12 +3,14 @@ import paddle
 import pytest
 from scipy import stats
 
-from pgl_hin.embedding.kernel import Sampling, train_walks
+from pgl_hin.embedding.kernel import Sampling, Sums, train_walks
 from pgl_hin.embedding.trainer import new_table
 from pgl_hin.sampling.alias import alias_table
 
 
-def run(walks, inputs, outputs, noise, rate, *, win_size=1, neg_num=5, pools=None, keep=()):
+def run(
+    walks, inputs, outputs, noise, rate, *, win_size=1, neg_num=5, pools=None, keep=(), sums=None
+):
     """The tables after one call of the kernel, and the loss that it reports."""
     count, width = inputs.shape
     tables = new_table(count, width), new_table(count, width)
@@ -18,7 +20,7 @@ def run(walks, inputs, outputs, noise, rate, *, win_size=1, neg_num=5, pools=Non
     sampling = Sampling(win_size, False, neg_num, np.array(keep, np.float32), table, pools)
     hubs = new_table(0, width), np.full(count, -1, np.int16)
     walks, trained = np.array(walks, np.int32), np.zeros(count, bool)
-    loss = train_walks(walks, *tables, *hubs, trained, sampling, None, None, (rate, rate), 0, 0)
+    loss = train_walks(walks, *tables, *hubs, trained, sampling, None, sums, (rate, rate), 0, 0)
     assert not any(table[:, width:].any() for table in tables)
     return tables[0][:, :width], tables[1][:, :width], loss
 
@@ -78,3 +80,21 @@ def test_negatives_come_from_the_pool_of_the_predicted_node():
 def test_subsampling_closes_the_gap():
     counts = pair_counts([[0, 1, 2]] * 8000, 4, [0, 0, 0, 1], keep=[1, 0.25, 1, 1]) / 8000
     np.testing.assert_allclose([counts[0, 1], counts[0, 2]], [0.25, 0.75], atol=0.02)
+
+
+def test_steps_on_summed_rows_match_autograd():
+    members = np.array([[1, 1, 0], [0, 1, 1], [1, 0, 0]], float)  # nodes by rows
+    gains, rate = np.array([0.5, 0.25, 0], np.float32), 0.1
+    start = np.random.default_rng(0).normal(size=(2, 3, 12)) / 2
+    sums = Sums(np.array([0, 2, 4, 5]), np.nonzero(members)[1], gains, gains)
+    *ours, _ = run([[0, 1]], *start, [0, 0, 1], rate, neg_num=2, sums=sums)
+    tables, log_sigmoid = list(start), paddle.nn.functional.log_sigmoid
+    for source, target in ((1, 0), (0, 1)):
+        x, y = (paddle.to_tensor(members @ table, stop_gradient=False) for table in tables)
+        objective = log_sigmoid(x[source] @ y[target]) + 2 * log_sigmoid(-x[source] @ y[2])
+        gradients = paddle.grad(objective, [x, y])
+        tables = [
+            t + rate * (members.T * gains) @ g.numpy()
+            for t, g in zip(tables, gradients, strict=True)
+        ]
+    np.testing.assert_allclose(ours, tables, atol=1e-5)

@@ -16,19 +16,27 @@ MODELS = {
     "metapath2vec++": lambda **keys: hin.MetaPath2Vec(PATH, typed_negatives=True, **keys),
     "subsampled": lambda **keys: hin.MetaPath2Vec(PATH, subsample=1e-3, epochs=2, **keys),
     "deepwalk": hin.DeepWalk,
+    "hierarchical": lambda **keys: hin.MetaPath2Vec(PATH, hierarchical_softmax=True, **keys),
+    "attributes": lambda **keys: hin.AttrHIN2Vec(PATH, attr_size=4, **keys),
+    "line-1": lambda **keys: hin.LINE(order=1, **keys),
+    "line-2": hin.LINE,
+    "pte": hin.PTE,
+    "netmf": hin.NetMF,
     "node2vec": lambda **keys: hin.Node2Vec(p=2, q=0.5, **keys),
 }
 
 
 @pytest.fixture(params=MODELS)
-def make(request):
+def make(request, academic):
+    academic.set_attribute("author", range(200), np.arange(200) % 7, "noise")
     return lambda **keys: MODELS[request.param](embed_size=20, **keys)
 
 
 def test_finds_the_planted_topics(make, academic):
     model = make().fit(academic)
-    assert hin.evaluate(model)["author"]["micro_f1"] > 0.8
-    assert np.mean(model.loss_[-10:]) < np.mean(model.loss_[:3])
+    assert hin.evaluate(model)["author"]["micro_f1"] > (0.5 if model.name == "line" else 0.8)
+    if model.name != "netmf":
+        assert np.mean(model.loss_[-10:]) < np.mean(model.loss_[:3])
 
 
 def test_one_thread_is_reproducible(make, academic):
@@ -62,6 +70,10 @@ def test_save_and_load(make, academic, tmp_path):
     for attribute in model.saved_arrays:
         for node_type, array in getattr(model, attribute).items():
             assert np.array_equal(getattr(loaded, attribute)[node_type], array)
+    ours, theirs = (
+        hin.Recommender(m, relation=("author", "paper")).recommend() for m in (model, loaded)
+    )
+    np.testing.assert_allclose(ours[1], theirs[1], atol=1e-4)
     loaded.save(tmp_path)
     assert np.array_equal(hin.load(tmp_path).embeddings_["conf"], model.embeddings_["conf"])
 

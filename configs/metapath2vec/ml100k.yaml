@@ -7,10 +7,11 @@ graph:
 model:
   name: metapath2vec
   meta_path: user-item-user
-  embed_size: 24
+  embed_size: 64
   win_size: 4
-  walk_times: 150
-  lr: 0.008
+  neg_num: 1
+  walk_times: 400
+  lr: 0.006
 eval:
   links:
     relation: [user, item]

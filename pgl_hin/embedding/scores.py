@@ -59,7 +59,7 @@ def cosines(sources: np.ndarray, items: np.ndarray, eligible: np.ndarray) -> Fac
 def top_k(scores: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     """The columns and values of each row's `k` highest scores, best first. Column -1 is none."""
     count, width = scores.shape
-    depth = int((width / max(k, 1)) ** 0.5 / 2)
+    depth = int((width / k) ** 0.5 / 2) if k else 0
     if depth < 2:
         columns = np.broadcast_to(np.arange(width), scores.shape)
         values = scores

@@ -113,7 +113,7 @@ def plot_vectors(
         title=f"{title} of {model.name}: {len(points):,} of {', '.join(node_types)}",
     )
     named = np.searchsorted(chosen, leaders)
-    _annotate(figure, axes, points[named], [titles[at] for at in named])
+    _annotate(figure, axes, points[named], [" ".join(titles[at].split()) for at in named])
     return figure
 
 
