@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test setup peers pins
+.PHONY: demo test setup docs peers pins
 
 demo: $(READY)
 	$(BIN)/python tools/train.py -c configs/demo/metapath2vec.yaml
@@ -23,6 +23,9 @@ $(READY): requirements.txt pyproject.toml
 	$(BIN)/python -m pip install --quiet --no-deps --editable .
 	$(BIN)/pgl-hin install-pgl
 	touch $@
+
+docs: $(READY)
+	$(BIN)/python docs/make_reference.py > docs/config.md
 
 # The benchmarks' peers get an environment of their own. DGL's requirements are out of date.
 peers:

@@ -49,5 +49,6 @@ def main(folder):
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     with tempfile.TemporaryDirectory() as scratch:
         main(scratch)

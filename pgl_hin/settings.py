@@ -40,8 +40,9 @@ def settings(cls: type[T]) -> type[T]:
 class Seeded:
     _: dataclasses.KW_ONLY
     seed: Seed = 0
+    """In YAML, the top-level `seed` by default."""
     threads: Annotated[int, Field(ge=1, le=1024)] | None = None
-    """By default, one per core."""
+    """By default, one per core. Only 1 is reproducible to the bit."""
 
 
 def keys_of(cls: Any) -> list[str]:

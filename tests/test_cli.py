@@ -2,6 +2,7 @@ import json
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -38,7 +39,8 @@ def test_a_failed_or_interrupted_run_keeps_earlier_results(tmp_path, capsys):
     assert "error: Meta-path" in capsys.readouterr().err
 
     command = [sys.executable, ROOT / "tools/train.py", *arguments, "model.walk_times=2000"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+    interruptible = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # unlike background jobs
+    with subprocess.Popen(command, stderr=subprocess.PIPE, preexec_fn=interruptible) as process:
         seen = b""
         while b"loss" not in seen:
             seen += process.stderr.read1()

@@ -15,6 +15,7 @@ from conftest import ROOT
 
 import pgl_hin as hin
 from pgl_hin.cli import main
+from pgl_hin.evaluation import plots
 
 DEMO = str(ROOT / "configs/demo/metapath2vec.yaml")
 NAMES = ["=1+1", "张三", 'say "hi"\tnow', r"$\bad$"]
@@ -122,7 +123,9 @@ def test_plot_and_export(run, output, tmp_path):
             "plot", "-m", run, "--names", 40, "--format", "svg", "--output", tmp_path
         ).split()
     assert len(paths) == 3
-    assert "张三" in (tmp_path / "tsne.svg").read_text("utf-8")
+    with plots.style():
+        (axes,) = plots.plot_vectors(hin.load(run), names=40).axes
+    assert "张三" in [text.get_text() for text in axes.texts]
     assert "Wrote 40 vectors" in output("export", "-m", run, "--types", "item", "--format", "npy")
     assert np.array_equal(np.load(f"{run}/export/vectors.npy"), hin.load(run).embeddings_["item"])
 

@@ -31,6 +31,7 @@ class CorpusSkipGram(WindowSkipGram):
     typed: bool | None = None
     """Whether tokens are `type:id`. By default, only if the graph has several types."""
     encoding: str = "utf-8"
+    """The encoding of the corpus."""
 
     def fit(self, graph: Any = None, checkpoints: Checkpoints | None = None) -> Self:
         return super().fit(HeteroGraph({}, {}) if graph is None else graph, checkpoints)

@@ -53,6 +53,7 @@ class LINE(EdgeSkipGram):
 
     _: KW_ONLY
     order: Literal[1, 2] = 2
+    """1 brings neighbours close; 2, nodes with the same neighbours."""
 
     def _new_tables(self, corpus: "Corpus", visits: np.ndarray, random: Any) -> list["Tables"]:
         return [node_tables(corpus, visits, random, self.embed_size, single=self.order == 1)]

@@ -66,6 +66,7 @@ class NetMF(Embedding, Seeded):
     neg_num: Positive = 1.0
     """The number of negatives that the matrix is shifted by."""
     verbose: bool = True
+    """Show progress and unreached nodes on standard error."""
 
     def fit(self, graph: Any, checkpoints: Checkpoints | None = None) -> Self:
         from sklearn.utils.extmath import randomized_svd

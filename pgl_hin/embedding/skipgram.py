@@ -1,5 +1,6 @@
 """What the skip-gram family shares: settings, the course of `fit`, and the results."""
 
+import zlib
 from collections.abc import Callable
 from dataclasses import KW_ONLY
 from functools import partial
@@ -63,7 +64,11 @@ class SkipGram(Embedding, Seeded):
     def fit(self, graph: Any, checkpoints: Checkpoints | None = None) -> Self:
         """Train on a `HeteroGraph`, a PGL graph or a NetworkX graph."""
         training = self._prepare(as_graph(graph).copy())
-        run = self.identity(training.corpus.graph) if checkpoints else {}
+        run = {}
+        if checkpoints:
+            run = self.identity(training.corpus.graph) | {
+                "corpus": zlib.crc32(training.visits.data)
+            }
         self.loss_ = training.run(self.verbose, checkpoints, run)
         self.graph_ = training.corpus.graph
         self._collect(training)

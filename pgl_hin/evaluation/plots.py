@@ -110,7 +110,7 @@ def plot_vectors(
     axes.set(
         xticks=[],
         yticks=[],
-        title=f"{title} of {model.name}: {len(points):,} of {', '.join(node_types)}",
+        title=f"{title} of {model.name}: {len(points):,} nodes ({', '.join(node_types)})",
     )
     named = np.searchsorted(chosen, leaders)
     _annotate(figure, axes, points[named], [" ".join(titles[at].split()) for at in named])

@@ -18,6 +18,7 @@ from pgl_hin.io.sources import read_tables
 from pgl_hin.io.specs import EdgeSource, LabelSource, NodeSource
 from pgl_hin.io.table import Table
 
+_SAMPLE = 1000
 _SOURCE_NAMES = ("source", "src", "from", "head")
 _TARGET_NAMES = ("target", "dst", "to", "tail", "destination")
 _LABEL_NAMES = ("label", "labels", "class", "category", "group")
@@ -70,6 +71,8 @@ def read_edges(spec: EdgeSource, notes: list[str]) -> list[Edges]:
             if spec.list_sep or pa.types.is_nested(table.columns[table.position(column)].type):
                 table, _ = table.split(column, spec.list_sep)
         edges = Edges(table.ids(src), table.ids(dst))
+        if pc.any(pc.match_substring(edges.destinations[:_SAMPLE], "|")).as_py():
+            notes[-1] += '; cells hold "|" and are taken whole (list_sep would split them)'
         if spec.time is not None:
             edges.times = table.times(spec.time)
         if spec.weight is not None:
