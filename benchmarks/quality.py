@@ -104,8 +104,8 @@ def main():
         classification(config, "author", config, seeds=[0])
     for model in ("deepwalk", "node2vec", "line", "netmf"):
         classification(f"{model}/blogcatalog", "user", f"{model}/blogcatalog", seeds=[0])
-    config = "deepwalk/blogcatalog_published"
-    classification(config, "user", config, "eval.repeats=10", seeds=[0])
+    for config in ("deepwalk/blogcatalog_published", "deepwalk/blogcatalog_tuned"):
+        classification(config, "user", config, "eval.repeats=10", seeds=[0])
 
     print()
     heading("AttrHIN2Vec", "Seconds", "Micro-F1", "Macro-F1", "NMI")

@@ -164,6 +164,7 @@ def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(output, tmp_path):
     assert np.array_equal(whole.embeddings_["author"], resumed.embeddings_["author"])
     assert not (broken / "checkpoint").exists()
     assert "already holds" in output("train", *options, "-r", broken)
+    assert "nothing to resume" in output("train", *options, "seed=1", "-r", broken, status=1)
 
 
 def test_warm_start_in_place(run, output, write, tmp_path):

@@ -60,6 +60,8 @@ def test_netmf_matches_the_formula(monkeypatch):
     np.testing.assert_allclose(
         model.embeddings_["node"] @ model.context_["node"].T, expected, atol=1e-4
     )
+    huge = hin.HeteroGraph.from_edges({("n", "n"): ([1, 2, 4], [2, 3, 5], [1e38, 3e38, 1e-30])})
+    assert np.isfinite(model.fit(huge).embeddings_["n"]).all()
     monkeypatch.setattr(netmf, "MAX_NODES", 33)
     with pytest.raises(hin.InputError, match="at most 33 nodes"):
         model.fit(nx.karate_club_graph())
@@ -163,6 +165,23 @@ class TestWarmStart:
         np.testing.assert_allclose(kept, old.embeddings_["author"], atol=1e-6)
         nearest = model.most_similar(range(180, 200), k=10, node_type="author")[0].astype(int)
         assert (nearest % 4 == np.arange(180, 200)[:, None] % 4).mean() > 0.55
+
+    def test_an_update_keeps_weights_directions_and_the_default_type(self):
+        edges = {("u", "i"): ([0, 1], [0, 0], [2, 3])}
+        old = hin.DeepWalk(embed_size=4).fit(hin.HeteroGraph.from_edges(edges, nodes={"i": [0]}))
+        update, added = (
+            hin.DeepWalk(embed_size=4, warm_start_from=old),
+            {("u", "i"): ([0, 2], [0, 0])},
+        )
+        update.fit(hin.HeteroGraph.from_edges(added))
+        assert edge_weights(update.graph_, ("u", "i")) == {
+            ("0", "0"): 2,
+            ("1", "0"): 3,
+            ("2", "0"): 1,
+        }
+        assert list(update.embeddings_) == ["i", "u"]
+        with pytest.raises(hin.InputError, match="had symmetry: True"):
+            update.fit(hin.HeteroGraph.from_edges(added, symmetry=False))
 
     def test_no_change_and_wrong_settings(self, parts):
         old = hin.MetaPath2Vec(PATH, embed_size=8).fit(parts[0])

@@ -68,6 +68,7 @@ def test_find_marks_unknown_ids(known):
         (([1], [1], [-1]), "Edge 0 has weight -1"),
         (([1], [1], [np.nan]), "weight nan"),
         (([1], [1], [1, 2]), "1 edges but 2 weights"),
+        ([("ann", "tea"), ("bo", "cup")], "edges or columns"),
         ("edges.tsv", "go to read_graph"),
     ],
 )

@@ -101,6 +101,7 @@ def test_whatever_the_csv_module_writes_is_read_back(tmp_path_factory, rows, sep
         (b"1,2\n3,caf\xe9\n", {}, "line 2: the text is not utf-8.*`encoding:`"),
         ("1,2\n".encode("utf-16-le"), {}, "`encoding:`"),
         ("1,2\n", {"encoding": "nope"}, "no text encoding"),
+        ("id,user_id,product\n1,2,3\n", {}, "which two columns"),
         ("1,2\n", {"wieght": 2}, "Did you mean 'weight'"),
     ],
 )
@@ -133,6 +134,7 @@ def test_other_sources(write, tmp_path):
         (frame.user, frame.item),
     ):
         assert read(source) == PAIRS
+    assert read(frame.assign(n=1).set_index(["user", "item"])) == PAIRS
     assert read(sparse.csr_array([[0, 3]])) == {("0", "1"): 3}
     assert read(write("g.txt", "1\t中\n".encode("gbk")), encoding="gbk") == {("1", "中"): 1}
     with pytest.raises(hin.InputError, match="No file at"):

@@ -1,5 +1,6 @@
 """The `pgl-hin` command. Results go to standard output, progress and errors to standard error."""
 
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -10,6 +11,8 @@ from pgl_hin.errors import InputError
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # names are printed whatever the locale
     try:
         # Each command is the module of its name, imported only when it runs.
         import_module(f"pgl_hin.cli.{arguments.command.replace('-', '_')}").run(arguments)

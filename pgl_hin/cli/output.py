@@ -2,11 +2,10 @@
 
 import json
 import re
-import sys
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, BinaryIO
+from typing import Any
 
 import pyarrow as pa
 
@@ -47,26 +46,24 @@ def _tsv(columns: Sequence[pa.Array]) -> memoryview:
 
 
 @contextmanager
-def _opened(path: storage.PathLike | None) -> Iterator[BinaryIO]:
+def _opened(path: storage.PathLike | None) -> Iterator[Callable[[Any], object]]:
     if path is None:
-        sys.stdout.flush()
-        yield sys.stdout.buffer
-        sys.stdout.flush()
+        yield lambda data: print(str(data, "utf-8"), end="", flush=True)
     else:
         with storage.replacing(path) as temporary, temporary.open("wb") as file:
-            yield file
+            yield file.write
 
 
 def write_rows(batches: Iterable[pa.RecordBatch], form: str, path: storage.PathLike | None) -> None:
-    with _opened(path) as file:
+    with _opened(path) as write:
         for number, batch in enumerate(batches):
             if form == "tsv":
                 if number == 0:
-                    file.write(_tsv([pa.array([name], TEXT) for name in batch.schema.names]))
-                file.write(_tsv(batch.columns))
+                    write(_tsv([pa.array([name], TEXT) for name in batch.schema.names]))
+                write(_tsv(batch.columns))
             elif form == "jsonl":
                 encode = json.JSONEncoder(ensure_ascii=False).encode
-                file.write("".join(f"{encode(row)}\n" for row in batch.to_pylist()).encode())
+                write("".join(f"{encode(row)}\n" for row in batch.to_pylist()).encode())
             else:
                 rows = zip(*(column.to_pylist() for column in batch.columns), strict=True)
-                file.write(f"{aligned(batch.schema.names, rows)}\n".encode())
+                write(f"{aligned(batch.schema.names, rows)}\n".encode())

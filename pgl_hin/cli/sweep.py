@@ -64,7 +64,7 @@ def run(arguments: Namespace) -> None:
         config_of(point)
     folder = Path(arguments.output or config_of(points[0]).save_dir / "sweep")
     storage.check_writable(folder, "model")
-    metric, source = arguments.metric, None
+    source = None
     results: list[dict[str, float]] = []
     for number, point in enumerate(points, 1):
         report(f"Run {number} of {len(points)}: {' '.join(f'{k}={v}' for k, v in point.items())}")
@@ -88,14 +88,15 @@ def run(arguments: Namespace) -> None:
             _flat(experiment.score(model, held, config.scoring, config.seed, baselines=False))
             | {"seconds": seconds}
         )
-        if (metric := metric or next(iter(results[-1]))) not in results[-1]:
-            raise unknown("metric", metric, results[-1], "--metric")
         write_rows([_table(points, results)], "tsv", folder / "results.tsv")
     if not any(results):
         raise InputError("Every run failed. See the messages above.")
 
     table = _table(points, results)
     write_rows([table], "tsv", folder / "results.tsv")
+    measured = sorted(table.schema.names[len(grid) :], key=lambda title: title == "seconds")
+    if (metric := arguments.metric or measured[0]) not in measured:
+        raise unknown("metric", metric, measured, f"--metric (the results are in {folder})")
     scores = np.array([result.get(metric, np.nan) for result in results])
     with plots.style():
         shaped = scores.reshape([len(values) for values in grid.values()])

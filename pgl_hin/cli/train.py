@@ -9,6 +9,7 @@ from pgl_hin.cli import experiment
 from pgl_hin.cli.experiment import CONFIG, HELD_OUT, METRICS
 from pgl_hin.config import Run, load_config
 from pgl_hin.embedding import Checkpoints
+from pgl_hin.errors import InputError
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.registry import load_model
 
@@ -44,7 +45,15 @@ def run(arguments: Namespace) -> None:
 
 
 def _is_finished(config: Run, graph: HeteroGraph) -> bool:
+    """Whether the folder holds this run's result. Resuming never replaces that of another."""
     if not all((config.save_dir / name).exists() for name in (storage.MANIFEST, METRICS)):
         return False
     saved = load_model(config.save_dir)
-    return saved.identity(saved.graph_) == config.model.identity(graph)
+    if saved.identity(saved.graph_) == config.model.identity(graph):
+        return True
+    if not (config.save_dir / _CHECKPOINT / storage.MANIFEST).exists():
+        raise InputError(
+            f"{config.save_dir} has nothing to resume: it holds a finished run with another graph "
+            "or other settings. To replace that, train without -r."
+        )
+    return False

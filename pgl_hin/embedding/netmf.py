@@ -24,10 +24,11 @@ def deepwalk_matrix(
     adjacency: sparse.csr_array, window: int, negatives: float, threads: int | None
 ) -> np.ndarray:
     """log max(1, vol / (negatives * window) * sum_r (D^-1 A)^r D^-1), which is symmetric."""
-    degrees = adjacency.sum(axis=1, dtype=np.float64)
+    adjacency = adjacency.astype(np.float64)
+    degrees = adjacency.sum(axis=1)
     inverse = np.divide(1, degrees, out=np.zeros_like(degrees), where=degrees > 0)
     step = (sparse.diags_array(inverse) @ adjacency).astype(np.float32).tocsr()
-    count, scale = len(degrees), inverse * degrees.sum() / (negatives * window)
+    count, scale = len(degrees), np.minimum(inverse * degrees.sum() / (negatives * window), 1e34)
     matrix = np.empty((count, count), np.float32)
 
     def fill(task: int) -> None:
@@ -78,7 +79,7 @@ class NetMF(Embedding, Seeded):
             )
         size = 4 * count * (count + 8 * self.embed_size)
         require_memory(size, f"NetMF on {count:,} nodes", "Use deepwalk.")
-        adjacency = graph.square_matrix().astype(np.float32)
+        adjacency = graph.square_matrix().astype(np.float64)
         adjacency = adjacency.maximum(adjacency.T)
         matrix = deepwalk_matrix(adjacency, self.win_size, self.neg_num, self.threads)
         if not (reached := matrix.any(axis=1)).any():

@@ -34,6 +34,7 @@ def prepare(model: "WalkSkipGram", old: "WalkSkipGram", given: HeteroGraph) -> T
         raise InputError(
             f"These walks leave out {', '.join(sorted(lost))}. Keep the earlier walks."
         )
+    walker.node_types = list(dict.fromkeys([*old.embeddings_, *walker.node_types]))
     check_room(sum(map(graph.num_nodes, walker.node_types)), model.embed_size, 2)
     count, width = graph.num_nodes(), model.embed_size
     tables = Tables.zeros(count, width, [graph.span(t) for t in walker.node_types])

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pgl_hin.embedding.base import Embedding
+from pgl_hin.errors import InputError
 
 RATIOS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 MAX_SCORED_NODES = 50_000
@@ -80,6 +81,9 @@ def evaluate(
     `by_ratio` has the F1 scores at each ratio; those nearest to 0.5 also stand beside it.
     Labelled nodes that training never reached are left out, and counted as `unreached`.
     """
+    ratios = np.atleast_1d(ratios).tolist()
+    if repeats < 1 or not ratios or not all(0 < ratio < 1 for ratio in ratios):
+        raise InputError("Give ratios between 0 and 1, and at least one repeat.")
     results: dict[str, dict[str, Any]] = {}
     for node_type, vectors in model.embeddings_.items():
         if (labels := model.graph_.labels(node_type)) is None:

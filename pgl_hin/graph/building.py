@@ -39,6 +39,13 @@ def from_id_columns(
             value = _entries(value)
         elif isinstance(value, np.ndarray) and value.ndim == 2 and value.shape[1] == 2:
             value = (value[:, 0], value[:, 1])
+        elif isinstance(value, list) and all(
+            isinstance(v, tuple | list) and len(v) in (2, 3) for v in value
+        ):
+            raise InputError(
+                f"{name}: this list could hold edges or columns. Give the columns as a tuple: "
+                "tuple(zip(*edges))."
+            )
         if not isinstance(value, tuple | list) or len(value) not in (2, 3, 4):
             raise InputError(
                 f"{name}: give (sources, destinations), (sources, destinations, weights), an "

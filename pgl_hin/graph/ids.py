@@ -105,7 +105,7 @@ class Finder:
         return np.array([self._bisect(text) for text in wanted.to_pylist()], np.int32)
 
     def _bisect(self, text: str) -> int:
-        at = bisect_left(self._order, text, hi=len(self._order) - 1, key=self._text)  # type: ignore[call-overload]
+        at = bisect_left(self._order, text, hi=len(self._order) - 1, key=self._text)
         return int(self._order[at]) if self._text(self._order[at]) == text else -1
 
     def _text(self, row: int) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from pgl_hin.errors import InputError
 from pgl_hin.graph.hetero import HeteroGraph
 from pgl_hin.graph.ids import TEXT
 from pgl_hin.graph.nodes import Categories, Nodes, scattered
@@ -35,7 +36,11 @@ def joined(new: HeteroGraph, old: HeteroGraph) -> tuple[HeteroGraph, PerType, Pe
             ends = rows[src][entries.row], rows[dst][entries.col]
             earlier = sparse.csr_array((entries.data, ends), shape=shape)
         relation = graph.relations.get(key) or Relation(earlier, old.relations[key].symmetry)
+        if key in old.relations and relation.symmetry != old.relations[key].symmetry:
+            raise InputError(f"{key[1]} had symmetry: {not relation.symmetry}. Give it that again.")
         later = relation.forward
+        if earlier.dtype != bool and not relation.weighted:  # naming a pair again keeps its weight
+            later = (later > (earlier != 0)).astype(earlier.dtype)
         if (absent := earlier - earlier.multiply(later != 0).astype(earlier.dtype)).nnz:
             relation = Relation(later + absent, relation.symmetry)
         graph.relations[key] = relation

@@ -46,7 +46,14 @@ def _default_columns(
     first = int(names[:1] == [""] and len(names) > len(choices))  # pandas' row numbers
     used = {*chosen, *map(table.position, taken)}
     free = (column for column in count(first) if column not in used)
-    return [next(free) if column is None else column for column in chosen]
+    result = [next(free) if column is None else column for column in chosen]
+    in_order = result == list(range(first, first + len(result)))
+    if len(set(chosen)) > 1 and None in chosen and not in_order and next(free) < len(names):
+        raise InputError(
+            f"{table.source}: its header ({', '.join(table.names or []):.80}) does not settle "
+            "which two columns to use. Name them, as `columns: [first, second]`."
+        )
+    return result
 
 
 @dataclass

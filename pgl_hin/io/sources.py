@@ -66,6 +66,8 @@ def _from_frame(frame: Any) -> Table:
     if isinstance(frame, Table):
         return frame
     if hasattr(frame, "iloc"):  # by column, since pandas allows a column of mixed kinds
+        if named := [name for name in frame.index.names if name not in (None, *frame.columns)]:
+            frame = frame.reset_index(named)  # as after `groupby`
         columns = [_pandas_column(values) for _, values in frame.items()]
         return Table("data frame", [str(name) for name in frame.columns], columns, "pandas")
     try:
