@@ -60,7 +60,9 @@ def _queries(model: Embedding, arguments: Namespace) -> tuple[str, np.ndarray]:
     if arguments.nodes:
         src, queries = _typed(model, arguments.nodes, arguments)
         return src, resolve(graph, src, queries)
-    spec = build(Source, {"path": arguments.queries, "encoding": arguments.encoding}, "--queries")
+    sep = None if ".csv" in arguments.queries.lower() else "\t"  # names may hold commas
+    keys = {"path": arguments.queries, "encoding": arguments.encoding, "sep": sep}
+    spec = build(Source, keys, "--queries")
     parts = []
     for table in read_tables(spec, Wanted([0], words=[*graph.nodes, "query", "queries"])):
         src, queries = _typed(model, table.ids(0).to_pylist(), arguments)
