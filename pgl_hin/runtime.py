@@ -51,8 +51,8 @@ def run_tasks(
 
     Once `pause()` is true no further task starts. Returns how many ran.
 
-    The calling thread works too, so Ctrl-C takes effect as soon as the running tasks end. It runs
-    the first task alone, which keeps compilation interruptible as well.
+    The caller runs the first task alone, which keeps compilation interruptible. Then it only waits
+    for the others: were Ctrl-C to strike it inside a task, it could leave a shared lock held.
     """
     numbers = iter(range(count))
     stop = threading.Event()
@@ -68,15 +68,15 @@ def run_tasks(
 
     if count:
         task(next(numbers))
-    extra = min(thread_count(threads), count) - 1
-    with ThreadPoolExecutor(max(extra, 1)) as pool:
-        try:
-            others = [pool.submit(work) for _ in range(extra)]
-            work()
-        finally:
-            stop.set()
-        for other in others:
-            other.result()
+    if (workers := min(thread_count(threads), count - 1)) <= 1:
+        work()
+    else:
+        with ThreadPoolExecutor(workers) as pool:
+            try:
+                for worker in [pool.submit(work) for _ in range(workers)]:
+                    worker.result()
+            finally:
+                stop.set()
     return next(numbers, count)
 
 

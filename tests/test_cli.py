@@ -46,8 +46,11 @@ def test_a_failed_or_interrupted_run_keeps_earlier_results(tmp_path, capsys):
             seen += process.stderr.read1()
             assert process.poll() is None
         process.send_signal(signal.SIGINT)
-        assert b"Traceback" not in process.stderr.read()
-        assert process.wait() == 130
+        try:
+            assert b"Traceback" not in process.communicate(timeout=30)[1]
+        finally:
+            process.kill()
+        assert process.returncode == 130
     assert json.loads((tmp_path / "metrics.json").read_text()) == before
     assert hin.load(tmp_path).embed_size == 8
 
