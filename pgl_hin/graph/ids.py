@@ -79,7 +79,7 @@ def find(known: pa.Array, wanted: pa.ChunkedArray) -> np.ndarray:
         # Hash the few wanted ids and scan the many known ones, not the other way round.
         hits = pc.indices_nonzero(pc.is_in(known, wanted.combine_chunks()))
         found = hits.take(pc.index_in(wanted, known.take(hits)))
-        return np.array(found.cast(pa.int32()).fill_null(-1))
+        return np.asarray(found.cast(pa.int32()).fill_null(-1)).copy()
     rows = intern([pa.chunked_array([known]), wanted])[1][1]
     return np.where(rows < len(known), rows, -1)
 
