@@ -6,28 +6,35 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 # Names load on first use, so that `import pgl_hin` and `--help` are instant.
-_HOMES = {
-    "AttrHIN2Vec": "embedding",
-    "Checkpoints": "embedding",
-    "CorpusSkipGram": "embedding",
-    "DeepWalk": "embedding",
-    "LINE": "embedding",
-    "NetMF": "embedding",
-    "PTE": "embedding",
-    "Recommender": "recommend",
-    "export": "exporting",
-    "hold_out": "evaluation",
-    "evaluate_links": "evaluation",
-    "HeteroGraph": "graph",
-    "InputError": "errors",
-    "MetaPath": "graph",
-    "MetaPath2Vec": "embedding",
-    "Node2Vec": "embedding",
-    "evaluate": "evaluation",
-    "load": "registry",
-    "read_graph": "io",
-    "walk": "sampling.walks",
+MODELS = {
+    "metapath2vec": "embedding.MetaPath2Vec",
+    "deepwalk": "embedding.DeepWalk",
+    "node2vec": "embedding.Node2Vec",
+    "attrhin2vec": "embedding.AttrHIN2Vec",
+    "line": "embedding.LINE",
+    "pte": "embedding.PTE",
+    "corpus": "embedding.CorpusSkipGram",
+    "netmf": "embedding.NetMF",
+    "erniesage": "neural.ERNIESage",
+    "erniesage_classifier": "neural.ERNIESageClassifier",
+    "unimp": "neural.UniMP",
 }
+"""Each `model.name`, and where its class is."""
+_OTHERS = [
+    "errors.InputError",
+    "evaluation.evaluate",
+    "evaluation.evaluate_links",
+    "evaluation.hold_out",
+    "exporting.export",
+    "graph.HeteroGraph",
+    "graph.MetaPath",
+    "io.read_graph",
+    "models.Checkpoints",
+    "recommend.Recommender",
+    "registry.load",
+    "sampling.walks.walk",
+]
+_HOMES = {path.rpartition(".")[2]: path.rpartition(".")[0] for path in (*MODELS.values(), *_OTHERS)}
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
@@ -35,7 +42,6 @@ if TYPE_CHECKING:
         LINE,
         PTE,
         AttrHIN2Vec,
-        Checkpoints,
         CorpusSkipGram,
         DeepWalk,
         MetaPath2Vec,
@@ -47,6 +53,8 @@ if TYPE_CHECKING:
     from pgl_hin.exporting import export
     from pgl_hin.graph import HeteroGraph, MetaPath
     from pgl_hin.io import read_graph
+    from pgl_hin.models import Checkpoints
+    from pgl_hin.neural import ERNIESage, ERNIESageClassifier, UniMP
     from pgl_hin.recommend import Recommender
     from pgl_hin.registry import load
     from pgl_hin.sampling.walks import walk

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pgl_hin import storage
-from pgl_hin.embedding.base import Embedding
 from pgl_hin.errors import InputError, unknown
 from pgl_hin.graph.ids import TEXT
 from pgl_hin.io.text import escaped, joined_cells, text_bytes
+from pgl_hin.models import Embedding
 
 _NUMBERS_PER_BLOCK = 1 << 21
 

@@ -3,12 +3,15 @@
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pgl_hin.errors import InputError
+
+T, R = TypeVar("T"), TypeVar("R")
 
 _CONTAINER_MEMORY_LIMITS = (
     Path("/sys/fs/cgroup/memory.max"),
@@ -78,6 +81,37 @@ def run_tasks(
             finally:
                 stop.set()
     return next(numbers, count)
+
+
+@cache
+def _native_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+def serial_blas() -> Any:
+    """A context in which matrix products use one thread, for code that has threads of its own."""
+    return _native_pools().limit(limits=1)
+
+
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """Kept between calls. Threads do not survive a fork, so each process has its own."""
+    return ThreadPoolExecutor(threads)
+
+
+def map_tasks(task: Callable[[T], R], items: Sequence[T], threads: int | None = None) -> list[R]:
+    """`map` on several threads, for short jobs that come again and again. It does not nest."""
+    with serial_blas():
+        if len(items) < 2 or thread_count(threads) == 1:
+            return list(map(task, items))
+        return list(_pool(thread_count(threads), os.getpid()).map(task, items))
+
+
+def slices(count: int, size: int) -> list[slice]:
+    """`range(count)` in pieces of at most `size`."""
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 def available_memory() -> int:

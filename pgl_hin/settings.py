@@ -3,7 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import pydantic
 from pydantic import BeforeValidator, ConfigDict, Field
@@ -25,7 +25,14 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 PathText = Annotated[
     str, BeforeValidator(lambda v: os.fspath(v) if isinstance(v, os.PathLike) else v)
 ]
+Device = Literal["auto", "cpu", "gpu"]
 OneOrMore = Annotated[list[T], BeforeValidator(_as_list)]
+_FanOut = Annotated[int, Field(ge=-1, le=100_000)]
+FanOuts = Annotated[OneOrMore[_FanOut | dict[str, _FanOut]], Field(max_length=16)]
+RelationSpec = Annotated[
+    tuple[str, str] | tuple[str, str, str],
+    BeforeValidator(lambda value: value.split("-") if isinstance(value, str) else value),
+]
 
 _CONFIG = ConfigDict(extra="forbid", defer_build=True, coerce_numbers_to_str=True)
 

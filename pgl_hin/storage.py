@@ -43,7 +43,7 @@ def map_array(path: Path) -> np.ndarray:
 def _manifest(folder: Path) -> dict[str, Any]:
     if not (folder / MANIFEST).is_file():
         raise InputError(f"{folder} has no {MANIFEST}. Give a folder that pgl_hin saved.")
-    with _damage_reported(folder):
+    with damage_reported(folder):
         manifest = read_json(folder / MANIFEST)
         if manifest["version"] > FORMAT_VERSION:
             raise InputError(
@@ -56,7 +56,7 @@ def _manifest(folder: Path) -> dict[str, Any]:
 
 
 @contextmanager
-def _damage_reported(folder: Path) -> Iterator[None]:
+def damage_reported(folder: Path) -> Iterator[None]:
     try:
         yield
     except InputError:
@@ -73,7 +73,7 @@ def stored_kind(path: PathLike) -> str:
 def reading(path: PathLike) -> Iterator[Path]:
     """The folder that holds the current contents; a failure to read them becomes a clear error."""
     folder = Path(path)
-    with _damage_reported(folder):
+    with damage_reported(folder):
         yield folder / _manifest(folder)["data"]
 
 

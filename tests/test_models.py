@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import pgl_hin as hin
-from pgl_hin.evaluation.labels import agreement, classify
+from pgl_hin.evaluation.labels import classify
+from pgl_hin.evaluation.predictions import agreement
 
 PATH = "author-paper-conf-paper-author"
 MODELS = {
@@ -93,7 +94,10 @@ def test_defaults_serve_a_tiny_graph():
 def test_a_hub_does_not_diverge(leaves, options):
     star = hin.HeteroGraph.from_edges({("leaf", "hub"): (range(leaves), [0] * leaves)})
     model = hin.MetaPath2Vec("leaf-hub-leaf", **options).fit(star)
-    assert max(np.abs(vectors).max() for vectors in model.embeddings_.values()) < 5
+    # Racing threads add noise to the hub's row in directions that no score depends on. So bound
+    # the scores, whose optimum here is near -log(neg_num), and not the coordinates.
+    inputs = np.vstack([model.embeddings_[t] - model.context_[t] for t in star.nodes])
+    assert np.abs(inputs @ np.vstack(list(model.context_.values())).T).max() < 10
     assert max(model.loss_) < np.log(2) * (1 + model.neg_num)
 
 

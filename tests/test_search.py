@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import pgl_hin as hin
-from pgl_hin.embedding.scores import Factors, top_k
-from pgl_hin.embedding.search import Search
 from pgl_hin.graph.ids import Finder, as_text
 from pgl_hin.io.generate import academic_network
+from pgl_hin.models.scores import Factors, top_k
+from pgl_hin.models.search import Search
 
 WROTE = ("author", "paper")
 

@@ -8,17 +8,18 @@ import pyarrow as pa
 
 from pgl_hin.cli.output import aligned
 from pgl_hin.config.schema import Run, Scoring
-from pgl_hin.embedding.base import Embedding
 from pgl_hin.errors import InputError
 from pgl_hin.evaluation import evaluate, evaluate_links, hold_out
 from pgl_hin.evaluation.splits import HeldOut
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.io import read_graph
+from pgl_hin.models import Model, Ranker
 from pgl_hin.runtime import report
 from pgl_hin.settings import values_of
 
 CONFIG, METRICS, HELD_OUT = "config.yaml", "metrics.json", "held_out.arrow"
-_LABEL_TITLES = {"micro_f1": "Micro-F1", "macro_f1": "Macro-F1", "nmi": "NMI", "purity": "purity"}
+_LABEL_TITLES = {"micro_f1": "Micro-F1", "macro_f1": "Macro-F1", "auc": "AUC"}
+_LABEL_TITLES |= {"nmi": "NMI", "purity": "purity", "accuracy": "accuracy"}
 _LINK_TITLES = {"recall": "recall", "ndcg": "NDCG", "mrr": "MRR", "hit": "hit"}
 
 
@@ -29,6 +30,8 @@ def graph_of(run: Run) -> HeteroGraph:
 def training_graph(graph: HeteroGraph, run: Run) -> tuple[HeteroGraph, HeldOut | None]:
     if (split := run.scoring.link_split(run.graph.get("encoding"))) is None:
         return graph, None
+    if not isinstance(run.model, Ranker):
+        raise InputError(f"{run.model.name} predicts no edges. Leave out eval.links.")
     if not run.model.needs_graph:
         raise InputError("eval.links cannot take edges out of a corpus. Score it with `eval`.")
     graph, held = hold_out(graph, seed=run.seed, **values_of(split))
@@ -49,7 +52,7 @@ def read_held_out(path: Path) -> HeldOut:
 
 
 def score(
-    model: Embedding,
+    model: Model,
     held: HeldOut | None,
     scoring: Scoring,
     seed: int,
@@ -60,7 +63,7 @@ def score(
     metrics: dict[str, Any] = {
         "labels": evaluate(model, scoring.ratios or ratios, scoring.repeats, seed)
     }
-    if held and (split := scoring.link_split()):
+    if held and isinstance(model, Ranker) and (split := scoring.link_split()):
         options: dict[str, Any] = {
             "max_queries": split.max_queries,
             "baselines": baselines,
@@ -79,6 +82,9 @@ def described(metrics: dict[str, Any]) -> list[str]:
         figures = "  ".join(
             f"{title} {scores[key]:.4f}" for key, title in _LABEL_TITLES.items() if key in scores
         )
+        if "part" in scores:
+            lines.append(f"{node_type}: {figures}  ({scores['nodes']:,} {scores['part']} nodes)")
+            continue
         left_out = f"; {scores['unreached']:,} unreached left out" if scores["unreached"] else ""
         lines.append(
             f"{node_type}: {figures}  "

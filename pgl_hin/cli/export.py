@@ -4,11 +4,11 @@ from argparse import Namespace
 from pathlib import Path
 
 from pgl_hin.exporting import FORMATS, export
-from pgl_hin.registry import load_model
+from pgl_hin.registry import load_embedding
 
 
 def run(arguments: Namespace) -> None:
-    model = load_model(arguments.model)
+    model = load_embedding(arguments.model)
     path = arguments.output or Path(arguments.model, "export", FORMATS[arguments.format][0])
     count = export(model, path, arguments.format, arguments.types, arguments.names)
     print(f"Wrote {count:,} vectors to {path}")

@@ -9,13 +9,13 @@ import pyarrow as pa
 
 from pgl_hin import storage
 from pgl_hin.cli.output import write_rows
-from pgl_hin.embedding.base import Embedding
-from pgl_hin.embedding.search import Search
 from pgl_hin.errors import InputError
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.io.dialect import Wanted
 from pgl_hin.io.sources import read_tables
 from pgl_hin.io.specs import Source
+from pgl_hin.models import Embedding
+from pgl_hin.models.search import Search
 from pgl_hin.recommend import Recommender
 from pgl_hin.recommend.lookup import UnknownNode, resolve
 from pgl_hin.registry import load_model

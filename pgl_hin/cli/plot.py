@@ -5,11 +5,11 @@ from pathlib import Path
 
 from pgl_hin.errors import InputError
 from pgl_hin.evaluation import plots
-from pgl_hin.registry import load_model
+from pgl_hin.registry import load_embedding
 
 
 def run(arguments: Namespace) -> None:
-    model = load_model(arguments.model)
+    model = load_embedding(arguments.model)
     losses = getattr(model, "loss_", None)
     folder = Path(arguments.output or Path(arguments.model, "plots"))
     options = arguments.types, arguments.color, arguments.names, arguments.max_nodes

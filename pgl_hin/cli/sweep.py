@@ -45,9 +45,8 @@ def _grid(items: list[str]) -> dict[str, list[str]]:
 def _flat(metrics: dict[str, Any]) -> dict[str, float]:
     flat = dict(metrics["links"]["scores"]["model"]) if "links" in metrics else {}
     for node_type, scores in metrics["labels"].items():
-        flat |= {
-            f"{node_type}.{k}": scores[k] for k in ("micro_f1", "macro_f1", "nmi") if k in scores
-        }
+        keys = ("micro_f1", "macro_f1", "auc", "nmi", "accuracy")
+        flat |= {f"{node_type}.{key}": scores[key] for key in keys if key in scores}
     return flat
 
 

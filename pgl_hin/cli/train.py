@@ -8,9 +8,9 @@ from pgl_hin import storage
 from pgl_hin.cli import experiment
 from pgl_hin.cli.experiment import CONFIG, HELD_OUT, METRICS
 from pgl_hin.config import Run, load_config
-from pgl_hin.embedding import Checkpoints
 from pgl_hin.errors import InputError
 from pgl_hin.graph import HeteroGraph
+from pgl_hin.models import Checkpoints
 from pgl_hin.registry import load_model
 
 _CHECKPOINT = "checkpoint"

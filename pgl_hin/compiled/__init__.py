@@ -16,10 +16,15 @@ _HELPER_DIGEST = zlib.crc32(
 )
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a function that Python threads call: cached on disk, and free of the GIL."""
     function.__qualname__ += f"_{_HELPER_DIGEST:08x}"
-    return numba.njit(function, cache=True, nogil=True, error_model="numpy")
+    return numba.njit(function, cache=True, nogil=True, error_model="numpy", **options)
+
+
+def float_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel that may reorder sums of floats, so that its loops run on vectors."""
+    return kernel(function, fastmath={"reassoc", "contract", "nsz", "arcp"})
 
 
 def helper(function: Callable[..., Any]) -> Any:

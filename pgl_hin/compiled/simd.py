@@ -100,11 +100,18 @@ def store(builder: Any, address: Any, value: Any) -> None:
     builder.store(value, builder.inttoptr(address, _FLOATS.as_pointer()), align=4)
 
 
-@_instruction(types.void(types.intp))
-def prefetch(builder: Any, address: Any) -> None:
-    """Start fetching a cache line that will be written. Any address is harmless."""
-    pointer = builder.inttoptr(address, ir.IntType(8).as_pointer())
-    _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, _I32(1), _I32(3), _I32(1))
+def _prefetching(to_write: bool) -> Any:
+    """Start fetching a cache line. Any address is harmless."""
+
+    def emit(builder: Any, address: Any) -> None:
+        pointer = builder.inttoptr(address, ir.IntType(8).as_pointer())
+        options = _I32(int(to_write)), _I32(3), _I32(1)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, *options)
+
+    return _instruction(types.void(types.intp))(emit)
+
+
+prefetch, prefetch_to_read = _prefetching(True), _prefetching(False)
 
 
 @_instruction(vector(types.UniTuple(vector, LANES)))

@@ -12,7 +12,9 @@ from pgl_hin.errors import InputError
 MAX_CHARACTERS = 1 << 20
 MAX_VALUES = 100_000
 MAX_DEPTH = 32
-PATH_KEYS = ("path", "save_dir", "test", "warm_start_from")
+PATH_KEYS = ("path", "save_dir", "log_dir", "train", "valid", "test", "warm_start_from")
+FLAT_KEYS = {"etype2files", "graph_data", "train_data"}
+"""Any of these marks one of PGL's flat configs."""
 DATA_VARIABLE = "PGL_HIN_DATA"
 _DEFAULT_DATA = "../shared/data"
 
@@ -96,16 +98,24 @@ def absolute(path: Any, folder: Path) -> Any:
     return os.path.abspath(folder / os.path.expanduser(expanded))
 
 
+def _is_path(key: str, value: Any, parent: str, folder: Path) -> bool:
+    if key == "ernie_name":  # a folder, or the name of a model to download
+        return os.path.isdir(absolute(str(value), folder))
+    if parent in ("samples", "fill_features", "relation_weights", "priors", "seeds"):
+        return False  # their keys are the user's own names
+    return key in PATH_KEYS or parent in ("nodes", "labels")
+
+
 def anchored(tree: Any, folder: Path, parent: str = "") -> Any:
     """The tree with its paths made absolute from `folder`."""
     if isinstance(tree, list):
-        return [anchored(item, folder) for item in tree]
+        return [anchored(item, folder, parent * (parent == "samples")) for item in tree]
     if not isinstance(tree, dict):
         return tree
     return {
         key: absolute(value, folder)
         # `labels: {author: labels.txt}` is short for `{author: {path: labels.txt}}`.
-        if not isinstance(value, dict) and (key in PATH_KEYS or parent in ("nodes", "labels"))
+        if not isinstance(value, dict) and _is_path(key, value, parent, folder)
         else anchored(value, folder, key)
         for key, value in tree.items()
     }
@@ -136,7 +146,7 @@ def read_config(
     for base in bases if isinstance(bases, list) else [bases]:
         result = merged(result, read_config(Path(str(base)), (*_chain, real), read))
     # In PGL's flat configs, paths are relative to the working directory.
-    flat = "etype2files" in tree or "etype2files" in result
+    flat = FLAT_KEYS & {*tree, *result}
     read[real] = merged(result, anchored(tree, Path() if flat else path.parent))
     return read[real]
 

@@ -10,10 +10,9 @@ from pydantic import Field
 
 from pgl_hin.config import pgl_flat
 from pgl_hin.config.files import Tree, overridden, read_config
-from pgl_hin.embedding import Checkpoints
-from pgl_hin.embedding.base import Embedding
 from pgl_hin.errors import InputError
 from pgl_hin.evaluation.splits import LinkSplit
+from pgl_hin.models import Checkpoints, Model
 from pgl_hin.registry import model_class
 from pgl_hin.settings import Count, OneOrMore, Seed, build, keys_of, settings, values_of
 
@@ -81,7 +80,7 @@ class TopLevel(_Scored):
 class Run:
     graph: Tree
     """Keywords of `read_graph`."""
-    model: Embedding
+    model: Model
     scoring: Scoring
     seed: int
     save_dir: Path

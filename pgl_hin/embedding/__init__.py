@@ -1,7 +1,6 @@
 """Models that give each node a vector."""
 
 from pgl_hin.embedding.attrhin2vec import AttrHIN2Vec
-from pgl_hin.embedding.checkpoints import Checkpoints
 from pgl_hin.embedding.corpus_model import CorpusSkipGram
 from pgl_hin.embedding.line import LINE, PTE
 from pgl_hin.embedding.netmf import NetMF
@@ -11,7 +10,6 @@ __all__ = [
     "LINE",
     "PTE",
     "AttrHIN2Vec",
-    "Checkpoints",
     "CorpusSkipGram",
     "DeepWalk",
     "MetaPath2Vec",

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from typing_extensions import Self
 
-from pgl_hin.embedding.checkpoints import Checkpoints
 from pgl_hin.embedding.skipgram import WindowSkipGram
 from pgl_hin.graph import HeteroGraph
+from pgl_hin.models.checkpoints import Checkpoints
 from pgl_hin.settings import PathText, settings
 
 if TYPE_CHECKING:

@@ -8,11 +8,11 @@ from pydantic import Field
 from scipy import sparse
 from typing_extensions import Self
 
-from pgl_hin.embedding.base import Embedding
-from pgl_hin.embedding.checkpoints import Checkpoints
-from pgl_hin.embedding.scores import Factors, Scores
 from pgl_hin.errors import InputError
 from pgl_hin.graph import as_graph
+from pgl_hin.models import Embedding
+from pgl_hin.models.checkpoints import Checkpoints
+from pgl_hin.models.scores import Factors, Scores
 from pgl_hin.runtime import require_memory, run_tasks
 from pgl_hin.settings import Count, Positive, Seeded, settings
 

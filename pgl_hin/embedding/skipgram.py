@@ -10,11 +10,11 @@ import numpy as np
 from pydantic import Field
 from typing_extensions import Self
 
-from pgl_hin.embedding.base import Embedding
-from pgl_hin.embedding.checkpoints import Checkpoints
-from pgl_hin.embedding.scores import Factors, Scores
 from pgl_hin.errors import InputError
 from pgl_hin.graph import HeteroGraph, as_graph
+from pgl_hin.models import Embedding
+from pgl_hin.models.checkpoints import Checkpoints
+from pgl_hin.models.scores import Factors, Scores
 from pgl_hin.settings import Count, Positive, Seeded, Share, settings
 
 if TYPE_CHECKING:

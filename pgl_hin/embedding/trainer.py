@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from pgl_hin.compiled.simd import LANES
-from pgl_hin.embedding.checkpoints import Checkpoints
 from pgl_hin.embedding.kernel import Sampling, Sums, Tree, train_walks
 from pgl_hin.errors import InputError
+from pgl_hin.models.checkpoints import Checkpoints
 from pgl_hin.runtime import progress, require_memory, run_tasks, thread_count
 from pgl_hin.sampling.corpus import Corpus
 

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import InstanceOf
 
-from pgl_hin.embedding.base import Embedding
 from pgl_hin.embedding.skipgram import WindowSkipGram
 from pgl_hin.graph import HeteroGraph
+from pgl_hin.models import Embedding
 from pgl_hin.sampling.walks import MetaPathWalks, Node2VecWalks, UniformWalks, Walks
 from pgl_hin.settings import PathText, settings
 

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from pgl_hin.embedding.base import Embedding
 from pgl_hin.errors import InputError
+from pgl_hin.evaluation.predictions import agreement, score_predictions
+from pgl_hin.models import Embedding, Labeller, Model
 
 RATIOS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 MAX_SCORED_NODES = 50_000
@@ -51,16 +52,6 @@ def classify(
     return dict(zip(("micro_f1", "macro_f1"), np.mean(results, axis=0).tolist(), strict=True))
 
 
-def agreement(classes: np.ndarray, clusters: np.ndarray) -> dict[str, float]:
-    """NMI (arithmetic mean) and purity of a clustering."""
-    from sklearn.metrics.cluster import contingency_matrix, normalized_mutual_info_score
-
-    return {
-        "nmi": float(normalized_mutual_info_score(classes, clusters)),
-        "purity": float(contingency_matrix(classes, clusters).max(axis=0).sum() / len(classes)),
-    }
-
-
 def cluster(vectors: np.ndarray, truth: np.ndarray, seed: int = 0) -> dict[str, float]:
     """k-means with a cluster per class, on the nodes that have exactly one label."""
     from sklearn.cluster import KMeans
@@ -74,13 +65,16 @@ def cluster(vectors: np.ndarray, truth: np.ndarray, seed: int = 0) -> dict[str, 
 
 
 def evaluate(
-    model: Embedding, ratios: Sequence[float] = (0.5,), repeats: int = 3, seed: int = 0
+    model: Model, ratios: Sequence[float] = (0.5,), repeats: int = 3, seed: int = 0
 ) -> dict[str, dict[str, Any]]:
     """Classification and clustering scores for each labelled node type that has vectors.
 
     `by_ratio` has the F1 scores at each ratio; those nearest to 0.5 also stand beside it.
     Labelled nodes that training never reached are left out, and counted as `unreached`.
+    A classifier or a clustering is scored on the labels that it gave.
     """
+    if not isinstance(model, Embedding):
+        return score_predictions(model) if isinstance(model, Labeller) else {}
     ratios = np.atleast_1d(ratios).tolist()
     if repeats < 1 or not ratios or not all(0 < ratio < 1 for ratio in ratios):
         raise InputError("Give ratios between 0 and 1, and at least one repeat.")

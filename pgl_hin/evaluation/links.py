@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from pgl_hin.embedding.base import Embedding
-from pgl_hin.embedding.scores import top_k
-from pgl_hin.embedding.search import Search
 from pgl_hin.errors import InputError
 from pgl_hin.evaluation.splits import HeldOut, LinkSplit
 from pgl_hin.mining.link_scores import BASELINES, Baseline
+from pgl_hin.models import Ranker
+from pgl_hin.models.scores import top_k
+from pgl_hin.models.search import Search
 
 _NEGATIVE_TRIES = 30
 
@@ -32,7 +32,7 @@ def ranking_metrics(hits: np.ndarray, relevant: np.ndarray) -> dict[str, float]:
 
 
 def evaluate_links(
-    model: Embedding,
+    model: Ranker,
     test: HeldOut,
     k: int = LinkSplit.k,
     *,

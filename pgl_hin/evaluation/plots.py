@@ -15,10 +15,10 @@ from matplotlib.text import Text
 from noto_cjk_sans_otc import FONT_PATH
 
 from pgl_hin import storage
-from pgl_hin.embedding.base import Embedding
-from pgl_hin.embedding.scores import inverse_lengths
 from pgl_hin.errors import InputError
 from pgl_hin.mining.pagerank import pagerank
+from pgl_hin.models import Embedding
+from pgl_hin.models.scores import inverse_lengths
 
 _MOST_GROUPS = 10
 _OTHER = "(other)"

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 import pyarrow as pa
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 from scipy import sparse
 
 from pgl_hin.errors import InputError
@@ -13,15 +13,12 @@ from pgl_hin.graph import HeteroGraph, as_graph
 from pgl_hin.graph.ids import as_text, find
 from pgl_hin.graph.relation import Relation, RelationKey, mirrored_name
 from pgl_hin.io import read_graph
-from pgl_hin.settings import Count, build, settings
+from pgl_hin.settings import Count, RelationSpec, build, settings
 
 
 @settings
 class LinkSplit:
-    relation: Annotated[
-        tuple[str, str] | tuple[str, str, str],
-        BeforeValidator(lambda value: value.split("-") if isinstance(value, str) else value),
-    ]
+    relation: RelationSpec
     """`[src, dst]` or `[src, name, dst]`. Each src is a query, for which the dst are ranked."""
     _: KW_ONLY
     test: Any = None

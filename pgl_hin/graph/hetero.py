@@ -18,7 +18,7 @@ from pgl_hin.errors import InputError, unknown
 from pgl_hin.graph import building, pgl_bridge, store
 from pgl_hin.graph.ids import MAX_NODES, TEXT, as_ids, as_text, intern
 from pgl_hin.graph.nodes import Categories, Matrix, Nodes, as_categories, as_features, scattered
-from pgl_hin.graph.relation import Relation, RelationKey, relation_key
+from pgl_hin.graph.relation import Relation, RelationKey, ends, relation_key
 
 
 class HeteroGraph:
@@ -205,8 +205,7 @@ class HeteroGraph:
         matrices = [
             self.follow(key, backwards).astype(np.float32)
             for key, backwards in self.directions()
-            if (key[::-1] if backwards else key)[::2] == (src, dst)
-            and (len(relation) == 2 or key[1] == name)
+            if ends(key, backwards) == (src, dst) and (len(relation) == 2 or key[1] == name)
         ]
         if not matrices:
             raise unknown("relation", str(relation), map(str, self.relations))
@@ -217,7 +216,7 @@ class HeteroGraph:
         count = self.num_nodes()
         total = sparse.csr_array((count, count), dtype=bool)
         for key, backwards in self.directions():
-            src, _, dst = key[::-1] if backwards else key
+            src, dst = ends(key, backwards)
             block, rows = self.follow(key, backwards), self.span(src)
             data = block.data if weighted else np.ones(block.nnz, bool)
             indptr = np.pad(block.indptr, (rows.start, count - rows.stop), mode="edge")
@@ -243,16 +242,18 @@ class HeteroGraph:
                 degrees += np.bincount(relation.forward.indices, minlength=len(degrees))
         return degrees
 
-    def digest(self) -> int:
-        """A checksum of the ids, attributes and edges."""
-        parts: list[Any] = [repr(self).encode()]
-        matrices = [relation.matrix for relation in self.relations.values()]
+    def digest(self, node_data: bool = False) -> int:
+        """A checksum of the ids, attributes and edges; also of texts, features and labels."""
+        columns: list[Any] = [relation.matrix for relation in self.relations.values()]
+        columns.append(np.array([relation.symmetry for relation in self.relations.values()]))
         for nodes in self.nodes.values():
-            size = pc.sum(pc.binary_length(nodes.ids)).as_py() or 0
-            parts.append(memoryview(nodes.ids.buffers()[2] or b"")[:size])
-            matrices += [attribute.matrix for attribute in nodes.attributes.values()]
-        parts.append(bytes(relation.symmetry for relation in self.relations.values()))
-        parts += [part for m in matrices for part in (m.data, m.indices, m.indptr)]
+            columns += [nodes.ids, *(attribute.matrix for attribute in nodes.attributes.values())]
+            if node_data:
+                columns += [nodes.strings.get("text"), nodes.labels and nodes.labels.matrix]
+                columns += nodes.features.values()
+        for relation in self.relations.values() if node_data else ():
+            columns += relation.features.values()
+        parts = [repr(self).encode(), *(part for column in columns for part in _bytes(column))]
         return reduce(lambda checksum, part: zlib.crc32(part, checksum), parts, 0)
 
     def add_nodes(self, node_type: str, ids: Any) -> np.ndarray:
@@ -319,6 +320,17 @@ class HeteroGraph:
             key: relation.resized((len(self.nodes[key[0]]), len(self.nodes[key[2]])))
             for key, relation in self.relations.items()
         }
+
+
+def _bytes(column: Any) -> list[Any]:
+    if column is None:
+        return []
+    if isinstance(column, pa.Array):
+        lengths = np.asarray(pc.binary_length(column).fill_null(0))
+        return [lengths, memoryview(column.buffers()[2] or b"")[: lengths.sum()]]
+    if sparse.issparse(column):
+        return [column.data, column.indices, column.indptr]
+    return [np.ascontiguousarray(column)]
 
 
 def as_graph(graph: Any) -> HeteroGraph:

@@ -1,22 +1,19 @@
 """Meta-paths: written by node types or relations, resolved against a graph."""
 
 import re
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from scipy import sparse
 
 from pgl_hin.errors import InputError, unknown
 from pgl_hin.graph.hetero import HeteroGraph
-from pgl_hin.graph.relation import RelationKey, mirrored_name
+from pgl_hin.graph.relation import RelationKey, ends, mirrored_name
 
 Direction = tuple[RelationKey, bool]
 PathSpec = str | Sequence[str] | Sequence[tuple[str, str, str]]
-
-
-def _ends(direction: Direction) -> tuple[str, str]:
-    (src, _, dst), backwards = direction
-    return (dst, src) if backwards else (src, dst)
 
 
 @dataclass(frozen=True)
@@ -66,6 +63,37 @@ class MetaPath:
             raise InputError(f"Meta-path {text!r}: {error}") from None
 
 
+def round_trips(graph: HeteroGraph, start: str, most_hops: int) -> Iterator[list[str]]:
+    """The types of each way out from `start` that can be walked back, shortest first.
+
+    No type comes twice, except as the last one.
+    """
+    pairs = dict.fromkeys(ends(*direction) for direction in graph.directions())
+    ways = deque([[start]])
+    while ways:
+        way = ways.popleft()
+        for src, dst in pairs:
+            if src == way[-1] and (dst, src) in pairs and (dst not in way or dst == src):
+                yield [*way, dst]
+                if dst != src and len(way) < most_hops:
+                    ways.append([*way, dst])
+
+
+def there_and_back(way: Sequence[str]) -> str:
+    return "-".join([*way, *way[-2::-1]])
+
+
+def paths_to_each_type(graph: HeteroGraph, start: str) -> list[str]:
+    """The shortest symmetric meta-path from `start` to each type, less those inside another."""
+    shortest: dict[str, list[str]] = {}
+    for way in islice(round_trips(graph, start, 4), 10_000):
+        shortest.setdefault(way[-1], way)
+    if not shortest:
+        raise InputError(f"No relation leads from {start} and back. Set symmetry: true.")
+    ways = shortest.values()
+    return [there_and_back(w) for w in ways if not any(w == other[:-1] for other in ways)]
+
+
 def _tokens(text: str, graph: HeteroGraph) -> list[str]:
     """Split at hyphens, except those inside a name that the graph has."""
     names = {*graph.node_types, *(key[1] for key in graph.relations)}
@@ -101,12 +129,12 @@ def _by_types(tokens: list[str], graph: HeteroGraph) -> list[Hop]:
 
 
 def _hop(src: str, dst: str, options: list[Direction], graph: HeteroGraph) -> Hop:
-    if directions := tuple(option for option in options if _ends(option) == (src, dst)):
+    if directions := tuple(option for option in options if ends(*option) == (src, dst)):
         return Hop(src, dst, directions)
     for key, relation in graph.relations.items():
         if key[::2] == (dst, src) and not relation.symmetry:
             raise _directed(key)
-    onward = [f"{_ends(d)[1]} (by {d[0][1]})" for d in graph.directions() if _ends(d)[0] == src]
+    onward = [f"{ends(*d)[1]} (by {d[0][1]})" for d in graph.directions() if ends(*d)[0] == src]
     raise InputError(
         f"it does not chain: no such edges lead from {src} to {dst}. "
         f"From {src} you can go to: {', '.join(onward) or 'nothing'}."
@@ -116,11 +144,11 @@ def _hop(src: str, dst: str, options: list[Direction], graph: HeteroGraph) -> Ho
 def _by_relations(tokens: list[str], graph: HeteroGraph) -> list[Hop]:
     """`a2p-p2a` or `buy-buy`. A relation is followed backwards where only that chains."""
     failures = []
-    for start in dict.fromkeys(_ends(option)[0] for option in _named(tokens[0], graph)):
+    for start in dict.fromkeys(ends(*option)[0] for option in _named(tokens[0], graph)):
         hops, src = [], start
         for token in tokens:
             options = _named(token, graph)
-            onward = {_ends(option)[1] for option in options if _ends(option)[0] == src}
+            onward = {ends(*option)[1] for option in options if ends(*option)[0] == src}
             if len(onward) != 1:
                 problem = "has several destinations" if onward else "does not start"
                 failures.append(f"it does not chain: {token} {problem} at {src}.")
@@ -143,14 +171,14 @@ def _named(token: str, graph: HeteroGraph) -> list[Direction]:
     if exact:
         return exact
     found = [direction for direction in directions if _abbreviates(token, direction)]
-    if len(meanings := {_ends(direction) for direction in found}) > 1:
-        options = " or ".join(sorted("2".join(ends) for ends in meanings))
+    if len(meanings := {ends(*direction) for direction in found}) > 1:
+        options = " or ".join(sorted("2".join(pair) for pair in meanings))
         raise InputError(f"{token} could mean {options}. Write the types in full.")
     return found
 
 
 def _abbreviates(token: str, direction: Direction) -> bool:
-    (src, dst), name = _ends(direction), direction[0][1]
+    (src, dst), name = ends(*direction), direction[0][1]
     return any(
         token.startswith(head) and len(token) > len(head) and dst.startswith(token[len(head) :])
         for size in range(1, len(src) + 1)

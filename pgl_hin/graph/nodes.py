@@ -13,6 +13,8 @@ from pgl_hin.errors import InputError
 from pgl_hin.graph.ids import TEXT, Finder, as_text
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
+SPLIT = "split"
+"""The attribute that puts nodes in `train`, `valid` or `test`."""
 
 
 def resized(matrix: sparse.csr_array, rows: int, columns: int) -> sparse.csr_array:

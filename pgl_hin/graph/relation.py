@@ -24,6 +24,11 @@ def relation_key(key: Any) -> RelationKey:
     return (parts[0], f"{parts[0]}2{parts[1]}", parts[1]) if len(parts) == 2 else parts
 
 
+def ends(key: RelationKey, backwards: bool) -> tuple[str, str]:
+    """The node types where a direction starts and where it leads."""
+    return (key[2], key[0]) if backwards else (key[0], key[2])
+
+
 def mirrored_name(name: str) -> str:
     """PGL's name for a relation's other direction: `p2a` gives `a2p`, `u2buy2i` gives `i2buy2u`."""
     mirrored = "2".join(reversed(name.split("2")))

@@ -1,4 +1,4 @@
-"""A generated academic network with planted topics, for demos, tests and benchmarks."""
+"""Generated networks with planted topics, for demos, tests and benchmarks."""
 
 import numpy as np
 
@@ -7,6 +7,14 @@ from pgl_hin.graph import HeteroGraph
 TOPICS = ("databases", "data-mining", "machine-learning", "retrieval")
 _STRAY_AUTHOR = 0.12
 _STRAY_VENUE = 0.2
+_GOODS = [
+    pair.split("/")
+    for pair in """sofa/couch mug/cup rug/carpet lamp/light jacket/coat bicycle/bike
+    trousers/pants backpack/bag cushion/pillow sneakers/shoes phone/mobile desk/table""".split()
+]
+_COLOURS = ("red", "green", "blue", "black", "white")
+_SIZES = ("small", "medium", "large")
+_OPENINGS = ("buy", "cheap", "best", "new", "where to find a", "looking for a")
 
 
 def academic_network(
@@ -44,4 +52,34 @@ def academic_network(
     graph.set_names(
         "conf", range(venues), [f"{TOPICS[i % topics]}-{i // topics}" for i in range(venues)]
     )
+    return graph
+
+
+def shop(queries: int = 600, seed: int = 0) -> HeteroGraph:
+    """Queries and items with text. A query clicks on items of its kind, mostly of its colour.
+
+    Queries often use another word for the kind than items do, so the words alone are not enough.
+    """
+    random = np.random.default_rng(seed)
+    titles = [
+        f"{colour} {words[0]} {size}" for words in _GOODS for colour in _COLOURS for size in _SIZES
+    ]
+    kinds, colours = (
+        random.integers(len(_GOODS), size=queries),
+        random.integers(len(_COLOURS), size=queries),
+    )
+    texts = [
+        f"{random.choice(_OPENINGS)} {_COLOURS[colour]} {random.choice(_GOODS[kind])}"
+        for kind, colour in zip(kinds, colours, strict=True)
+    ]
+    clicking = np.repeat(np.arange(queries), 2)
+    stray = random.random(len(clicking)) < 0.1
+    shade = np.where(stray, random.integers(len(_COLOURS), size=len(clicking)), colours[clicking])
+    clicked = (kinds[clicking] * len(_COLOURS) + shade) * len(_SIZES)
+    clicked += random.integers(len(_SIZES), size=len(clicking))
+    nodes = {"query": range(queries), "item": range(len(titles))}
+    graph = HeteroGraph.from_edges({("query", "click", "item"): (clicking, clicked)}, nodes=nodes)
+    for node_type, strings in (("query", texts), ("item", titles)):
+        graph.set_text(node_type, nodes[node_type], strings)
+        graph.set_names(node_type, nodes[node_type], strings)
     return graph

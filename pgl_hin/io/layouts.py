@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 
 from pgl_hin.errors import InputError, unknown
 from pgl_hin.graph import HeteroGraph
-from pgl_hin.io import pgl_formats
+from pgl_hin.io import array_formats, pgl_formats, text_formats
 from pgl_hin.io.dialect import Wanted
-from pgl_hin.io.generate import academic_network
+from pgl_hin.io.generate import academic_network, shop
 from pgl_hin.io.sources import read_tables
 from pgl_hin.io.specs import EdgeSource, GraphSource, LabelSource, NodeSource, Preset, Source
 from pgl_hin.io.table import Table
@@ -97,26 +97,36 @@ _TABLES: dict[str, Callable[[Path, str | None], Preset]] = {
     "ml-100k": _movielens_100k,
     "ml-1m": _movielens_1m,
 }
-NAMES = [*_TABLES, "saved", "pgl_dump", *pgl_formats.BUNDLED, "generated_academic"]
+_GRAPHS: dict[str, Callable[[Path, GraphSource], HeteroGraph]] = {
+    "saved": lambda folder, _: HeteroGraph.load(folder),
+    "pgl_dump": lambda folder, source: pgl_formats.read_dump(folder, source.symmetry),
+    "ogb": array_formats.read_ogb,
+    "npz": array_formats.read_npz,
+    "facebook_pages": text_formats.read_facebook_pages,
+    "cane": text_formats.read_cane,
+    "tridnr": text_formats.read_tridnr,
+}
+_GENERATED: dict[str, Callable[[], HeteroGraph]] = {
+    "generated_academic": academic_network,
+    "generated_shop": shop,
+}
+NAMES = [*_TABLES, *_GRAPHS, *pgl_formats.BUNDLED, *_GENERATED]
 
 
 def open_layout(source: GraphSource, notes: list[str]) -> Preset | HeteroGraph:
     name = str(source.layout).lower()
     if name not in NAMES:
         raise unknown("layout", source.layout, NAMES, "graph.layout")
-    if name == "generated_academic":
-        notes.append("a generated academic network with planted topics (not real data)")
-        return academic_network()
+    if name in _GENERATED:
+        notes.append(f"a {name.replace('_', ' ')} network with planted topics (not real data)")
+        return _GENERATED[name]()
     if name in pgl_formats.BUNDLED:
         notes.append(f"PGL's bundled {name.removeprefix('pgl_')}")
         return pgl_formats.bundled(name, source.symmetry)
-    if source.path is None or not (folder := Path(str(source.path)).expanduser()).is_dir():
-        raise InputError(f"The layout {name} needs a folder, not {source.path}. Set graph.path.")
+    folder, kind = Path(str(source.path)).expanduser(), "file" if name == "npz" else "folder"
+    if source.path is None or not (folder.is_file() if name == "npz" else folder.is_dir()):
+        raise InputError(f"The layout {name} needs a {kind}, not {source.path}. Set graph.path.")
     if name in _TABLES:
         return _TABLES[name](folder, source.encoding)
     notes.append(f"{folder} as {name}")
-    return (
-        HeteroGraph.load(folder)
-        if name == "saved"
-        else pgl_formats.read_dump(folder, source.symmetry)
-    )
+    return _GRAPHS[name](folder, source)

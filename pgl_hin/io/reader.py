@@ -47,7 +47,7 @@ def read_labels(graph: HeteroGraph, tables: Mapping[str, Any]) -> None:
         graph.num_nodes(node_type)
         graph.nodes[node_type] = replace(graph.nodes[node_type], labels=None)
         spec = _spec(LabelSource, table, GraphSource(), f"labels.{node_type}")
-        roles.add_labels(graph, node_type, spec, notes, add_unknown=False)
+        roles.add_labels(graph, node_type, spec, notes, "skip")
     report("\n".join(f"Read {note}" for note in notes), bool(notes))
 
 
@@ -113,7 +113,12 @@ def _assemble(source: GraphSource, notes: list[str]) -> tuple[HeteroGraph, dict[
     for node_type, parts in node_tables.items():
         roles.add_node_data(graph, node_type, parts)
     for node_type, spec in labels.items():
-        roles.add_labels(graph, node_type, spec, notes)
+        roles.add_labels(graph, node_type, spec, notes, source.unknown_labels)
+    for node_type, lists in source.splits.items():
+        specs: Any = {
+            k: _spec(Source, v, source, f"splits.{node_type}.{k}") for k, v in lists.items()
+        }
+        roles.add_split(graph, node_type, specs, notes)
     return graph, counts
 
 

@@ -1,7 +1,7 @@
 """Takes edges, node data and labels out of tables."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
 
@@ -12,10 +12,11 @@ import pyarrow.compute as pc
 from pgl_hin.errors import InputError
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.ids import TEXT, find, intern
+from pgl_hin.graph.nodes import SPLIT
 from pgl_hin.graph.relation import WEIGHT_RULE, first_bad_weight
 from pgl_hin.io.dialect import Column, Wanted, normal
 from pgl_hin.io.sources import read_tables
-from pgl_hin.io.specs import EdgeSource, LabelSource, NodeSource
+from pgl_hin.io.specs import EdgeSource, LabelSource, NodeSource, Source
 from pgl_hin.io.table import Table
 
 _SAMPLE = 1000
@@ -156,6 +157,14 @@ def add_node_data(graph: HeteroGraph, node_type: str, parts: list[NodeTable]) ->
             text = joined([part.table.text(column) for part in parts])
             setter(node_type, ids, pc.if_else(pc.equal(text, ""), None, text))
     if spec.features:
+        known = graph.nodes[node_type].ids if node_type in graph.nodes else ids.combine_chunks()
+        if spec.missing_features == "error" and len(
+            bare := known.filter(pc.invert(pc.is_in(known, ids.combine_chunks())))
+        ):
+            raise InputError(
+                f"{parts[0].table.source} has no features for {len(bare):,} {node_type} nodes, such "
+                f"as {bare[0].as_py()!r}. Add their rows, or set missing_features: zero."
+            )
         graph.set_features(node_type, ids, np.vstack([_features(p.table, spec) for p in parts]))
     for name, column in parts[0].attributes.items():
         owners, values = [], []
@@ -166,21 +175,43 @@ def add_node_data(graph: HeteroGraph, node_type: str, parts: list[NodeTable]) ->
         graph.set_attribute(node_type, joined(owners), joined(values), name)
 
 
+def add_split(
+    graph: HeteroGraph, node_type: str, specs: dict[str, Source], notes: list[str]
+) -> None:
+    graph.num_nodes(node_type)
+    ids, parts = [], []
+    for part, spec in specs.items():
+        for table in read_tables(spec, Wanted([0], words=[node_type])):
+            _note(table, [column := _default_columns(table, ["id", node_type])[0]], notes)
+            ids.append(table.ids(column))
+            for row in np.flatnonzero(graph.nodes[node_type].find(ids[-1]) < 0)[:1].tolist():
+                raise table.error(
+                    row, f"no {node_type} has the id {ids[-1][row].as_py()!r}. Correct it."
+                )
+            parts.append(pa.repeat(pa.scalar(part, TEXT), len(table)))
+    graph.nodes[node_type] = replace(
+        nodes := graph.nodes[node_type],
+        attributes={k: v for k, v in nodes.attributes.items() if k != SPLIT},
+    )
+    graph.set_attribute(node_type, joined(ids), pa.chunked_array(parts, TEXT), SPLIT)
+
+
 def add_labels(
     graph: HeteroGraph,
     node_type: str,
     spec: LabelSource,
     notes: list[str],
-    add_unknown: bool = True,
+    unknown: str,
 ) -> None:
     known = graph.nodes[node_type].ids if graph.num_nodes(node_type) else pa.array([], TEXT)
-    keys, labels = [], []
+    keys, labels, labelled = [], [], []
     tables = read_tables(spec, Wanted(spec.columns or (0, 1), words=[node_type]))
     for table in tables:
         key, label = spec.columns or _default_columns(table, [spec.by, node_type], _LABEL_NAMES)
         _note(table, [key, label], notes)
         items, _ = table.split(label, spec.list_sep)
         items = items.take(np.flatnonzero(np.asarray(items.text(label).fill_null("")) != ""))
+        labelled.append(items)
         keys.append(items.ids(key))
         labels.append(items.text(label))
     given, values = joined(keys), joined(labels)
@@ -197,8 +228,8 @@ def add_labels(
         outcome = "were left out; namesakes all get their name's label"
     else:
         missing = find(known, given) < 0
-        outcome = "were added without edges" if add_unknown else "were left out"
-        if not add_unknown:
+        outcome = "were added without edges" if unknown == "add" else "were left out"
+        if unknown != "add":
             ids, values = given.filter(~missing), values.filter(~missing)
     if missing.all():
         raise InputError(
@@ -206,7 +237,15 @@ def add_labels(
             f"to a {node_type} of the graph. Check the node type, `columns` and `by`."
         )
     if missing.any():
-        example = given[int(missing.argmax())].as_py()
+        example = given[row := int(missing.argmax())].as_py()
+        for items in labelled if unknown == "error" else ():
+            if row < len(items):
+                raise items.error(
+                    row,
+                    f"no {node_type} of the graph has the {spec.by} {example!r} ({missing.sum():,} "
+                    "such labels). Correct it, or set graph.unknown_labels to skip or add.",
+                )
+            row -= len(items)
         notes.append(
             f"{missing.sum():,} labels name no known {node_type} (such as {example!r}); "
             f"those nodes {outcome}"

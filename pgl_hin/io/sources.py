@@ -2,15 +2,18 @@
 
 import glob
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pgl_hin.errors import InputError
-from pgl_hin.graph.ids import as_text
+from pgl_hin.graph.ids import TEXT, as_text
 from pgl_hin.io.delimited import read_delimited
-from pgl_hin.io.dialect import Wanted
+from pgl_hin.io.dialect import Column, Wanted
 from pgl_hin.io.specs import Source
 from pgl_hin.io.table import Table
 
@@ -37,6 +40,8 @@ def files_of(pattern: str | os.PathLike[str]) -> list[Path]:
 def read_tables(spec: Source, wanted: Wanted) -> list[Table]:
     """The source's tables. Parts may be empty, but not all of them."""
     tables = []
+    if spec.where:
+        wanted = replace(wanted, others=[*wanted.others, spec.where[0]])
     for item in spec.path if isinstance(spec.path, list | tuple) else [spec.path]:
         if isinstance(item, str | os.PathLike):
             tables += [_read_file(path, spec, wanted) for path in files_of(item)]
@@ -45,7 +50,20 @@ def read_tables(spec: Source, wanted: Wanted) -> list[Table]:
     if not any(map(len, tables)):
         source = tables[0].source if tables else "The list of files"
         raise InputError(f"{source} is empty: it has no data rows. Check that it is the right one.")
-    return [table for table in tables if len(table)]
+    tables = [table for table in tables if len(table)]
+    return _filtered(tables, *spec.where) if spec.where else tables
+
+
+def _filtered(tables: list[Table], column: Column, values: list[str]) -> list[Table]:
+    matches = (np.asarray(pc.is_in(table.text(column), pa.array(values, TEXT))) for table in tables)
+    kept = [t.take(np.flatnonzero(m)) for t, m in zip(tables, matches, strict=True) if m.any()]
+    if not kept:
+        raise tables[0].error(
+            0,
+            f"column {column} is {tables[0].text(column)[0].as_py()!r:.40} here, and no row has "
+            f"{' or '.join(values)}. Check `where`.",
+        )
+    return kept
 
 
 def _read_file(path: Path, spec: Source, wanted: Wanted) -> Table:

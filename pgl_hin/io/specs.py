@@ -46,6 +46,8 @@ class Source:
     """The decimal mark of weights and features."""
     list_sep: Separator | None = None
     """Splits a cell such as `a|b|c` into several destinations, labels or attribute values."""
+    where: tuple[Column, OneOrMore[str]] | None = None
+    """`[column, value or values]`: read only the rows that have it."""
 
 
 @settings
@@ -78,6 +80,8 @@ class NodeSource(Source):
     """The column of texts."""
     features: OneOrMore[Column] = field(default_factory=list)
     """Columns of numbers; or one column of lists of numbers."""
+    missing_features: Literal["error", "zero"] = "error"
+    """What to do when a node of the graph has no row in this table of features."""
     attributes: OneOrMore[Column] | dict[str, Column] = field(default_factory=list)
     """Categorical columns: a list, or a mapping from the attribute's name to its column."""
 
@@ -100,10 +104,16 @@ class GraphSource:
     """A table per node type."""
     labels: dict[str, Any] = field(default_factory=dict)
     """A label table per node type."""
+    splits: dict[str, dict[Literal["train", "valid", "test"], Any]] = field(default_factory=dict)
+    """Per node type, a list of ids for each of `train`, `valid` and `test`."""
+    unknown_labels: Literal["add", "skip", "error"] = "add"
+    """What to do with the label of a node that the graph lacks. `error` for a classifier's config."""
     layout: str | None = None
     """A known data set or folder format, to which the keys above may add."""
     path: Any = None
-    """The layout's folder."""
+    """The layout's folder or file."""
+    split: str | None = None
+    """Which of a layout's own splits to use, by name or number. By default, the first."""
     etype2files: str | None = None
     """PGL's `"p2a:path,u2click2i:path"`."""
     ntype2files: str | None = None

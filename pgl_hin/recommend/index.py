@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from pgl_hin import storage
-from pgl_hin.embedding.scores import Factors
-from pgl_hin.embedding.search import Search
 from pgl_hin.errors import InputError
+from pgl_hin.models.scores import Factors
+from pgl_hin.models.search import Search
 from pgl_hin.runtime import report
 
 _ITEMS_PER_BLOCK = 1 << 16

@@ -5,12 +5,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from pgl_hin.embedding.base import Embedding
-from pgl_hin.embedding.search import Search
 from pgl_hin.errors import InputError, unknown
 from pgl_hin.graph import as_graph
 from pgl_hin.graph.ids import as_text, find
 from pgl_hin.graph.relation import relation_key
+from pgl_hin.models import Ranker
+from pgl_hin.models.search import Search
 from pgl_hin.recommend.lookup import resolve
 from pgl_hin.storage import PathLike
 
@@ -36,7 +36,7 @@ class Recommender:
 
     def __init__(
         self,
-        model: Embedding,
+        model: Ranker,
         graph: Any = None,
         relation: tuple[str, ...] | None = None,
         *,
@@ -44,7 +44,9 @@ class Recommender:
         recall: float = 0.97,
         cache: PathLike | None = None,
     ) -> None:
-        model.vectors()
+        if not isinstance(model, Ranker):
+            raise InputError(f"{type(model).__name__} ranks no nodes. Read its labels_ instead.")
+        model.require_trained()
         if index not in ("exact", "faiss"):
             raise unknown("index", index, ("exact", "faiss"))
         self.model, self.graph = model, model.graph_ if graph is None else as_graph(graph)
@@ -56,7 +58,7 @@ class Recommender:
         self, queries: Any, k: int = 10, *, node_type: str | None = None, among: str | None = None
     ) -> Answers:
         """The nodes of type `among` most like each query. By default, those of its own type."""
-        src = node_type or (self.relation or list(self.model.embeddings_))[0]
+        src = node_type or (self.relation or self.model.answered_types())[0]
         search = self.similarity_search(src, among or src)
         rows = self.model.reached_rows(src, resolve(self.model.graph_, src, queries))
         return self._answers(search, rows, k, among or src)
@@ -77,7 +79,7 @@ class Recommender:
 
     def similarity_search(self, src: str, dst: str) -> Search:
         if (key := ("similar", src, dst)) not in self._searches:
-            exact = Search(self.model.similarity_scores(src, dst), None, src == dst)
+            exact = self.model.search(self.model.similarity_scores(src, dst), None, src == dst)
             self._searches[key] = self._indexed(exact, key)
         return self._searches[key]
 
@@ -87,7 +89,7 @@ class Recommender:
         src, _, dst = relation_key(self.relation)
         if (key := ("link", src, dst, str(keep_seen))) not in self._searches:
             seen = self._seen(src, dst)
-            exact = Search(
+            exact = self.model.search(
                 self.model.link_scores(src, dst), None if keep_seen else seen, src == dst
             )
             self._searches[key] = self._indexed(exact, key)

@@ -4,6 +4,7 @@ import numpy as np
 
 from pgl_hin.errors import InputError
 from pgl_hin.graph import HeteroGraph
+from pgl_hin.graph.relation import ends
 from pgl_hin.sampling import walk_kernels
 from pgl_hin.sampling.alias import alias_table
 from pgl_hin.sampling.corpus import Corpus
@@ -21,14 +22,14 @@ class EdgeDraws(Corpus):
         self.graph, self.seed, self.threads = graph, seed, threads
         pairs, weights, types = [], [], []
         for key, backwards in graph.directions():
-            src, _, dst = key[::-1] if backwards else key
+            src, dst = ends(key, backwards)
             entries = graph.follow(key, backwards).tocoo()
             if (kept := entries.data > 0).any():
-                ends = (
+                joined = (
                     entries.row[kept] + graph.offsets[src],
                     entries.col[kept] + graph.offsets[dst],
                 )
-                pairs.append(np.column_stack(ends).astype(np.int32))
+                pairs.append(np.column_stack(joined).astype(np.int32))
                 weights.append(entries.data[kept].astype(np.float64))
                 types += [src, dst]
         if not pairs:

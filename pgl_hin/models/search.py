@@ -2,27 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from pgl_hin.embedding.scores import Scores, top_k
 from pgl_hin.errors import InputError
-from pgl_hin.runtime import require_memory, run_tasks, thread_count
+from pgl_hin.models.scores import Scores, top_k
+from pgl_hin.runtime import require_memory, run_tasks, serial_blas, thread_count
 
 # A block should stay in the cache, but needs enough queries to repay reading all the items.
 _SCORES_PER_BLOCK = 1 << 20
 _LEAST_QUERIES, _MOST_QUERIES = 160, 512
 _MOST_SCORES = 1 << 27
-
-
-@cache
-def _thread_pools() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
 
 
 @dataclass
@@ -48,7 +39,7 @@ class Search:
         if (tasks := -(-len(rows) // size)) < 2 * thread_count():
             run_tasks(task, tasks, threads=1)  # BLAS has the threads
         else:
-            with _thread_pools().limit(limits=1, user_api="blas"):
+            with serial_blas():
                 run_tasks(task, tasks)
 
     def left_out(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

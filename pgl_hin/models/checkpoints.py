@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from pgl_hin import storage
+from pgl_hin.distributed import world
 from pgl_hin.errors import InputError
 from pgl_hin.runtime import report
 
 # However large the tables, writing them takes at most a twentieth of the run.
 _WORK_PER_WRITE = 20
+_INNER = "pgl_hin_prepared"
 
 
 @dataclass
@@ -29,7 +31,7 @@ class Checkpoints:
     def check_writable(self) -> None:
         """The folder is deleted in the end, so it must not be one of the user's."""
         storage.check_writable(self.folder, "checkpoint")
-        if foreign := storage.foreign_entries(self.folder):
+        if foreign := [n for n in storage.foreign_entries(self.folder) if n != _INNER]:
             raise InputError(f"{self.folder} is for checkpoints, but holds {foreign[0]}. Move it.")
 
     def restore(self, run: dict[str, Any], arrays: list[np.ndarray]) -> int:
@@ -52,6 +54,10 @@ class Checkpoints:
             report(f"Resuming from {self.folder}")
             return int(saved["done"])
 
+    def inner(self) -> "Checkpoints":
+        """A second snapshot, for what a run prepares once. It is cleared with this one."""
+        return Checkpoints(Path(self.folder, _INNER), self.every, self.resume)
+
     def is_due(self) -> bool:
         return time.monotonic() >= self._due
 
@@ -70,3 +76,13 @@ class Checkpoints:
         # The manifest goes first, so that a half-deleted snapshot is never read.
         Path(self.folder, storage.MANIFEST).unlink(missing_ok=True)
         shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def starting_point(
+    checkpoints: Checkpoints | None, run: dict[str, Any], arrays: list[np.ndarray]
+) -> int:
+    """Restore on rank 0, the only one that needs the folder, and pass its state to the others."""
+    done = np.array([checkpoints.restore(run, arrays) if checkpoints and world().leads else 0])
+    for array in (done, *arrays):
+        world().follow_leader(array)
+    return int(done[0])

@@ -1,0 +1,147 @@
+"""The ranks of a job that `paddle.distributed.launch` or `fleetrun` started. Alone, there is one."""
+
+import json
+import os
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from pgl_hin.errors import InputError
+
+SILENCE_SECONDS = 30.0
+"""A rank whose heartbeat stops for this long is dead. One that is merely busy keeps beating."""
+
+
+class RankLost(InputError):
+    def __init__(self, who: str = "Another rank") -> None:
+        super().__init__(
+            f"{who} has stopped; its own log says why. Start the job again with -r to go on from "
+            "the last checkpoint."
+        )
+
+
+class World:
+    """A single process. Every rank must make the same calls in the same order."""
+
+    rank, size = 0, 1
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def share(self, count: int) -> slice:
+        """This rank's part of so many items."""
+        return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
+
+    def add_up(self, tensor: Any) -> None:
+        """Replace a Paddle tensor by its sum over all ranks."""
+
+    def gather(self, array: np.ndarray) -> list[np.ndarray]:
+        """Every rank's array. They may differ in their number of rows."""
+        return [array]
+
+    def join(self, array: np.ndarray) -> np.ndarray:
+        """The ranks' rows, one after the other."""
+        return array if self.size == 1 else np.concatenate(self.gather(array))
+
+    def follow_leader(self, array: np.ndarray) -> None:
+        """Overwrite an array with that of rank 0."""
+
+    def require_same(self, facts: Mapping[str, Any]) -> None:
+        encoded = np.frombuffer(json.dumps(facts).encode(), np.uint8)
+        first, *others = (json.loads(each.tobytes()) for each in self.gather(encoded))
+        for rank, other in enumerate(others, 1):
+            if differing := [key for key in first | other if first.get(key) != other.get(key)]:
+                raise InputError(
+                    f"Ranks 0 and {rank} disagree on {', '.join(differing)}. Give every rank the "
+                    "same data and config."
+                )
+
+
+class _Fleet(World):
+    def __init__(self) -> None:
+        import paddle
+        from paddle.distributed import fleet
+
+        fleet.init(is_collective=True)
+        self._paddle, self.rank, self.size = paddle, fleet.worker_index(), fleet.worker_num()
+        self._place = paddle.get_device()  # where the backend wants its tensors
+        self._store = paddle.base.core.create_or_get_global_tcp_store()
+        self._lock, self._meetings = threading.Lock(), 0
+        threading.Thread(target=self._beat, daemon=True).start()
+
+    def _count(self, key: str, step: int) -> int:
+        with self._lock:
+            return int(self._store.add(f"pgl_hin/{key}", step))
+
+    def _beat(self) -> None:
+        with suppress(Exception):  # the store goes with rank 0, which the next collective reports
+            while True:
+                self._count(f"beats/{self.rank}", 1)
+                time.sleep(1)
+
+    def _meet(self) -> None:
+        """Wait for every living rank, however long. A gloo collective gives up after 30 s."""
+        self._meetings += 1
+        arrived, started = self._count("arrivals", 1), time.monotonic()
+        heard: dict[int, tuple[int, float]] = {}
+        while arrived < self._meetings * self.size:
+            waited = (now := time.monotonic()) - started
+            time.sleep(min(waited / 10, 0.5))
+            for rank in range(self.size) if waited > 1 else ():
+                beats = self._count(f"beats/{rank}", 0)
+                if rank not in heard or heard[rank][0] != beats:
+                    heard[rank] = beats, now
+                elif now - heard[rank][1] > SILENCE_SECONDS:
+                    raise RankLost(f"Rank {rank}")
+            arrived = self._count("arrivals", 0)
+
+    @contextmanager
+    def _together(self) -> Iterator[Any]:
+        try:
+            self._meet()
+            yield self._paddle.distributed
+        except RankLost:
+            raise
+        except (RuntimeError, OSError, ValueError) as error:
+            raise RankLost from error
+
+    def _words(self, array: np.ndarray, size: int) -> Any:
+        """Bytes travel as int64, which every backend carries unchanged."""
+        words = np.zeros(size // 8 + 1, np.int64)
+        words.view(np.uint8)[: array.nbytes] = array.reshape(-1).view(np.uint8)
+        return self._paddle.from_dlpack(words).to(self._place)
+
+    def add_up(self, tensor: Any) -> None:
+        with self._together() as collective:
+            collective.all_reduce(tensor)
+
+    def gather(self, array: np.ndarray) -> list[np.ndarray]:
+        array = np.ascontiguousarray(array)
+        counts: list[Any] = []
+        parts: list[Any] = []
+        with self._together() as collective:  # `all_gather` needs equal sizes
+            collective.all_gather(counts, self._words(np.array([array.nbytes]), 8))
+            sizes = [int(count[0]) for count in counts]
+            collective.all_gather(parts, self._words(array, max(sizes)))
+        return [
+            part.numpy().view(np.uint8)[:size].view(array.dtype).reshape(-1, *array.shape[1:])
+            for part, size in zip(parts, sizes, strict=True)
+        ]
+
+    def follow_leader(self, array: np.ndarray) -> None:
+        with self._together() as collective:
+            collective.broadcast(words := self._words(array, array.nbytes), 0)
+        array[...] = (
+            words.numpy().view(np.uint8)[: array.nbytes].view(array.dtype).reshape(array.shape)
+        )
+
+
+@cache
+def world() -> World:
+    return _Fleet() if int(os.environ.get("PADDLE_TRAINERS_NUM", 1)) > 1 else World()

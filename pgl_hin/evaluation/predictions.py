@@ -1,0 +1,66 @@
+"""Scores the labels that a classifier or a clustering gave, against true ones."""
+
+from typing import Any
+
+import numpy as np
+
+from pgl_hin.models import Classifier, Labeller
+from pgl_hin.models.labeller import TEST, TRAIN, VALID
+
+
+def agreement(classes: np.ndarray, clusters: np.ndarray) -> dict[str, float]:
+    """NMI (arithmetic mean) and purity of a clustering."""
+    from sklearn.metrics.cluster import contingency_matrix, normalized_mutual_info_score
+
+    return {
+        "nmi": float(normalized_mutual_info_score(classes, clusters)),
+        "purity": float(contingency_matrix(classes, clusters).max(axis=0).sum() / len(classes)),
+    }
+
+
+def matched_accuracy(classes: np.ndarray, clusters: np.ndarray) -> float:
+    """Accuracy under the best one-to-one pairing of clusters with classes. Cluster -1 is wrong."""
+    from scipy.optimize import linear_sum_assignment
+    from sklearn.metrics.cluster import contingency_matrix
+
+    counts = contingency_matrix(classes, clusters)[:, int((clusters < 0).any()) :]
+    return float(counts[linear_sum_assignment(-counts)].sum() / len(classes))
+
+
+def score_predictions(model: Labeller) -> dict[str, dict[str, Any]]:
+    """Per labelled node type. A classifier is never scored on the nodes that it trained on."""
+    results = {}
+    for node_type in model.answered_types():
+        if (labels := model.graph_.labels(node_type)) is None:
+            continue
+        if isinstance(model, Classifier):
+            results[node_type] = _classification(model, node_type, labels.known)
+        elif len(rows := np.flatnonzero(np.diff(labels.matrix.indptr) == 1)):
+            pair = labels.matrix[rows].indices, model.likeliest(node_type, rows)
+            results[node_type] = {"nodes": len(rows), "part": "labelled"} | agreement(*pair)
+            results[node_type]["accuracy"] = matched_accuracy(*pair)
+    return results
+
+
+def _classification(model: Classifier, node_type: str, labelled: np.ndarray) -> dict[str, Any]:
+    from sklearn.metrics import f1_score, roc_auc_score
+
+    roles = model.roles_[node_type]
+    labelled = labelled | (model.multi_label_ & (roles > TRAIN))
+    parts = {"test": roles == TEST, "unseen": roles < TRAIN, "validation": roles == VALID}
+    if (part := next((p for p, chosen in parts.items() if (chosen & labelled).any()), "")) == "":
+        return {"skipped": "every label was used for training; set model.test_ratio for a score"}
+    rows = np.flatnonzero(parts[part] & labelled)
+    truth, chances = model.labels_of(node_type, rows), model.probabilities_[node_type][rows]
+    if model.multi_label_:
+        pair = truth, chances > 0.5
+    else:  # a class that training never saw matches no answer
+        pair = np.where(truth.any(1), truth.argmax(1), -2), model.likeliest(node_type, rows)
+    result: dict[str, Any] = {"nodes": len(rows), "part": part}
+    result["micro_f1"] = float(f1_score(*pair, average="micro", zero_division=0))
+    present = None if model.multi_label_ else np.unique(pair[0])
+    result["macro_f1"] = float(f1_score(*pair, labels=present, average="macro", zero_division=0))
+    varied = truth.any(axis=0) & ~truth.all(axis=0)
+    if varied.any() and (model.multi_label_ or truth.shape[1] == 2):
+        result["auc"] = float(roc_auc_score(truth[:, varied], chances[:, varied]))
+    return result

@@ -1,0 +1,184 @@
+"""Graphs whose nodes are row numbers: OGB's node-property folders, and npz files."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+from scipy import sparse
+
+from pgl_hin.errors import InputError, unknown
+from pgl_hin.graph import HeteroGraph
+from pgl_hin.graph.ids import MAX_NODES, as_text
+from pgl_hin.graph.nodes import SPLIT, Categories, Nodes, as_features
+from pgl_hin.graph.relation import Relation, relation_key
+from pgl_hin.io.specs import GraphSource
+
+_PARTS = ("train", "valid", "test")
+_ONE_TYPE = "node"
+
+
+def numbered_nodes(
+    count: int,
+    where: object,
+    features: Any = None,
+    labels: Any = None,
+    split: Mapping[str, np.ndarray] | None = None,
+    class_names: Any = None,
+) -> Nodes:
+    """`labels` has a class per node (NaN or negative for none), or a 0/1 column per class."""
+    if not 0 <= count <= MAX_NODES:
+        raise InputError(f"{where} has {count:,} nodes, and a graph holds {MAX_NODES:,}.")
+    for name, rows in (("feature", features), ("label", labels)):
+        if rows is not None and rows.shape[0] != count:
+            raise InputError(
+                f"{where}: {rows.shape[0]:,} {name} rows for {count:,} nodes. Give one each."
+            )
+    nodes = Nodes(as_text(np.arange(count)).combine_chunks())
+    if features is not None:
+        nodes = replace(nodes, features={"feat": as_features(features, str(where))})
+    if labels is not None:
+        if (labels := labels.reshape(count, -1)).shape[1] > 1:
+            rows, classes = np.nonzero(labels == 1)
+        else:
+            rows = np.flatnonzero(labels >= 0) if labels.dtype.kind in "iuf" else np.arange(count)
+            classes = labels[rows, 0]
+        names = classes if class_names is None else class_names[classes.astype(int)]
+        nodes = replace(nodes, labels=Categories.from_pairs(rows, names, count))
+    if split:
+        rows = _within(np.concatenate(list(split.values())), count, where)
+        parts = np.repeat(list(split), [len(each) for each in split.values()])
+        nodes = replace(nodes, attributes={SPLIT: Categories.from_pairs(rows, parts, count)})
+    return nodes
+
+
+def _within(rows: np.ndarray, count: int, where: object) -> np.ndarray:
+    if (wrong := ~((rows >= 0) & (rows < count) & (rows % 1 == 0))).any():
+        raise InputError(
+            f"{where} names node {rows[wrong][0]}, but its nodes are 0 to {count - 1}. Check that "
+            "the files belong together."
+        )
+    return rows.astype(np.int32)
+
+
+def numbered_relation(
+    pairs: np.ndarray, shape: tuple[int, int], where: object, symmetry: bool, features: Any = None
+) -> Relation:
+    if pairs.ndim != 2 or pairs.shape[1] != 2:
+        raise InputError(f"{where}: edges need two columns, not shape {pairs.shape}. Correct it.")
+    sources, targets = (_within(pairs[:, end], shape[end], where) for end in (0, 1))
+    given = None if features is None else {"feat": as_features(features, str(where))}
+    return Relation.from_rows(sources, targets, shape, None, given, symmetry=symmetry)
+
+
+def _table(path: Path, header: bool = False) -> pa.Table:
+    options = pyarrow.csv.ReadOptions(autogenerate_column_names=not header, block_size=1 << 26)
+    try:
+        return pyarrow.csv.read_csv(path, options)
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"Cannot read {path}: {error}. Give an unpacked OGB data set.") from error
+
+
+def _numbers(path: Path, dtype: Any = None) -> np.ndarray:
+    table = _table(path)
+    if not all(pa.types.is_primitive(kind) for kind in table.schema.types):
+        raise InputError(
+            f"{path} holds text, but OGB's files hold only numbers. Remove any header."
+        )
+    return np.column_stack([np.asarray(column, dtype) for column in table.columns])
+
+
+def _optional(path: Path, dtype: Any = None) -> np.ndarray | None:
+    return _numbers(path, dtype) if path.exists() else None
+
+
+def read_ogb(folder: Path, source: GraphSource) -> HeteroGraph:
+    """The CSV form, with one node type (arxiv, products, proteins) or several (mag)."""
+    raw, splits = folder / "raw", sorted(path.name for path in (folder / "split").glob("*/"))
+    if source.split not in (None, *splits):
+        raise unknown("split", source.split, splits, "graph.split")
+    split = folder / "split" / (source.split or next(iter(splits), ""))
+    if typed := (raw / "triplet-type-list.csv.gz").exists():
+        counts = _table(raw / "num-node-dict.csv.gz", header=True).to_pylist()[0]
+        triples = _table(raw / "triplet-type-list.csv.gz").to_pydict().values()
+        places = {key: raw / "relations" / "___".join(key) for key in zip(*triples, strict=True)}
+    else:
+        counts = {_ONE_TYPE: int(_numbers(raw / "num-node-list.csv.gz")[0, 0])}
+        places = {relation_key((_ONE_TYPE, _ONE_TYPE)): raw}
+    nodes = {}
+    for node_type, count in counts.items():
+        features, labels = (
+            raw / (f"{k}/{node_type}" * typed) / f"{k}.csv.gz" for k in ("node-feat", "node-label")
+        )
+        lists = {part: _optional(split / (node_type * typed) / f"{part}.csv.gz") for part in _PARTS}
+        given = {part: rows[:, 0] for part, rows in lists.items() if rows is not None}
+        nodes[node_type] = numbered_nodes(
+            count, folder, _optional(features, np.float32), _optional(labels), given
+        )
+    relations = {
+        key: numbered_relation(
+            _numbers(place / "edge.csv.gz"),
+            (counts[key[0]], counts[key[2]]),
+            place / "edge.csv.gz",
+            source.symmetry,
+            _optional(place / "edge-feat.csv.gz", np.float32),
+        )
+        for key, place in places.items()
+    }
+    return HeteroGraph(nodes, relations)
+
+
+def read_npz(path: Path, source: GraphSource) -> HeteroGraph:
+    """`adj_*` and `attr_*` CSR parts (Shchur et al.), or `edges` with dense arrays and masks."""
+    try:
+        with np.load(path) as arrays:
+            return _from_arrays(arrays, path, source)
+    except InputError:
+        raise
+    except (OSError, ValueError, LookupError, TypeError, EOFError, BadZipFile) as error:
+        raise InputError(f"{path} is no readable npz graph: {error}. Save it again.") from error
+
+
+def _from_arrays(arrays: Any, path: Path, source: GraphSource) -> HeteroGraph:
+    def first(*names: str) -> Any:
+        return next((arrays[name] for name in names if name in arrays), None)
+
+    def csr(prefix: str) -> Any:
+        parts = tuple(arrays[f"{prefix}_{part}"] for part in ("data", "indices", "indptr"))
+        (matrix := sparse.csr_array(parts, tuple(arrays[f"{prefix}_shape"]))).check_format()
+        return matrix
+
+    features = csr("attr") if "attr_data" in arrays else first("node_features", "attr_matrix", "x")
+    labels = (
+        csr("labels").toarray() if "labels_data" in arrays else first("node_labels", "labels", "y")
+    )
+    if "adj_data" in arrays:
+        count, pairs = (matrix := csr("adj")).shape[0], np.column_stack(matrix.nonzero())
+    elif (pairs := arrays["edge_index"].T if "edge_index" in arrays else first("edges")) is None:
+        raise InputError(f"{path} has no edges. Save them as `edges`, `edge_index` or `adj_*`.")
+    else:
+        sized = features if features is not None else labels
+        count = int(pairs.max(initial=-1)) + 1 if sized is None else sized.shape[0]
+    split = {}
+    for part, stem in zip(_PARTS, ("train", "val", "test"), strict=True):
+        if (masks := first(f"{stem}_masks", f"{stem}_mask")) is not None:
+            options = list(map(str, range(len(masks := masks.reshape(-1, count)))))
+            if source.split not in (None, *options):
+                raise unknown("split", source.split, options, "graph.split")
+            split[part] = np.flatnonzero(masks[int(source.split or 0)])
+    nodes = numbered_nodes(count, path, features, labels, split, _text_array(arrays, "class_names"))
+    if (names := _text_array(arrays, "node_names")) is not None and len(names) == count:
+        nodes = nodes.with_strings("name", np.arange(count), as_text(names))
+    relation = numbered_relation(pairs, (count, count), path, source.symmetry, first("edge_attr"))
+    return HeteroGraph({_ONE_TYPE: nodes}, {relation_key((_ONE_TYPE, _ONE_TYPE)): relation})
+
+
+def _text_array(arrays: Any, name: str) -> np.ndarray | None:
+    try:
+        return np.asarray(arrays[name])
+    except (KeyError, ValueError):  # absent, or pickled; names are not worth running code for
+        return None

@@ -1,0 +1,1 @@
+"""Fused CPU operators in NumPy and numba. Each has a plain Paddle twin for other devices."""

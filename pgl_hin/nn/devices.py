@@ -1,0 +1,49 @@
+"""Chooses where Paddle computes."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import paddle
+
+from pgl_hin.errors import InputError
+from pgl_hin.nn.cpu import steps
+from pgl_hin.runtime import report, thread_count
+
+
+def _gpu_agrees(gpu: str) -> bool:
+    """A quick check of a product and a segment sum against NumPy."""
+    values = np.random.default_rng(0).random((64, 64), np.float32)
+    try:
+        tensor, halves = (paddle.to_tensor(a, place=gpu) for a in (values, np.arange(64) // 32))
+        found = paddle.geometric.segment_sum(tensor @ tensor, halves).numpy()
+    except (RuntimeError, OSError) as error:
+        report(f"The GPU failed its self-check: {error}")
+        return False
+    return np.allclose(found, (values @ values).reshape(2, 32, 64).sum(axis=1), rtol=1e-2)
+
+
+def choose(device: str) -> str:
+    """Paddle's name for `auto`, `cpu` or `gpu`."""
+    gpu = f"gpu:{os.environ.get('FLAGS_selected_gpus', '0').split(',')[0]}"  # noqa: SIM112
+    present = paddle.is_compiled_with_cuda() and paddle.device.cuda.device_count() > 0
+    if device != "cpu" and present and _gpu_agrees(gpu):
+        return gpu
+    if device == "gpu":
+        raise InputError(
+            "device: gpu was asked for, but Paddle finds no working GPU. Install paddlepaddle-gpu "
+            "on a machine that has one, or set device: cpu."
+        )
+    return "cpu"
+
+
+@contextmanager
+def computing_on(device: str, threads: int | None) -> Iterator[None]:
+    before = paddle.get_device()
+    paddle.set_device(choose(device))
+    steps.set_threads(thread_count(threads))
+    try:
+        yield
+    finally:
+        paddle.set_device(before)

@@ -1,0 +1,197 @@
+"""The three ERNIESage encoders. They differ in what ERNIE reads at once."""
+
+import inspect
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle.nn import functional
+
+from pgl_hin.errors import InputError, unknown
+from pgl_hin.nn.functional import normalize
+from pgl_hin.nn.sequences import Texts
+from pgl_hin.nn.text_encoder import TextEncoder
+from pgl_hin.sampling.neighbours import Forest
+
+REDUCTIONS = ("sqrt", "sum", "mean", "max")
+CONVOLUTIONS = ("GraphSageConv", "GCNConv", "GATConv", "GATv2Conv", "GINConv", "TransformerConv")
+_LOGIT_SCALE = 30.0  # vectors of length 1 would need many steps to give confident logits
+
+
+def _assign(linear: Any, matrix: np.ndarray) -> None:
+    linear.weight.set_value(np.ascontiguousarray(matrix, np.float32))
+
+
+def _both_signs(matrix: np.ndarray, axis: int) -> np.ndarray:
+    return np.concatenate([matrix, -matrix], axis=axis)
+
+
+class SageLayer(paddle.nn.Layer):
+    """Projects a node and its neighbours' aggregate (leaky ReLU), joins them and normalises."""
+
+    def __init__(self, input_size: int, size: int, reduction: str) -> None:
+        super().__init__()
+        self.reduction, self.output_size = reduction, 4 * size
+        self.own = paddle.nn.Linear(input_size, 2 * size)
+        self.around = paddle.nn.Linear(input_size, 2 * size)
+
+    def start_from(self, projection: np.ndarray) -> np.ndarray:
+        """Start as `projection` of node + neighbours; returns what reads that off the output.
+
+        Each direction gets a unit of either sign, whose difference is linear despite the ReLU.
+        """
+        _assign(self.own, _both_signs(projection, 1))
+        _assign(self.around, _both_signs(projection, 1))
+        return np.tile(_both_signs(np.eye(projection.shape[1]), 0), (2, 1))
+
+    def forward(self, nodes: Any, neighbours: Any, parents: Any) -> Any:
+        # A last edge into a spare row keeps the operator's input from being empty.
+        count = paddle.shape(nodes)[:1].astype("int64")
+        sources, targets = paddle.concat([neighbours, nodes[:1]]), paddle.concat([parents, count])
+        if self.reduction == "sqrt":
+            counts = paddle.geometric.segment_sum(paddle.ones_like(targets, sources.dtype), targets)
+            scales = paddle.rsqrt(counts.clip(min=1)).unsqueeze(1)
+            total = (paddle.geometric.segment_sum(sources, targets) * scales)[:-1]
+        else:
+            total = getattr(paddle.geometric, f"segment_{self.reduction}")(sources, targets)[:-1]
+        joined = paddle.concat([self.own(nodes), self.around(total)], axis=1)
+        return normalize(functional.leaky_relu(joined))
+
+
+class ConvolutionLayer(paddle.nn.Layer):
+    """A `pgl.nn` convolution over each node's star of sampled neighbours, with a self-loop."""
+
+    def __init__(self, input_size: int, size: int, name: str) -> None:
+        super().__init__()
+        try:
+            import pgl
+        except ImportError as error:
+            raise InputError(
+                f"The aggregator {name} needs PGL. Run: pgl-hin install-pgl"
+            ) from error
+        kind = getattr(pgl.nn, name)
+        plain = {"num_heads": 1, "feat_drop": 0.0, "attn_drop": 0.0}
+        options = {k: v for k, v in plain.items() if k in inspect.signature(kind).parameters}
+        self._graph, self.output_size = pgl.Graph, size
+        self.convolution = kind(input_size, size, **options)
+
+    def forward(self, nodes: Any, neighbours: Any, parents: Any) -> Any:
+        count, everyone = len(nodes), paddle.arange(len(nodes) + len(neighbours))
+        targets = paddle.concat([paddle.arange(count), parents])
+        graph = self._graph(paddle.stack([everyone, targets], axis=1), num_nodes=len(everyone))
+        return normalize(self.convolution(graph, paddle.concat([nodes, neighbours]))[:count])
+
+
+class ERNIESageNode(paddle.nn.Layer):
+    """ERNIE reads each node alone, and `hops` layers aggregate those vectors. The output has length 1.
+
+    `encode` takes a `Forest` of text numbers. `forward` takes what `inputs` makes of one, and
+    uses only Paddle's operators, so that it can be exported.
+    """
+
+    def __init__(
+        self, encoder: TextEncoder, hidden_size: int = 256, hops: int = 1, aggregator: str = "sqrt"
+    ) -> None:
+        super().__init__()
+        if aggregator not in (*REDUCTIONS, *CONVOLUTIONS):
+            raise unknown("aggregator", aggregator, (*REDUCTIONS, *CONVOLUTIONS))
+        self.encoder, self.layers, width = encoder, paddle.nn.LayerList(), encoder.width
+        self.register_buffer("centre", paddle.zeros([width]))
+        for _ in range(hops):
+            kind = SageLayer if aggregator in REDUCTIONS else ConvolutionLayer
+            self.layers.append(kind(width, hidden_size, aggregator))
+            width = self.layers[-1].output_size
+        self.output = paddle.nn.Linear(width, hidden_size)
+
+    def start_from(self, vectors: np.ndarray) -> None:
+        """Centre ERNIE's vectors on a sample of them, and start from its principal directions.
+
+        Training then begins at the backbone's own similarity, which few pairs could not relearn.
+        """
+        size, centre = self.output.weight.shape[1], vectors.mean(axis=0)
+        self.centre.set_value(centre if len(vectors) > 1 else 0 * centre)
+        centred = (vectors - centre).astype(np.float64)
+        variances, directions = np.linalg.eigh(centred.T @ centred)
+        # Halfway to whitening: the first few directions would drown out the rest.
+        directions /= (variances.clip(0) / (variances.mean() + 1e-30) + 0.1) ** 0.25
+        reader = directions[:, -1 - np.arange(size) % len(centre)]
+        for layer in self.layers:
+            if not isinstance(layer, SageLayer):
+                return
+            reader = layer.start_from(reader)
+        _assign(self.output, reader)
+
+    def add_classifier(self, classes: int) -> None:
+        zeros = paddle.nn.initializer.Constant(0)
+        self.classifier = paddle.nn.Linear(self.output.weight.shape[1], classes, zeros)
+
+    def logits(self, vectors: Any) -> Any:
+        return self.classifier(vectors * _LOGIT_SCALE)
+
+    def readings(self, forest: Forest) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        """Per level, a row of text numbers for each sequence; and the parents of those rows."""
+        return [level[:, None] for level in forest.nodes], forest.parents
+
+    def plan(self, forest: Forest) -> tuple[np.ndarray, list[np.ndarray]]:
+        """The distinct sequences; then each level's rows of them, and each lower level's parents."""
+        levels, parents = self.readings(forest)
+        width = max(level.shape[1] for level in levels)
+        padded = [np.pad(v, ((0, 0), (0, width - v.shape[1])), constant_values=-1) for v in levels]
+        rows = np.ascontiguousarray(np.vstack(padded), np.int64)
+        keys = rows.view(f"V{8 * width}") if width > 1 else rows
+        _, firsts, numbers = np.unique(keys.ravel(), return_index=True, return_inverse=True)
+        return rows[firsts], [
+            *np.split(numbers, np.cumsum([len(v) for v in levels[:-1]], dtype=int)),
+            *parents,
+        ]
+
+    def inputs(self, texts: Texts, forest: Forest) -> list[np.ndarray]:
+        members, indices = self.plan(forest)
+        return [*texts.sequences(members).padded(), *indices]
+
+    def forward(self, tokens: Any, positions: Any, parts: Any, *indices: Any) -> Any:
+        return self._combine(self.encoder(tokens, positions, parts), indices)
+
+    def encode(self, texts: Texts, forest: Forest) -> Any:
+        members, indices = self.plan(forest)
+        vectors = self.encoder.encode(texts, members)
+        return self._combine(vectors, [paddle.to_tensor(each, "int64") for each in indices])
+
+    def _combine(self, vectors: Any, indices: Any) -> Any:
+        depth = len(self.layers) + 1
+        vectors = normalize(vectors - self.centre)
+        levels, parents = (
+            [paddle.gather(vectors, rows) for rows in indices[:depth]],
+            indices[depth:],
+        )
+        for layer in self.layers:
+            levels = [layer(levels[i], levels[i + 1], parents[i]) for i in range(len(levels) - 1)]
+        return normalize(self.output(levels[0]))
+
+
+class ERNIESageEdge(ERNIESageNode):
+    """ERNIE reads each neighbour together with the centre, and the centre alone."""
+
+    def __init__(
+        self, encoder: TextEncoder, hidden_size: int = 256, aggregator: str = "sqrt"
+    ) -> None:
+        super().__init__(encoder, hidden_size, 1, aggregator)
+
+    def readings(self, forest: Forest) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        (centres, neighbours), (parents,) = forest.nodes, forest.parents
+        return [centres[:, None], np.column_stack([neighbours, centres[parents]])], [parents]
+
+
+class ERNIESageNeighbour(ERNIESageNode):
+    """ERNIE reads the centre and all its neighbours at once; those do not see each other."""
+
+    def __init__(self, encoder: TextEncoder, hidden_size: int = 256) -> None:
+        super().__init__(encoder, hidden_size, 0)
+
+    def readings(self, forest: Forest) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        (centres, neighbours), (parents,) = forest.nodes, forest.parents
+        places = np.arange(len(parents)) - np.searchsorted(parents, parents)
+        members = np.full((len(centres), 2 + places.max(initial=-1)), -1)
+        members[:, 0] = centres
+        members[parents, 1 + places] = neighbours[np.lexsort((neighbours, parents))]
+        return [members], []

@@ -1,0 +1,169 @@
+"""One vector per token sequence, from PaddleNLP's ERNIE."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import paddle
+
+from pgl_hin.errors import InputError
+from pgl_hin.nn.backbones import Backbone, load_backbone
+from pgl_hin.nn.cpu import ernie as fused
+from pgl_hin.nn.cpu import steps
+from pgl_hin.nn.sequences import Texts, buckets
+from pgl_hin.runtime import available_memory, map_tasks
+
+_TOKENS_PER_THREAD = 768
+_TOKENS_PER_BUCKET = 16_384
+_KEPT_FLOATS_PER_WIDTH = 24  # what one token leaves in one layer for the backward pass
+_MEMORY_SHARE = 0.15  # of what is free, for each of the cache and the kept activations
+
+
+class TextEncoder(paddle.nn.Layer):
+    """Wraps an `ErnieModel`, of which only the top `tune_layers` learn (-1: all, embeddings too).
+
+    The other levels run without dropout, so what they give for a sequence is computed once, and
+    kept while memory allows.
+    """
+
+    def __init__(
+        self, backbone: Backbone, ernie: Any, pooling: str = "auto", tune_layers: int = -1
+    ) -> None:
+        super().__init__()
+        self.backbone, self.ernie = backbone, ernie
+        self.pooling = backbone.pooling if pooling == "auto" else pooling
+        self.width: int = backbone.config["hidden_size"]
+        self._levels: int = backbone.config["num_hidden_layers"] + 1
+        self.fused = backbone.config["hidden_act"] in fused.ACTIVATIONS
+        self._frozen = -1
+        self.tune(tune_layers)
+
+    @classmethod
+    def from_pretrained(cls, name: str, **options: Any) -> "TextEncoder":
+        return cls(*load_backbone(name), **options)
+
+    def tune(self, layers: int) -> None:
+        """Choose how many top layers learn from now on."""
+        frozen = 0 if layers < 0 else max(1, self._levels - layers)
+        if frozen == self._frozen:
+            return
+        self._frozen = frozen
+        for number, level in enumerate([self.ernie.embeddings, *self.ernie.encoder.layers]):
+            for parameter in level.parameters():
+                parameter.stop_gradient = number < self._frozen
+        self.forget()
+
+    def forget(self) -> None:
+        """Empty the cache."""
+        self._cache: dict[bytes, np.ndarray] = {}
+        self._cached_texts: Texts | None = None
+        self._room = _MEMORY_SHARE * available_memory()
+
+    def forward(self, tokens: Any, positions: Any, parts: Any) -> Any:
+        """Pool the matrices of `Sequences.padded`, with Paddle's operators alone."""
+        levels = [self.ernie.embeddings, *self.ernie.encoder.layers]
+        for number, level in enumerate(levels):
+            level.train() if self.training and number >= self._frozen else level.eval()
+        asking, asked = parts.unsqueeze(2), parts.unsqueeze(1)
+        seen = (asked >= 0) & ((asking <= 0) | (asked == 0) | (asking == asked))
+        mask = (seen.astype("float32").unsqueeze(1) - 1) * 1e4
+        states = levels[0](tokens, (parts > 0).astype("int64"), positions)
+        for layer in levels[1:]:
+            states = layer(states, mask)
+        if self.pooling == "cls":
+            return states[:, 0]
+        real = (parts >= 0).astype(states.dtype).unsqueeze(2)
+        return (states * real).sum(axis=1) / real.sum(axis=1)
+
+    def embed(self, texts: Sequence[str], max_seqlen: int = 64) -> np.ndarray:
+        """The vector of each text on its own."""
+        distinct = {text: number for number, text in enumerate(dict.fromkeys(texts))}
+        tokens = self.backbone.tokenize(list(distinct), max_seqlen)
+        self.eval()
+        with paddle.no_grad():
+            vectors = self._run(tokens, np.arange(len(distinct))[:, None], cached=False).numpy()
+        return np.asarray(vectors[[distinct[text] for text in texts]])
+
+    def encode(self, texts: Texts, members: np.ndarray) -> Any:
+        """A vector for each row of text numbers (see `Texts.sequences`). Give each row once."""
+        if texts is not self._cached_texts:
+            self.forget()
+            self._cached_texts = texts
+        if self._frozen < self._levels:
+            return self._run(texts, members, cached=True)
+        keys = list(map(_key, members))
+        vectors = [self._cache.get(key) for key in keys]
+        if missing := [number for number, vector in enumerate(vectors) if vector is None]:
+            fresh = self._run(texts, members[missing], cached=False).astype("float32").numpy()
+            for number, vector in zip(missing, fresh, strict=True):
+                vectors[number] = self._keep(keys[number], vector)
+        return paddle.to_tensor(np.array(vectors))
+
+    def _keep(self, key: bytes, values: np.ndarray) -> np.ndarray:
+        if self._room > 0:
+            self._room -= values.nbytes + 200
+            self._cache[key] = values
+        return values
+
+    def _run(self, texts: Texts, members: np.ndarray, cached: bool) -> Any:
+        lengths = texts.lengths(members)
+        last = (lengths[:, 0] + lengths[:, 1:].max(axis=1, initial=0)).max(initial=0)
+        if last >= (limit := self.backbone.config["max_position_embeddings"]):
+            raise InputError(f"This backbone reads {limit} positions. Lower max_seqlen.")
+        totals = 1 + lengths.sum(axis=1)
+        if self.fused and steps.applies_to(self.ernie.embeddings.word_embeddings.weight):
+            return self._run_fused(texts, members, totals, cached)
+        groups = buckets(totals, _TOKENS_PER_BUCKET)
+        inputs = (map(paddle.to_tensor, texts.sequences(members[g]).padded()) for g in groups)
+        vectors = paddle.concat([self(*matrices) for matrices in inputs])
+        return paddle.gather(vectors, paddle.to_tensor(np.argsort(np.concatenate(groups))))
+
+    def _run_fused(self, texts: Texts, members: np.ndarray, totals: Any, cached: bool) -> Any:
+        weights, threads = steps.Weights(dict(self.ernie.named_parameters())), steps.threads()
+        rounds = -(-int(totals.sum()) // (threads * _TOKENS_PER_THREAD)) or 1
+        groups = buckets(totals, max(64, -(-int(totals.sum()) // (rounds * threads))))
+        frozen, learning = min(self._frozen, self._levels - 1), bool(weights.learning)
+        seed = steps.draw_seed() if self.training and self._frozen < self._levels else None
+        # Pieces beyond the memory for activations run again in the backward pass.
+        token_bytes = 4 * self.width * _KEPT_FLOATS_PER_WIDTH * (self._levels - frozen)
+        kept = _MEMORY_SHARE * available_memory() / token_bytes / _TOKENS_PER_THREAD
+        result = np.empty((len(members), self.width), np.float32)
+
+        def start(rows: np.ndarray) -> fused.Pass:
+            return fused.Pass(weights, self.ernie.config, self.pooling, texts.sequences(rows))
+
+        def lower_states(group: np.ndarray) -> np.ndarray:
+            if not cached:
+                return start(members[group]).frozen(frozen)
+            states: list[Any] = [self._cache.get(_key(row)) for row in members[group]]
+            if missing := [number for number, each in enumerate(states) if each is None]:
+                fresh = start(members[group[missing]]).frozen(frozen)
+                pieces = np.split(fresh, np.cumsum(totals[group[missing]])[:-1])
+                for number, piece in zip(missing, pieces, strict=True):
+                    states[number] = self._keep(_key(members[group[number]]), piece)
+            return np.concatenate(states)
+
+        def forward(number: int, keep: bool) -> steps.Back | None:
+            group, keys = groups[number], None if seed is None else steps.dropout_keys(seed, number)
+            states = lower_states(group) if frozen else None
+            result[group], back = start(members[group]).pooled(states, frozen, keys, keep)
+            return back if keep else None
+
+        numbers = range(len(groups))
+        backs = map_tasks(lambda n: forward(n, learning and n < kept), numbers, threads)
+
+        def back(grad: np.ndarray) -> list[np.ndarray]:
+            def task(number: int) -> None:
+                own: Any = backs[number] or forward(number, True)
+                backs[number] = None
+                own(grad[groups[number]])
+
+            map_tasks(task, numbers, threads)
+            return []
+
+        return steps.recorded(result, back, [], weights)
+
+
+def _key(members: np.ndarray) -> bytes:
+    """The same however many -1 follow. A text number's last byte is never 0xFF."""
+    return members.tobytes().rstrip(b"\xff")

@@ -1,0 +1,142 @@
+"""UniMP's graph transformer layer."""
+
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import paddle
+from paddle.nn import functional
+
+from pgl_hin.errors import InputError
+from pgl_hin.nn.cpu import steps
+from pgl_hin.nn.cpu.graph_transformer import LayerPass
+from pgl_hin.nn.edges import Edges
+
+_SORTED: WeakKeyDictionary[Any, tuple[Edges, np.ndarray]] = WeakKeyDictionary()
+
+
+def _edges_of(graph: Any) -> tuple[Edges, np.ndarray]:
+    """A PGL graph's edges by receiver, and the order that sorts them so."""
+    if graph not in _SORTED:
+        sources, targets = np.asarray(graph.edges).reshape(-1, 2).T
+        order, count = np.argsort(targets, kind="stable"), int(graph.num_nodes)
+        _SORTED[graph] = Edges.of(targets[order], sources[order], (count, count)), order
+    return _SORTED[graph]
+
+
+class TransformerConv(paddle.nn.Layer):
+    """`pgl.nn.TransformerConv`, with the same arguments, weight names and results.
+
+        a_ij = softmax_j(q_i . (k_j + e_ij) / sqrt(d)),   m_i = sum_j a_ij (v_j + e_ij)
+
+    On the CPU it is one fused operator that keeps a number per edge and head. With `edge_size`,
+    e_ij is a projection of that many columns (an `Edges`' features, then its one-hot kinds).
+    """
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_heads: int = 4,
+        feat_drop: float = 0.6,
+        attn_drop: float = 0.6,
+        concat: bool = True,
+        skip_feat: bool = True,
+        gate: bool = False,
+        layer_norm: bool = True,
+        activation: Any = "relu",
+        edge_size: int = 0,
+    ) -> None:
+        super().__init__()
+        self.hidden_size, self.num_heads, self.concat = hidden_size, num_heads, concat
+        self.feat_drop, self.attn_drop, self.fused = feat_drop, attn_drop, True
+        self.output_size = size = hidden_size * (num_heads if concat else 1)
+        self.q, self.k, self.v = (
+            paddle.nn.Linear(input_size, num_heads * hidden_size) for _ in "qkv"
+        )
+        self.skip_feat = paddle.nn.Linear(input_size, size) if skip_feat else None
+        self.gate = paddle.nn.Linear(3 * size, 1) if gate else None
+        self.layer_norm = paddle.nn.LayerNorm(size) if layer_norm else None
+        self.activation = (
+            getattr(functional, activation) if isinstance(activation, str) else activation
+        )
+        shape, start = [edge_size, num_heads, hidden_size], paddle.nn.initializer.Normal(std=0.1)
+        self.edge_weight = (
+            self.create_parameter(shape, default_initializer=start) if edge_size else None
+        )
+
+    def forward(self, graph: Any, feature: Any, edge_feat: Any = None) -> Any:
+        """`graph` is a `pgl.Graph` or `Edges`. `edge_feat` has heads x hidden_size columns."""
+        edges, order = (graph, None) if isinstance(graph, Edges) else _edges_of(graph)
+        self._check(edges, feature, edge_feat)
+        if edge_feat is not None:
+            if order is not None and len(order):
+                edge_feat = paddle.gather(edge_feat, paddle.to_tensor(order))
+            edge_feat = functional.dropout(edge_feat, self.feat_drop, training=self.training)
+            edge_feat = edge_feat.reshape([len(edges.sources), self.num_heads, self.hidden_size])
+        relu = self.activation is functional.relu
+        if self.fused and steps.applies_to(feature):
+            result = LayerPass(self, edges, feature, edge_feat, relu).run()
+            return result if relu or self.activation is None else self.activation(result)
+        result = self._plain(edges, feature, edge_feat)
+        return result if self.activation is None else self.activation(result)
+
+    def _check(self, edges: Edges, feature: Any, edge_feat: Any) -> None:
+        """The kernels do not check their indices."""
+        if len(feature) != edges.num_nodes:
+            raise InputError(
+                f"{len(feature):,} feature rows for {edges.num_nodes:,} nodes. Give one each."
+            )
+        for rows in (edge_feat, edges.features, edges.kinds):
+            if rows is not None and len(rows) != len(edges.sources):
+                raise InputError(
+                    f"{len(rows):,} feature rows for {len(edges.sources):,} edges. Give one each."
+                )
+        size = 0 if self.edge_weight is None else self.edge_weight.shape[0]
+        columns = 0 if edges.features is None else edges.features.shape[1]
+        kinds = np.zeros(0, int) if edges.kinds is None else edges.kinds
+        too_many = columns + kinds.max(initial=-1) >= size or kinds.min(initial=0) < 0
+        if too_many or (size and edge_feat is not None):
+            raise InputError(f"The edges' columns do not fit edge_size={size}. Change one of them.")
+
+    def _plain(self, edges: Edges, feature: Any, edge_feat: Any) -> Any:
+        x = functional.dropout(feature, self.feat_drop, training=self.training)
+        own, shape = x[: edges.num_receivers], [-1, self.num_heads, self.hidden_size]
+        queries = self.q(own).reshape(shape) * self.hidden_size**-0.5
+        message = paddle.zeros_like(queries)
+        if len(edges.sources):
+            sources, targets = (
+                paddle.to_tensor(e, "int64") for e in (edges.sources, edges.targets())
+            )
+            keys, values = (paddle.gather(f(x).reshape(shape), sources) for f in (self.k, self.v))
+            if (term := self._edge_term(edges) if edge_feat is None else edge_feat) is not None:
+                keys, values = keys + term, values + term
+            scores = (paddle.gather(queries, targets) * keys).sum(axis=2).astype("float32")
+            most = paddle.geometric.segment_max(scores.detach(), targets)
+            powers = paddle.exp(scores - paddle.gather(most, targets))
+            chances = powers / paddle.gather(paddle.geometric.segment_sum(powers, targets), targets)
+            chances = functional.dropout(chances, self.attn_drop, training=self.training)
+            weighted, everyone = values * chances.unsqueeze(2), paddle.arange(len(targets))
+            message = paddle.geometric.send_u_recv(weighted, everyone, targets, out_size=len(own))
+        result = message.flatten(1) if self.concat else message.mean(axis=1)
+        if self.skip_feat is not None:
+            skip = self.skip_feat(own)
+            if self.gate is None:
+                result = skip + result
+            else:
+                share = functional.sigmoid(
+                    self.gate(paddle.concat([skip, result, skip - result], 1))
+                )
+                result = share * skip + (1 - share) * result
+        return result if self.layer_norm is None else self.layer_norm(result)
+
+    def _edge_term(self, edges: Edges) -> Any:
+        if self.edge_weight is None:
+            return None
+        matrix, width, term = self.edge_weight.flatten(1), 0, paddle.zeros([1, 1])
+        if edges.features is not None:
+            width = edges.features.shape[1]
+            term = paddle.to_tensor(edges.features) @ matrix[:width]
+        if edges.kinds is not None:
+            term = term + paddle.gather(matrix, paddle.to_tensor(edges.kinds + width))
+        return term.reshape([-1, self.num_heads, self.hidden_size])

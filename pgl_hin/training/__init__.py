@@ -1,0 +1,1 @@
+"""The one Paddle training loop, and its settings."""

@@ -1,0 +1,208 @@
+"""AdamW with warm-up, validation, early stopping and checkpoints, on any number of ranks."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from pgl_hin import nn  # noqa: F401  (it prepares Paddle's import)
+
+# isort: split
+import paddle
+
+from pgl_hin.distributed import RankLost, world
+from pgl_hin.errors import InputError
+from pgl_hin.models.checkpoints import Checkpoints, starting_point
+from pgl_hin.runtime import progress
+from pgl_hin.training.ranks import add_up_gradients
+from pgl_hin.training.settings import Trained
+
+_FINAL_RATE_SHARE = 0.1
+
+
+class Task(Protocol):
+    """What to learn. A batch must follow from its epoch and step alone, so that a run can resume."""
+
+    network: Any
+    steps: int
+    """Per epoch."""
+
+    def loss(self, epoch: int, step: int) -> Any: ...
+
+    def validate(self) -> float | None:
+        """Higher is better; None without validation data."""
+
+
+@dataclass
+class Stage:
+    """Epochs with a schedule of their own, which start from the best weights so far."""
+
+    title: str
+    epochs: int
+    begin: Any = None
+
+
+def step_seed(seed: int, *numbers: int) -> int:
+    return int(np.random.SeedSequence([seed, *numbers]).generate_state(1)[0])
+
+
+class Batches:
+    """So many examples, in a new order each epoch."""
+
+    def __init__(self, count: int, size: int, seed: int) -> None:
+        self._count, self._size, self._seed = count, max(size, 1), seed
+        self.steps, self._epoch = -(-count // self._size), -1
+
+    def at(self, epoch: int, step: int) -> np.ndarray:
+        if self._epoch != epoch:
+            self._epoch = epoch
+            self._order = np.random.default_rng([self._seed, epoch]).permutation(self._count)
+        return self._order[step * self._size : (step + 1) * self._size]
+
+
+class Loop:
+    """`groups` pairs the parameters that may learn in any stage with their peak rates."""
+
+    def __init__(
+        self,
+        task: Task,
+        settings: Trained,
+        groups: Sequence[tuple[Sequence[Any], float]],
+        stages: Sequence[Stage],
+    ) -> None:
+        self._task, self._settings, self._stages = task, settings, stages
+        self._parameters = [parameter for members, _ in groups for parameter in members]
+        matrices = {parameter.name for parameter in self._parameters if parameter.ndim > 1}
+        self._optimiser = paddle.optimizer.AdamW(
+            0.0,
+            parameters=[{"params": list(m), "learning_rate": rate} for m, rate in groups if m],
+            weight_decay=settings.weight_decay,
+            apply_decay_param_fun=matrices.__contains__,
+        )
+        for parameter in self._parameters:  # a step of zero creates the optimiser's state
+            parameter.grad = paddle.zeros_like(parameter)
+        self._optimiser.step()
+        self._optimiser.clear_grad(set_to_zero=False)
+        moments = [v for v in self._optimiser.state_dict().values() if paddle.is_tensor(v)]
+        self._tensors = [*self._parameters, *moments]
+        self._best = [parameter.numpy() for parameter in self._parameters]
+        epochs = sum(stage.epochs for stage in stages)
+        self._losses, self._scores = np.zeros((epochs, 2)), np.full(epochs, -np.inf)
+        self._mixed = settings.amp and paddle.get_device() != "cpu"
+        self._half = self._mixed and not paddle.amp.is_bfloat16_supported()
+        self._scaler = paddle.amp.GradScaler(enable=self._half) if self._half else None
+        self._done, self._loud = 0, settings.verbose and world().leads
+
+    def run(self, checkpoints: Checkpoints | None, run: dict[str, Any]) -> dict[str, Any]:
+        """Leave the network with its best weights, and return the history. `run` identifies it."""
+        world().require_same(run)
+        self._restore(checkpoints, run)
+        first = 0
+        with _scalars(self._settings.log_dir if world().leads else None) as log:
+            try:
+                for stage in self._stages:
+                    for _ in self._run_stage(stage, range(first, first + stage.epochs), log):
+                        if checkpoints and world().leads and checkpoints.is_due():
+                            checkpoints.save(run, self._state(), self._done)
+                    first += stage.epochs
+            except RankLost:
+                if checkpoints and world().leads:
+                    checkpoints.save(run, self._state(), self._done)
+                raise
+        self._task.network.eval()
+        ran = self._losses[:, 1] > 0
+        return {
+            "loss": (self._losses[ran, 0] / self._losses[ran, 1]).tolist(),
+            "validation": self._scores[np.isfinite(self._scores)].tolist(),
+        }
+
+    def _state(self) -> list[np.ndarray]:
+        tensors = [np.atleast_1d(tensor.numpy()) for tensor in self._tensors]
+        return [*tensors, *self._best, self._losses, self._scores]
+
+    def _restore(self, checkpoints: Checkpoints | None, run: dict[str, Any]) -> None:
+        """Other ranks take the leader's state, whether it is new or resumed."""
+        state = self._state()
+        self._done = starting_point(checkpoints, run, state)
+        for tensor, values in zip(self._tensors, state, strict=False):
+            tensor.set_value(values.reshape(tensor.shape))
+
+    def _run_stage(self, stage: Stage, epochs: range, log: Any) -> Iterator[None]:
+        """Yields whenever the state may be saved."""
+        steps = self._task.steps
+        start, end = epochs.start * steps, epochs.stop * steps
+        if self._done >= end:
+            return
+        if stage.begin:
+            stage.begin()
+        done = self._done - start
+        with progress(stage.title, end - start, " steps", self._loud, initial=done) as bar:
+            while self._done < end:
+                epoch, step = divmod(self._done, steps)
+                if self._losses[epoch, 1] == step:  # else only its validation was interrupted
+                    rate = _rate(self._done - start, end - start, self._settings.warmup)
+                    self._losses[epoch] += (loss := self._step(epoch, step, rate), 1)
+                    log("train/loss", loss, self._done)
+                    bar.update()
+                if step == steps - 1 and (score := self._validate(epoch)) is not None:
+                    log("valid/score", score, self._done)
+                    mean = self._losses[epoch, 0] / steps
+                    bar.set_postfix_str(f"loss {mean:.3f}, validation {score:.4f}", refresh=False)
+                    waited = epoch - max(int(self._scores.argmax()), epochs.start - 1)
+                    if epoch == epochs[-1] or waited >= (self._settings.patience or math.inf):
+                        self._done = end - 1
+                        for parameter, values in zip(self._parameters, self._best, strict=True):
+                            parameter.set_value(values)
+                self._done += 1
+                yield
+
+    def _step(self, epoch: int, step: int, rate: float) -> float:
+        paddle.seed(step_seed(self._settings.seed, self._done, world().rank))
+        self._task.network.train()
+        self._optimiser.set_lr(rate)
+        kind = "float16" if self._half else "bfloat16"
+        with paddle.amp.auto_cast(dtype=kind) if self._mixed else nullcontext():
+            loss = self._task.loss(epoch, step)
+        if not math.isfinite(value := float(loss.detach())):
+            raise InputError(f"Training diverged at lr={self._settings.lr:g}. Lower lr.")
+        (self._scaler.scale(loss) if self._scaler else loss).backward()
+        add_up_gradients([p for p in self._parameters if not p.stop_gradient])
+        if self._scaler:
+            self._scaler.step(self._optimiser)
+            self._scaler.update()
+        else:
+            self._optimiser.step()
+        self._optimiser.clear_grad(set_to_zero=False)
+        return value
+
+    def _validate(self, epoch: int) -> float | None:
+        self._task.network.eval()
+        with paddle.no_grad():
+            if (score := self._task.validate()) is None:
+                return None
+        if score > self._scores.max():
+            self._best = [parameter.numpy() for parameter in self._parameters]
+        self._scores[epoch] = score
+        return score
+
+
+def _rate(step: int, steps: int, warmup: float) -> float:
+    """As a share of the peak."""
+    rising = (step + 1) / (warmup * steps + 1)
+    return min(rising, 1 - (1 - _FINAL_RATE_SHARE) * step / steps)
+
+
+@contextmanager
+def _scalars(folder: str | None) -> Iterator[Any]:
+    if folder is None:
+        yield lambda *_: None
+        return
+    try:
+        from visualdl import LogWriter
+    except ImportError as error:
+        raise InputError("log_dir needs VisualDL. Run: pip install visualdl") from error
+    with LogWriter(folder) as writer:
+        yield writer.add_scalar
