@@ -42,7 +42,7 @@ def parser() -> ArgumentParser:
     )
     walk = command("walk", "Write a config's walks as a text corpus.", "co")
     walk.add_argument("--output", help="the file to write (default: walks.txt in save_dir)")
-    _infer(command("infer", "Find similar nodes, or recommend along a relation.", "m"))
+    _infer(command("infer", "Find similar nodes, recommend, or give labels.", "m"))
     score = command("eval", "Score a run on labels and on held-out edges.", "mo")
     score.add_argument("--json", action="store_true", help="print JSON instead of tables")
     _plot(command("plot", "Draw a run's vectors and its loss curve.", "m"))
@@ -51,6 +51,8 @@ def parser() -> ArgumentParser:
     sweep.add_argument("--metric", help="the column to sort and plot by (default: the first)")
     sweep.add_argument("--output", help="the folder to write (default: sweep in save_dir)")
     _export(command("export", "Write a run's vectors for other tools.", "m"))
+    static = command("export-model", "Write an ERNIESage model for paddle.inference.", "m")
+    static.add_argument("--output", help="the folder to write (default: static in the run folder)")
     command("install-pgl", "Build and install PGL where it has no wheel (Python 3.11 and later).")
     return top
 
@@ -64,10 +66,22 @@ def _infer(sub: ArgumentParser) -> None:
         metavar="TYPE",
         help="find similar nodes of this type (the default task, among the query's own type)",
     )
-    who = sub.add_mutually_exclusive_group(required=True)
+    who = sub.add_mutually_exclusive_group()
     who.add_argument("--for", dest="nodes", **_several("TYPE:ID"), help="queries, by id or name")
     who.add_argument("--queries", metavar="FILE", help="a file with a query on each line")
     who.add_argument("--all", nargs="?", const=True, metavar="TYPE", help="every node of a type")
+    who.add_argument("--text", **_several("TEXT"), help="new texts as queries (ERNIESage)")
+    who.add_argument("--top", nargs="*", metavar="TYPE", help="each cluster's best ranked nodes")
+    sub.add_argument("--neighbours", **_several("TYPE:ID"), help="the neighbours of --text")
+    sub.add_argument("--explain", action="store_true", help="say why each is an answer (PathSim)")
+    sub.add_argument(
+        "--graph",
+        nargs="?",
+        const="",
+        metavar="CONFIG",
+        help="apply the model to this config's graph (default: read the run's own files again)",
+    )
+    sub.add_argument("--save", metavar="FOLDER", help="with --graph, keep the result as a run")
     sub.add_argument("--type", help="the queries' node type, when they do not start with it")
     sub.add_argument("-k", type=_count, default=10, help="answers per query (default: 10)")
     sub.add_argument("--relation", help="count only this relation's edges as seen")

@@ -4,10 +4,13 @@ import json
 import time
 from argparse import Namespace
 
+import numpy as np
+
 from pgl_hin import storage
 from pgl_hin.cli import experiment
 from pgl_hin.cli.experiment import CONFIG, HELD_OUT, METRICS
 from pgl_hin.config import Run, load_config
+from pgl_hin.distributed import world
 from pgl_hin.errors import InputError
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.models import Checkpoints
@@ -17,20 +20,27 @@ _CHECKPOINT = "checkpoint"
 
 
 def run(arguments: Namespace) -> None:
+    ranks = world()
     folder = [f"save_dir={arguments.resume}"] if arguments.resume else []
     config = load_config(arguments.config, arguments.opt + folder)
     resume, save_dir = arguments.resume is not None, config.save_dir
-    storage.check_writable(save_dir, "model", (CONFIG, METRICS, HELD_OUT))
     checkpoints = Checkpoints(save_dir / _CHECKPOINT, config.checkpoint_seconds, resume)
-    checkpoints.check_writable()
+    if ranks.leads:  # no other rank touches the run folder
+        storage.check_writable(save_dir, "model", (CONFIG, METRICS, HELD_OUT))
+        checkpoints.check_writable()
     graph, held = experiment.training_graph(experiment.graph_of(config), config)
-    if resume and _is_finished(config, graph):
-        checkpoints.clear()
-        print(f"{save_dir} already holds the finished run.")
+    finished = np.array([resume and ranks.leads and _is_finished(config, graph)])
+    ranks.follow_leader(finished)
+    if finished[0]:
+        if ranks.leads:
+            checkpoints.clear()
+            print(f"{save_dir} already holds the finished run.")
         return
 
     started = time.perf_counter()
     model = config.model.fit(graph, checkpoints)
+    if not ranks.leads:
+        return
     metrics = {"train_seconds": round(time.perf_counter() - started, 3)} | model.training_summary()
     files = {CONFIG: config.as_yaml().encode()}
     if held:

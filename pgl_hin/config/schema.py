@@ -3,18 +3,18 @@
 import os
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import yaml
 from pydantic import Field
 
 from pgl_hin.config import pgl_flat
-from pgl_hin.config.files import Tree, overridden, read_config
+from pgl_hin.config.files import FLAT_KEYS, Tree, overridden, read_config
 from pgl_hin.errors import InputError
 from pgl_hin.evaluation.splits import LinkSplit
-from pgl_hin.models import Checkpoints, Model
+from pgl_hin.models import Checkpoints, Classifier, Model
 from pgl_hin.registry import model_class
-from pgl_hin.settings import Count, OneOrMore, Seed, build, keys_of, settings, values_of
+from pgl_hin.settings import Count, Device, OneOrMore, Seed, build, keys_of, settings, values_of
 
 
 @settings
@@ -66,8 +66,8 @@ class TopLevel(_Scored):
     """Where the data is."""
     model: dict[str, Any]
     """`name`, and that model's keywords."""
-    device: Literal["auto", "cpu", "gpu"] = "auto"
-    """Where to train. The present models run on the CPU only."""
+    device: Device = "auto"
+    """Where to train. `auto` takes a GPU that passes a self-check; `gpu` never falls back."""
     save_dir: str | None = None
     """The run folder; by default `output/<the config's name>` in the working directory."""
     checkpoint_seconds: Annotated[float, Field(ge=0)] = Checkpoints.every
@@ -91,11 +91,13 @@ class Run:
         model = {"name": self.model.name} | self.model.settings()
         if model.get("seed") == self.seed:
             del model["seed"]
+        device = model.pop("device", "auto")
         tree = {
             "graph": self.graph,
             "model": model,
             "eval": values_of(self.scoring),
             "seed": self.seed,
+            "device": device,
             "save_dir": str(self.save_dir),
         }
         return yaml.safe_dump(tree, sort_keys=False, allow_unicode=True)
@@ -113,14 +115,18 @@ def without_nulls(tree: Any) -> Any:
 def load_config(path: str | os.PathLike[str], overrides: list[str] | None = None) -> Run:
     overrides = overrides or []
     tree = without_nulls(overridden(read_config(Path(path)), overrides))
-    if "etype2files" in tree:
+    if FLAT_KEYS & tree.keys():
         exact = any(override.startswith("save_dir=") for override in overrides)
         tree = pgl_flat.translated(tree, keys_of(TopLevel), exact)
     top = build(TopLevel, tree, "")
-    if top.device == "gpu":
-        raise InputError("device: gpu is not available for this model. Set device: cpu or auto.")
-    keywords = without_nulls({"seed": top.seed, "warm_start_from": top.warm_start_from}) | top.model
-    model = build(model_class(keywords.pop("name", ""), "model.name"), keywords, "model")
+    kind = model_class(top.model.get("name", ""), "model.name")
+    shared = {key: getattr(top, key) for key in ("seed", "device") if key in keys_of(kind)}
+    if top.device == "gpu" and "device" not in shared:
+        raise InputError(f"{kind.name} runs on the CPU only. Set device: cpu or auto.")
+    keywords = shared | without_nulls({"warm_start_from": top.warm_start_from}) | top.model
+    model = build(kind, {key: value for key, value in keywords.items() if key != "name"}, "model")
+    if isinstance(model, Classifier) and top.graph:
+        top.graph.setdefault("unknown_labels", "error")
     if model.needs_graph and not top.graph:
         raise InputError("graph is missing. Add graph.edges or graph.layout.")
     save_dir = Path(top.save_dir or Path("output", Path(path).stem)).absolute()

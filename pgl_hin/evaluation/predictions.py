@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pgl_hin.models import Classifier, Labeller
-from pgl_hin.models.labeller import TEST, TRAIN, VALID
+from pgl_hin.models.labeller import TEST, TRAIN, VALID, likeliest
 
 
 def agreement(classes: np.ndarray, clusters: np.ndarray) -> dict[str, float]:
@@ -36,7 +36,7 @@ def score_predictions(model: Labeller) -> dict[str, dict[str, Any]]:
         if isinstance(model, Classifier):
             results[node_type] = _classification(model, node_type, labels.known)
         elif len(rows := np.flatnonzero(np.diff(labels.matrix.indptr) == 1)):
-            pair = labels.matrix[rows].indices, model.likeliest(node_type, rows)
+            pair = labels.matrix[rows].indices, likeliest(model.probabilities_[node_type][rows])
             results[node_type] = {"nodes": len(rows), "part": "labelled"} | agreement(*pair)
             results[node_type]["accuracy"] = matched_accuracy(*pair)
     return results
@@ -55,7 +55,7 @@ def _classification(model: Classifier, node_type: str, labelled: np.ndarray) -> 
     if model.multi_label_:
         pair = truth, chances > 0.5
     else:  # a class that training never saw matches no answer
-        pair = np.where(truth.any(1), truth.argmax(1), -2), model.likeliest(node_type, rows)
+        pair = np.where(truth.any(1), truth.argmax(1), -2), likeliest(chances)
     result: dict[str, Any] = {"nodes": len(rows), "part": part}
     result["micro_f1"] = float(f1_score(*pair, average="micro", zero_division=0))
     present = None if model.multi_label_ else np.unique(pair[0])

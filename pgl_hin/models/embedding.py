@@ -45,6 +45,9 @@ class Embedding(Ranker):
     def similarity_scores(self, src: str, dst: str) -> Scores:
         return cosines(self.vectors(src), self.vectors(dst), self.reached_[dst])
 
+    def embed_text(self, texts: Any, neighbours: Any = None) -> np.ndarray:
+        raise InputError(f"{self.name} does not read text. Train erniesage for that.")
+
     def to_paddle(self, node_type: str | None = None) -> Any:
         """A type's vectors as a `paddle.nn.Embedding`, in the order of `graph_.ids`."""
         import paddle

@@ -13,6 +13,7 @@ from pgl_hin.graph.ids import as_text
 from pgl_hin.graph.nodes import SPLIT, Categories, scattered
 from pgl_hin.models.base import Model
 from pgl_hin.models.checkpoints import Checkpoints
+from pgl_hin.models.scores import top_k
 from pgl_hin.settings import Seeded, Share, settings
 
 ROLES = ("train", "valid", "test")
@@ -32,17 +33,20 @@ class Labeller(Model):
     @property
     def labels_(self) -> dict[str, np.ndarray]:
         """Per node type, each node's class in row order."""
-        return {t: self.labels_at(t, slice(None)) for t in self.answered_types()}
+        return {t: self.labels_for(self.probabilities_[t]) for t in self.answered_types()}
 
-    def labels_at(self, node_type: str, rows: np.ndarray | slice) -> np.ndarray:
-        raise NotImplementedError
-
-    def likeliest(self, node_type: str, rows: np.ndarray | slice) -> np.ndarray:
-        """The column of each row's highest probability, or -1 for a row of zeros."""
+    def probabilities(self, node_type: str) -> np.ndarray:
         if node_type not in self.answered_types():
             raise unknown("labelled node type", node_type, self.answered_types())
-        chances = self.probabilities_[node_type][rows]
-        return np.where(chances.any(axis=1), chances.argmax(axis=1), -1)
+        return self.probabilities_[node_type]
+
+    def labels_for(self, chances: np.ndarray) -> np.ndarray:
+        return likeliest(chances)
+
+
+def likeliest(chances: np.ndarray) -> np.ndarray:
+    """The column of each row's highest probability, or -1 for a row of zeros."""
+    return np.where(chances.any(axis=1), chances.argmax(axis=1), -1)
 
 
 class Clusterer(Labeller):
@@ -52,14 +56,11 @@ class Clusterer(Labeller):
 
     rankings_: dict[str, np.ndarray]
 
-    def labels_at(self, node_type: str, rows: np.ndarray | slice) -> np.ndarray:
-        return self.likeliest(node_type, rows)
-
     def top_rows(self, node_type: str, k: int) -> tuple[np.ndarray, np.ndarray]:
         """Each cluster's best ranked rows and their scores; -1 where it has too few."""
-        from pgl_hin.models.scores import top_k
-
-        self.likeliest(node_type, slice(0))
+        self.probabilities(node_type)
+        if k < 1:
+            raise InputError(f"k must be 1 or more, not {k}.")
         ranks = self.rankings_[node_type].T
         return top_k(np.where(ranks > 0, ranks, -np.inf), min(k, ranks.shape[1]))
 
@@ -102,12 +103,12 @@ class Classifier(Seeded, Labeller):
         """`labels` is `{type: {id: label or list of labels}}`; by default, the graph's own."""
         raise NotImplementedError
 
-    def labels_at(self, node_type: str, rows: np.ndarray | slice) -> np.ndarray:
+    def labels_for(self, chances: np.ndarray) -> np.ndarray:
         """Class names, or None. With several labels per node, lists of those above one half."""
-        columns, names = self.likeliest(node_type, rows), np.array([*self.classes_, None], object)
+        names = np.array([*self.classes_, None], object)
         if not self.multi_label_:
-            return np.asarray(names[columns])
-        chosen = self.probabilities_[node_type][rows] > 0.5
+            return np.asarray(names[likeliest(chances)])
+        chosen = chances > 0.5
         return np.fromiter((names[:-1][row].tolist() for row in chosen), object, len(chosen))
 
     def _target_types(self, labelled: list[str]) -> list[str]:

@@ -10,6 +10,7 @@ import numpy as np
 from typing_extensions import Self
 
 from pgl_hin import storage
+from pgl_hin.distributed import world
 from pgl_hin.models import Model
 from pgl_hin.settings import settings
 from pgl_hin.training.settings import Trained
@@ -43,7 +44,6 @@ class NeuralModel(Trained, Model):
 
     @contextmanager
     def _computing(self) -> Iterator[None]:
-        from pgl_hin.distributed import world
         from pgl_hin.nn.devices import computing_on
 
         world()  # joining the job chooses each rank's GPU

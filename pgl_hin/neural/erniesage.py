@@ -1,6 +1,6 @@
 """ERNIESage as an estimator: vectors for link prediction, or node labels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
@@ -125,6 +125,47 @@ class TextModel(NeuralModel):
 
         return TextGraph(self, self.network, graph)
 
+    def _new_texts(self, texts: Any, neighbours: Any) -> tuple[Any, Any]:
+        from pgl_hin.neural.text_graph import new_text_forest
+
+        texts = [texts] if isinstance(texts, str) else list(texts)
+        neighbours = [{}] * len(texts) if neighbours is None else list(neighbours)
+        if (
+            not texts
+            or len(neighbours) != len(texts)
+            or not all(isinstance(n, Mapping) for n in neighbours)
+        ):
+            raise InputError(
+                'Give some texts, and for each its neighbours, such as {"item": ["7"]}.'
+            )
+        graph, none = self.graph_, np.empty(0, np.int64)
+        indices = [
+            np.concatenate(
+                [none, *(graph.rows(t, ids) + graph.offsets[t] for t, ids in each.items())]
+            )
+            for each in neighbours
+        ]
+        return new_text_forest(self, texts, indices)
+
+    def embed_text(self, texts: Any, neighbours: Any = None) -> np.ndarray:
+        """Vectors for new texts. `neighbours` has a `{node type: ids}` for each, if they have any."""
+        with self._computing():
+            import paddle
+
+            with paddle.no_grad():
+                return np.asarray(self.network.encode(*self._new_texts(texts, neighbours)).numpy())
+
+    def static_inputs(self, texts: Any, neighbours: Any = None) -> list[np.ndarray]:
+        """What the exported model takes, for the arguments of `embed_text`."""
+        return list(self.network.inputs(*self._new_texts(texts, neighbours)))
+
+    def export_model(self, folder: storage.PathLike) -> None:
+        """Write model.json, model.pdiparams and vocab.txt, for `paddle.inference`."""
+        from pgl_hin.nn.static import save_static
+
+        with self._computing():
+            save_static(self.network, Path(folder))
+
     def _write_more(self, folder: Path) -> None:
         super()._write_more(folder)
         storage.write_json(folder / _BACKBONE, self._backbone)
@@ -197,17 +238,18 @@ class ERNIESage(TextModel, Embedding):
     def identity(self, graph: HeteroGraph) -> dict[str, Any]:
         return super().identity(self._without_negatives(graph))
 
-    def _embed(self, text_graph: "TextGraph") -> None:
+    def _embed(self, text_graph: "TextGraph", earlier: Any = None) -> None:
         self.graph_ = text_graph.graph
-        self.embeddings_ = text_graph.embed_all(
-            list(dict.fromkeys([self.relation_[0], *self.graph_.nodes]))
-        )
+        node_types = list(dict.fromkeys([self.relation_[0], *self.graph_.nodes]))
+        self.embeddings_ = text_graph.embed_all(node_types, earlier)
         self.reached_ = {t: np.ones(len(v), bool) for t, v in self.embeddings_.items()}
 
     def applied_to(self, graph: Any) -> Self:
+        """Only the nodes whose texts or sampled neighbours have changed are encoded again."""
         model = self._copy()
         with self._computing():
-            model._embed(self.text_graph(self._without_negatives(as_graph(graph))))
+            earlier = self.text_graph(self.graph_), self.embeddings_
+            model._embed(self.text_graph(self._without_negatives(as_graph(graph))), earlier)
         return model
 
 
@@ -241,14 +283,20 @@ class ERNIESageClassifier(TextModel, Classifier):
 
     def _label(self, text_graph: "TextGraph", node_type: str) -> None:
         vectors = text_graph.embed_all([node_type])[node_type]
-        self.probabilities_ = {node_type: self.probabilities_of(vectors, text_graph.network)}
+        self.probabilities_ = {node_type: self._classify(vectors)}
 
-    def probabilities_of(self, vectors: np.ndarray, network: Any) -> np.ndarray:
+    def classify_text(self, texts: Any, neighbours: Any = None) -> np.ndarray:
+        """The probabilities of `classes_`, for the arguments of `embed_text`."""
+        return self._classify(self.embed_text(texts, neighbours))
+
+    def _classify(self, vectors: np.ndarray) -> np.ndarray:
         import paddle
 
         from pgl_hin.training.classification import probabilities
 
-        return probabilities(network.logits(paddle.to_tensor(vectors)).numpy(), self.multi_label_)
+        return probabilities(
+            self.network.logits(paddle.to_tensor(vectors)).numpy(), self.multi_label_
+        )
 
     def applied_to(self, graph: Any) -> Self:
         model = self._copy()

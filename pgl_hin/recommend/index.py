@@ -25,6 +25,8 @@ class IndexedSearch(Search):
     How many it scans is found by trial: the fewest that reach `recall` on a sample of `askers`.
     """
 
+    scores: Factors
+
     def __init__(
         self, exact: Search, askers: np.ndarray, recall: float, cache: Path | None
     ) -> None:
@@ -37,7 +39,7 @@ class IndexedSearch(Search):
         if not 0 < recall <= 1:
             raise InputError(f"recall must be above 0 and at most 1, not {recall}.")
         super().__init__(exact.scores, exact.seen, exact.same_type)
-        self._factors, self._rows = exact.scores, np.flatnonzero(exact.scores.eligible)
+        self._rows = np.flatnonzero(exact.scores.eligible)
         random = np.random.default_rng(0)
         trial = np.sort(random.choice(askers, min(len(askers), _TRIAL_QUERIES), replace=False))
         path = cache / f"index-{self._signature(trial, recall):08x}.faiss" if cache else None
@@ -58,13 +60,13 @@ class IndexedSearch(Search):
 
     def _items(self, rows: np.ndarray) -> np.ndarray:
         """With the scale applied, and the bias as a last coordinate that queries set to 1."""
-        factors = self._factors
+        factors = self.scores
         items = factors.items[rows] * (1 if factors.scale is None else factors.scale[rows, None])
         bias = np.zeros(len(rows)) if factors.bias is None else factors.bias[rows]
         return np.column_stack([items, bias]).astype(np.float32)
 
     def _queries(self, rows: np.ndarray) -> np.ndarray:
-        return np.column_stack([self._factors.queries(rows), np.ones(len(rows), np.float32)])
+        return np.column_stack([self.scores.queries(rows), np.ones(len(rows), np.float32)])
 
     def _build(self, faiss: Any, random: np.random.Generator) -> Any:
         """Items join the nearest centre by distance, but queries rank centres by their score.

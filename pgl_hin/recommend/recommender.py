@@ -1,15 +1,18 @@
 """`Recommender`: the k best answers for each query, by id or by name."""
 
+import copy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+from scipy import sparse
 
 from pgl_hin.errors import InputError, unknown
 from pgl_hin.graph import as_graph
 from pgl_hin.graph.ids import as_text, find
 from pgl_hin.graph.relation import relation_key
-from pgl_hin.models import Ranker
+from pgl_hin.models import Embedding, Ranker
 from pgl_hin.models.search import Search
 from pgl_hin.recommend.lookup import resolve
 from pgl_hin.storage import PathLike
@@ -72,6 +75,31 @@ class Recommender:
         graph = self.model.graph_
         rows = np.arange(graph.num_nodes(src)) if queries is None else resolve(graph, src, queries)
         return self._answers(search, rows, k, dst)
+
+    def for_text(
+        self, texts: Any, k: int = 10, *, neighbours: Any = None, among: str | None = None
+    ) -> Answers:
+        """Answers for texts that are not in the graph, from a model that reads text.
+
+        `neighbours` has a `{node type: ids}` for each text; those nodes are no answers to it.
+        `among` defaults to the relation's destination.
+        """
+        among = among or (self.relation or getattr(self.model, "relation_", None) or [""])[-1]
+        search, count = self.text_search(texts, neighbours, among)
+        return self._answers(search, np.arange(count), k, among)
+
+    def text_search(self, texts: Any, neighbours: Any, among: str) -> tuple[Search, int]:
+        """A search whose query `i` is text `i`, and the number of texts."""
+        if not isinstance(self.model, Embedding):
+            raise InputError(f"{self.model.name} does not read text. Train erniesage for that.")
+        vectors, graph = self.model.embed_text(texts, neighbours), self.model.graph_
+        search: Any = copy.copy(self.similarity_search(among, among))
+        search.scores, search.same_type = replace(search.scores, queries=vectors.__getitem__), False
+        seen = sparse.lil_array((len(vectors), graph.num_nodes(among)), dtype=bool)
+        for row, given in enumerate(neighbours or []):
+            seen[row, graph.rows(among, given.get(among, []))] = True
+        search.seen = seen.tocsr()
+        return search, len(vectors)
 
     def _answers(self, search: Search, rows: np.ndarray, k: int, node_type: str) -> Answers:
         found, scores = search.best(rows, k)

@@ -22,12 +22,12 @@ def probabilities(logits: np.ndarray, multi_label: bool) -> np.ndarray:
 
 def score_of(logits: np.ndarray, labels: np.ndarray, multi_label: bool) -> float:
     """ROC-AUC for two classes or several labels per node, else accuracy; the loss breaks ties."""
-    from scipy.stats import rankdata
-
     chances = probabilities(logits, multi_label)
     tie_break = -1e-6 * float(np.abs(chances - labels).mean())
     varied = labels.any(axis=0) & ~labels.all(axis=0)
     if varied.any() and (multi_label or labels.shape[1] == 2):
+        from scipy.stats import rankdata
+
         truth = labels[:, varied]  # the rank formula: scikit-learn's checks would outlast an epoch
         positives, ranks = truth.sum(axis=0), rankdata(chances[:, varied], axis=0)
         wins = (ranks * truth).sum(axis=0) - positives * (positives + 1) / 2

@@ -43,7 +43,7 @@ class LayerPass:
         self._queries = self._table(edges.num_receivers * self._learning)
         self._result = np.empty((edges.num_receivers, layer.output_size), np.float32)
         self._each(self._send, edges.num_nodes)
-        self._backs = dict(self._each(self._receive, edges.num_receivers))
+        self._kept = dict(self._each(self._receive, edges.num_receivers))
         return steps.recorded(self._result, self._back, self._inputs, self._weights)
 
     def _table(self, count: int) -> np.ndarray:
@@ -98,19 +98,25 @@ class LayerPass:
             self._thinned[span] = self._dropped(self._chances[span], "attn", nodes)
         message, heard = self._mix(nodes, self._thinned, self._values)
         message = _flat(message) if layer.concat else message.mean(axis=1)
-        result, back_residual = self._residual(x, message)
-        back_norm: steps.Back = np.asarray
-        if layer.layer_norm is not None:
-            result, back_norm = weights.layer_norm("layer_norm", result, _EPSILON)
-        np.maximum(result, 0 if self._relu else -np.inf, out=self._result[nodes])
-        return nodes.start, (back_norm, back_residual, heard) if self._learning else None
+        own = None if layer.skip_feat is None else weights.linear("skip_feat", x)[0]
+        np.maximum(
+            self._close(own, message)[0], 0 if self._relu else -np.inf, out=self._result[nodes]
+        )
+        return nodes.start, (own, message, heard) if self._learning else None
 
-    def _residual(self, x: np.ndarray, message: np.ndarray) -> tuple[np.ndarray, Any]:
+    def _close(self, own: Any, message: np.ndarray) -> tuple[np.ndarray, Any]:
+        """The residual and LayerNorm. They are cheaper to repeat in the backward pass than to keep."""
+        result, back_residual = self._residual(own, message)
+        if self._layer.layer_norm is None:
+            return result, back_residual
+        result, back_norm = self._weights.layer_norm("layer_norm", result, _EPSILON)
+        return result, lambda grad: back_residual(back_norm(grad))
+
+    def _residual(self, own: Any, message: np.ndarray) -> tuple[np.ndarray, Any]:
         """Back come the gradients of the skip connection and of the message."""
         weights = self._weights
-        if self._layer.skip_feat is None:
-            return message, lambda grad: (None, grad)
-        own = weights.linear("skip_feat", x)[0]
+        if own is None:
+            return message.copy(), lambda grad: (None, grad)
         if self._layer.gate is None:
             return own + message, lambda grad: (grad, grad)
         of_own, of_message, of_difference = weights.arrays["gate.weight"].reshape(3, -1)
@@ -144,13 +150,13 @@ class LayerPass:
 
     def _back_to_receivers(self, nodes: slice) -> None:
         weights, layer = self._weights, self._layer
-        back_norm, back_residual, heard = self._backs.pop(nodes.start)
+        own, message, heard = self._kept.pop(nodes.start)
         grad = (
             self._grad[nodes] * (self._result[nodes] > 0)
             if self._relu
             else self._grad[nodes].copy()
         )
-        of_own, grad = back_residual(back_norm(grad))
+        of_own, grad = self._close(own, message)[1](grad)
         of_message = self._of_message[nodes]
         of_message[:] = (
             grad.reshape(of_message.shape) if layer.concat else grad[:, None] / layer.num_heads

@@ -1,0 +1,85 @@
+"""The nodes that `infer` is asked about."""
+
+from argparse import Namespace
+
+import numpy as np
+
+from pgl_hin.errors import InputError
+from pgl_hin.graph import HeteroGraph
+from pgl_hin.graph.relation import ends
+from pgl_hin.io.dialect import Wanted
+from pgl_hin.io.sources import read_tables
+from pgl_hin.io.specs import Source
+from pgl_hin.models import Model
+from pgl_hin.recommend.lookup import UnknownNode, resolve
+from pgl_hin.settings import build
+
+
+def queries(model: Model, arguments: Namespace) -> tuple[str, np.ndarray]:
+    """The queries' type, and their rows."""
+    graph = model.graph_
+    if isinstance(arguments.all, str):
+        return arguments.all, np.arange(graph.num_nodes(arguments.all))
+    if arguments.all:
+        return (src := _default_type(model, arguments)), np.arange(graph.num_nodes(src))
+    if arguments.nodes:
+        src, asked = _typed(model, arguments.nodes, arguments)
+        return src, resolve(graph, src, asked)
+    if not arguments.queries:
+        raise InputError("Say which nodes to answer for: --for TYPE:ID, --queries FILE or --all.")
+    sep = None if ".csv" in arguments.queries.lower() else "\t"  # names may hold commas
+    keys = {"path": arguments.queries, "encoding": arguments.encoding, "sep": sep}
+    spec = build(Source, keys, "--queries")
+    parts = []
+    for table in read_tables(spec, Wanted([0], words=[*graph.nodes, "query", "queries"])):
+        src, asked = _typed(model, table.ids(0).to_pylist(), arguments)
+        try:
+            parts.append(resolve(graph, src, asked))
+        except UnknownNode as error:
+            raise table.error(error.position, str(error)) from None
+        arguments.type = src
+    return src, np.concatenate(parts)
+
+
+def _default_type(model: Model, arguments: Namespace) -> str:
+    if arguments.type:
+        return str(arguments.type)
+    options = model.answered_types()
+    if target := arguments.recommend:
+        pairs = [ends(*direction) for direction in model.graph_.directions()]
+        options = list(dict.fromkeys(src for src, dst in pairs if dst == target)) or options
+    if len(options) > 1:
+        raise InputError(
+            f"Say which type the queries have, as {options[0]}:ID or --type: {', '.join(options)}."
+        )
+    return options[0]
+
+
+def _typed(model: Model, queries: list[str], arguments: Namespace) -> tuple[str, list[str]]:
+    """Take the `type:` off queries that have one. With --type, they are read as they stand."""
+    if not arguments.type:
+        parts = [query.partition(":") for query in queries]
+        types = {head for head, colon, _ in parts if colon and head in model.graph_.nodes}
+        if len(types) > 1:
+            raise InputError(
+                f"The queries mix the types {', '.join(sorted(types))}. Ask one at a time."
+            )
+        if types:
+            return (src := types.pop()), [query.removeprefix(f"{src}:") for query in queries]
+    return _default_type(model, arguments), queries
+
+
+def neighbours(graph: HeteroGraph, arguments: Namespace) -> list[dict[str, list[str]]]:
+    """--neighbours as ids by type, for each --text."""
+    ids: dict[str, list[str]] = {}
+    for given in arguments.neighbours:
+        node_type, _, query = given.partition(":")
+        if node_type not in graph.nodes:
+            if len(graph.nodes) > 1:
+                types = ", ".join(graph.nodes)
+                raise InputError(f"--neighbours {given}: write TYPE:ID, with one of {types}.")
+            node_type, query = graph.node_types[0], given
+        ids.setdefault(node_type, []).extend(
+            graph.nodes[node_type].ids_at(resolve(graph, node_type, query))
+        )
+    return [ids] * len(arguments.text)
