@@ -8,10 +8,10 @@ from itertools import pairwise
 
 import pgl_hin
 from pgl_hin.config.schema import Scoring, TopLevel
-from pgl_hin.evaluation.splits import LinkSplit
 from pgl_hin.io import specs
 from pgl_hin.registry import model_class
 from pgl_hin.settings import keys_of
+from pgl_hin.splits import LinkSplit
 
 MODELS = {name: model_class(name, "") for name in pgl_hin.MODELS}
 INTRODUCTION = """# Config reference

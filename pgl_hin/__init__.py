@@ -18,6 +18,15 @@ MODELS = {
     "erniesage": "neural.ERNIESage",
     "erniesage_classifier": "neural.ERNIESageClassifier",
     "unimp": "neural.UniMP",
+    "pathsim": "mining.PathSim",
+    "path_random_walk": "mining.PathRandomWalk",
+    "pairwise_random_walk": "mining.PairwiseRandomWalk",
+    "simrank": "mining.SimRank",
+    "personalised_pagerank": "mining.PersonalisedPageRank",
+    "rankclus": "mining.RankClus",
+    "netclus": "mining.NetClus",
+    "pathselclus": "mining.PathSelClus",
+    "gnetmine": "mining.GNetMine",
 }
 """Each `model.name`, and where its class is."""
 _OTHERS = [
@@ -29,6 +38,7 @@ _OTHERS = [
     "graph.HeteroGraph",
     "graph.MetaPath",
     "io.read_graph",
+    "mining.choosing.candidate_paths",
     "models.Checkpoints",
     "recommend.Recommender",
     "registry.load",
@@ -53,6 +63,18 @@ if TYPE_CHECKING:
     from pgl_hin.exporting import export
     from pgl_hin.graph import HeteroGraph, MetaPath
     from pgl_hin.io import read_graph
+    from pgl_hin.mining import (
+        GNetMine,
+        NetClus,
+        PairwiseRandomWalk,
+        PathRandomWalk,
+        PathSelClus,
+        PathSim,
+        PersonalisedPageRank,
+        RankClus,
+        SimRank,
+    )
+    from pgl_hin.mining.choosing import candidate_paths
     from pgl_hin.models import Checkpoints
     from pgl_hin.neural import ERNIESage, ERNIESageClassifier, UniMP
     from pgl_hin.recommend import Recommender

@@ -40,6 +40,8 @@ def parser() -> ArgumentParser:
         metavar="FOLDER",
         help="go on with the run in FOLDER (default: save_dir)",
     )
+    describe = command("describe", "Print a config's graph, and meta-paths to try.", "co")
+    describe.add_argument("--target", help="what to score paths by: a labelled type, or SRC-DST")
     walk = command("walk", "Write a config's walks as a text corpus.", "co")
     walk.add_argument("--output", help="the file to write (default: walks.txt in save_dir)")
     _infer(command("infer", "Find similar nodes, recommend, or give labels.", "m"))

@@ -9,10 +9,10 @@ from pgl_hin.config.files import overridden, read_config
 from pgl_hin.config.schema import Rescoring, Scoring, without_nulls
 from pgl_hin.errors import InputError
 from pgl_hin.evaluation.labels import RATIOS
-from pgl_hin.evaluation.splits import given_edges
 from pgl_hin.io.reader import read_labels
 from pgl_hin.registry import load_model
 from pgl_hin.settings import build
+from pgl_hin.splits import given_edges
 
 _OPEN_KEYS = {"relation", "k", "max_queries"}
 

@@ -7,15 +7,15 @@ from typing import Any
 import pyarrow as pa
 
 from pgl_hin.cli.output import aligned
-from pgl_hin.config.schema import Run, Scoring
+from pgl_hin.config.schema import Data, Run, Scoring
 from pgl_hin.errors import InputError
 from pgl_hin.evaluation import evaluate, evaluate_links, hold_out
-from pgl_hin.evaluation.splits import HeldOut
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.io import read_graph
 from pgl_hin.models import Model, Ranker
 from pgl_hin.runtime import report
 from pgl_hin.settings import values_of
+from pgl_hin.splits import HeldOut
 
 CONFIG, METRICS, HELD_OUT = "config.yaml", "metrics.json", "held_out.arrow"
 _LABEL_TITLES = {"micro_f1": "Micro-F1", "macro_f1": "Macro-F1", "auc": "AUC"}
@@ -23,17 +23,21 @@ _LABEL_TITLES |= {"nmi": "NMI", "purity": "purity", "accuracy": "accuracy"}
 _LINK_TITLES = {"recall": "recall", "ndcg": "NDCG", "mrr": "MRR", "hit": "hit"}
 
 
-def graph_of(run: Run) -> HeteroGraph:
-    return read_graph(**run.graph) if run.graph else HeteroGraph({}, {})
+def graph_of(run: Data, verbose: bool = True) -> HeteroGraph:
+    return read_graph(**run.graph, verbose=verbose) if run.graph else HeteroGraph({}, {})
 
 
 def training_graph(graph: HeteroGraph, run: Run) -> tuple[HeteroGraph, HeldOut | None]:
+    if run.scoring.links and not isinstance(run.model, Ranker):
+        raise InputError(f"{run.model.name} predicts no edges. Leave out eval.links.")
+    if run.scoring.links and not run.model.needs_graph:
+        raise InputError("eval.links cannot take edges out of a corpus. Score it with `eval`.")
+    return split_graph(graph, run)
+
+
+def split_graph(graph: HeteroGraph, run: Data) -> tuple[HeteroGraph, HeldOut | None]:
     if (split := run.scoring.link_split(run.graph.get("encoding"))) is None:
         return graph, None
-    if not isinstance(run.model, Ranker):
-        raise InputError(f"{run.model.name} predicts no edges. Leave out eval.links.")
-    if not run.model.needs_graph:
-        raise InputError("eval.links cannot take edges out of a corpus. Score it with `eval`.")
     graph, held = hold_out(graph, seed=run.seed, **values_of(split))
     report(f"Held out {len(held.edges):,} {'-'.join(held.relation)} edges for testing")
     return graph, held

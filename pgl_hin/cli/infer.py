@@ -48,15 +48,16 @@ def run(arguments: Namespace) -> None:
 
 def _updated(model: Model, arguments: Namespace) -> Model:
     from pgl_hin.cli import experiment
-    from pgl_hin.config import load_config
+    from pgl_hin.config.schema import Run, Scoring, TopLevel, load_data_config
 
     if arguments.save:
-        storage.check_writable(arguments.save, "model")
-    config = load_config(arguments.graph or Path(arguments.model, experiment.CONFIG))
-    model = model.applied_to(experiment.graph_of(config))
+        storage.check_writable(arguments.save, "model", (experiment.CONFIG,))
+    data = load_data_config(arguments.graph or Path(arguments.model, experiment.CONFIG), [])
+    model = model.applied_to(experiment.graph_of(data))
     if arguments.save:
-        config.model = model
-        model.save(arguments.save, {experiment.CONFIG: config.as_yaml().encode()})
+        folder = Path(arguments.save).absolute()
+        config = Run(data.graph, Scoring(), data.seed, model, folder, TopLevel.checkpoint_seconds)
+        model.save(folder, {experiment.CONFIG: config.as_yaml().encode()})
         report(f"Saved to {arguments.save}")
     return model
 

@@ -11,10 +11,12 @@ from pydantic import Field
 from pgl_hin.config import pgl_flat
 from pgl_hin.config.files import FLAT_KEYS, Tree, overridden, read_config
 from pgl_hin.errors import InputError
-from pgl_hin.evaluation.splits import LinkSplit
 from pgl_hin.models import Checkpoints, Classifier, Model
 from pgl_hin.registry import model_class
 from pgl_hin.settings import Count, Device, OneOrMore, Seed, build, keys_of, settings, values_of
+from pgl_hin.splits import LinkSplit
+
+_NO_GRAPH = "graph is missing. Add graph.edges or graph.layout."
 
 
 @settings
@@ -64,7 +66,7 @@ class TopLevel(_Scored):
     _: KW_ONLY
     graph: dict[str, Any] = field(default_factory=dict)
     """Where the data is."""
-    model: dict[str, Any]
+    model: dict[str, Any] = field(default_factory=dict)
     """`name`, and that model's keywords."""
     device: Device = "auto"
     """Where to train. `auto` takes a GPU that passes a self-check; `gpu` never falls back."""
@@ -77,12 +79,18 @@ class TopLevel(_Scored):
 
 
 @dataclass
-class Run:
+class Data:
+    """What a config says apart from its model."""
+
     graph: Tree
     """Keywords of `read_graph`."""
-    model: Model
     scoring: Scoring
     seed: int
+
+
+@dataclass
+class Run(Data):
+    model: Model
     save_dir: Path
     checkpoint_seconds: float
 
@@ -112,29 +120,38 @@ def without_nulls(tree: Any) -> Any:
     return tree
 
 
-def load_config(path: str | os.PathLike[str], overrides: list[str] | None = None) -> Run:
-    overrides = overrides or []
+def _top_level(path: str | os.PathLike[str], overrides: list[str]) -> TopLevel:
     tree = without_nulls(overridden(read_config(Path(path)), overrides))
     if FLAT_KEYS & tree.keys():
         exact = any(override.startswith("save_dir=") for override in overrides)
         tree = pgl_flat.translated(tree, keys_of(TopLevel), exact)
-    top = build(TopLevel, tree, "")
-    kind = model_class(top.model.get("name", ""), "model.name")
-    shared = {key: getattr(top, key) for key in ("seed", "device") if key in keys_of(kind)}
-    if top.device == "gpu" and "device" not in shared:
-        raise InputError(f"{kind.name} runs on the CPU only. Set device: cpu or auto.")
-    keywords = shared | without_nulls({"warm_start_from": top.warm_start_from}) | top.model
-    model = build(kind, {key: value for key, value in keywords.items() if key != "name"}, "model")
-    if isinstance(model, Classifier) and top.graph:
-        top.graph.setdefault("unknown_labels", "error")
-    if model.needs_graph and not top.graph:
-        raise InputError("graph is missing. Add graph.edges or graph.layout.")
-    save_dir = Path(top.save_dir or Path("output", Path(path).stem)).absolute()
-    return Run(
-        top.graph,
-        model,
+    return build(TopLevel, tree, "")
+
+
+def load_data_config(path: str | os.PathLike[str], overrides: list[str]) -> Data:
+    """For the commands that need no model."""
+    if not (top := _top_level(path, overrides)).graph:
+        raise InputError(_NO_GRAPH)
+    return Data(top.graph, build(Scoring, top.eval, "eval"), top.seed)
+
+
+def load_config(path: str | os.PathLike[str], overrides: list[str] | None = None) -> Run:
+    top = _top_level(path, overrides or [])
+    kind, scoring = (
+        model_class(top.model.get("name", ""), "model.name"),
         build(Scoring, top.eval, "eval"),
-        top.seed,
-        save_dir,
-        top.checkpoint_seconds,
     )
+    offered: dict[str, Any] = {"seed": top.seed, "device": top.device}
+    if (split := scoring.link_split()) and top.model.get("meta_path") == "auto":
+        offered["auto_for"] = split.relation
+    keywords = {key: value for key, value in offered.items() if key in keys_of(kind)}
+    if top.device == "gpu" and "device" not in keywords:
+        raise InputError(f"{kind.name} runs on the CPU only. Set device: cpu or auto.")
+    keywords |= without_nulls({"warm_start_from": top.warm_start_from}) | top.model
+    model = build(kind, {key: value for key, value in keywords.items() if key != "name"}, "model")
+    if model.needs_graph and not top.graph:
+        raise InputError(_NO_GRAPH)
+    if isinstance(model, Classifier):
+        top.graph.setdefault("unknown_labels", "error")
+    save_dir = Path(top.save_dir or Path("output", Path(path).stem)).absolute()
+    return Run(top.graph, scoring, top.seed, model, save_dir, top.checkpoint_seconds)

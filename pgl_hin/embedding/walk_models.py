@@ -7,6 +7,7 @@ from pydantic import InstanceOf
 
 from pgl_hin.embedding.skipgram import WindowSkipGram
 from pgl_hin.graph import HeteroGraph
+from pgl_hin.mining.choosing import AutoPath
 from pgl_hin.models import Embedding
 from pgl_hin.sampling.walks import MetaPathWalks, Node2VecWalks, UniformWalks, Walks
 from pgl_hin.settings import PathText, settings
@@ -14,6 +15,7 @@ from pgl_hin.settings import PathText, settings
 if TYPE_CHECKING:
     from pgl_hin.embedding.trainer import Training
     from pgl_hin.sampling.corpus import Corpus
+    from pgl_hin.sampling.walkers import Walker
 
 
 @settings
@@ -42,7 +44,7 @@ class WalkSkipGram(WindowSkipGram, Walks):
 
 
 @settings
-class MetaPath2Vec(WalkSkipGram, MetaPathWalks):
+class MetaPath2Vec(AutoPath, WalkSkipGram, MetaPathWalks):
     """Skip-gram on walks that repeat a meta-path (Dong, Chawla and Swami, KDD 2017).
 
     >>> from pgl_hin import HeteroGraph
@@ -54,6 +56,12 @@ class MetaPath2Vec(WalkSkipGram, MetaPathWalks):
     """
 
     name: ClassVar[str] = "metapath2vec"
+
+    def walker(self, graph: HeteroGraph) -> "Walker":
+        from pgl_hin.sampling.walkers import meta_path_walker
+
+        self.choose_path(graph)
+        return meta_path_walker(graph, self, self.chosen_path())
 
 
 @settings

@@ -84,6 +84,7 @@ def evaluate(
             continue
         rows = np.flatnonzero(labels.known & model.reached_[node_type])
         unreached = int(labels.known.sum()) - len(rows)
+        rows = np.setdiff1d(rows, model.labels_seen(node_type))
         if len(rows) > MAX_SCORED_NODES:
             rows = np.sort(np.random.default_rng(seed).choice(rows, MAX_SCORED_NODES, False))
         result = results[node_type] = {"nodes": len(rows), "unreached": unreached}

@@ -6,11 +6,11 @@ import numpy as np
 from scipy import sparse
 
 from pgl_hin.errors import InputError
-from pgl_hin.evaluation.splits import HeldOut, LinkSplit
 from pgl_hin.mining.link_scores import BASELINES, Baseline
 from pgl_hin.models import Ranker
 from pgl_hin.models.scores import top_k
 from pgl_hin.models.search import Search
+from pgl_hin.splits import HeldOut, LinkSplit
 
 _NEGATIVE_TRIES = 30
 

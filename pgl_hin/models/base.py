@@ -58,6 +58,10 @@ class Model:
         self.require_trained()
         return list(getattr(self, self.saved_arrays[0]))
 
+    def labels_seen(self, node_type: str) -> list[int]:
+        """The rows whose labels had a say in an otherwise unsupervised model. They score nothing."""
+        return []
+
     def settings(self) -> dict[str, Any]:
         """The constructor's keywords, as plain values."""
         return values_of(self)

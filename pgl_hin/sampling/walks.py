@@ -35,7 +35,7 @@ class Walks(Seeded):
 @settings
 class MetaPathWalks(Walks):
     meta_path: str | list[str] | list[tuple[str, str, str]]
-    """Node types or relations joined by "-"; a list, or ";", gives several paths."""
+    """Node types or relations joined by "-"; a list, or ";", gives several paths. Or `auto`."""
 
     def walker(self, graph: HeteroGraph) -> "Walker":
         from pgl_hin.sampling.walkers import meta_path_walker

@@ -1,0 +1,55 @@
+"""`pgl-hin describe`"""
+
+from argparse import Namespace
+
+import numpy as np
+
+from pgl_hin.cli import experiment
+from pgl_hin.cli.output import aligned
+from pgl_hin.config.schema import load_data_config
+from pgl_hin.graph import HeteroGraph
+from pgl_hin.graph.relation import ends
+from pgl_hin.mining.choosing import candidate_paths, choosing_rows, default_target
+
+
+def run(arguments: Namespace) -> None:
+    config = load_data_config(arguments.config, arguments.opt)
+    graph, held = experiment.split_graph(experiment.graph_of(config, verbose=False), config)
+    target = arguments.target or (held.relation if held else default_target(graph))
+    if isinstance(target, str) and target not in graph.nodes and "-" in target:
+        target = target.split("-")
+    candidates = candidate_paths(graph, target, config.seed)
+    print(_types(graph), _relations(graph), sep="\n\n", end="\n\n")
+    scored = any(candidate.score is not None for candidate in candidates)
+    rows = [(c.path, f"{c.coverage:.1%}", c.score)[: 2 + scored] for c in candidates]
+    print(aligned(["meta-path", "coverage", "score"][: 2 + scored], rows))
+    if not scored:
+        print("\nFor scores, add labels, or name a relation as --target user-item.")
+    elif isinstance(target, str):
+        count = len(choosing_rows(graph, target, config.seed))
+        print(
+            f"\nScore: cross-validated accuracy of a vote along the path, on {count:,} {target} labels."
+        )
+    else:
+        print(
+            "\nScore: the share of some held-out training edges that the path puts in the top 10."
+        )
+
+
+def _types(graph: HeteroGraph) -> str:
+    rows = []
+    for node_type, nodes in graph.nodes.items():
+        labelled = int(nodes.labels.known.sum()) if nodes.labels else 0
+        data = ", ".join([*nodes.strings, *nodes.features, *nodes.attributes])
+        isolated = int((graph.degrees(node_type) == 0).sum())
+        rows.append((node_type, f"{len(nodes):,}", f"{isolated:,}", f"{labelled:,}", data))
+    return aligned(["type", "nodes", "isolated", "labelled", "data"], rows)
+
+
+def _relations(graph: HeteroGraph) -> str:
+    rows = []
+    for key, backwards in graph.directions():
+        if len(degrees := np.diff(graph.follow(key, backwards).indptr)):
+            spread = f"{degrees.mean():,.1f}", f"{np.median(degrees):,.0f}", f"{degrees.max():,}"
+            rows.append((key[1], *ends(key, backwards), f"{graph.num_edges(key):,}", *spread))
+    return aligned(["relation", "from", "to", "edges", "mean degree", "median", "most"], rows)
