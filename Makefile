@@ -35,5 +35,5 @@ peers:
 
 # Needs uv.
 pins:
-	uv pip compile --quiet --universal --python-version 3.10 --extra text --extra index --extra dev \
+	uv pip compile --quiet --universal --python-version 3.10 --extra text --extra index --extra cuda --extra dev \
 		--no-header --no-annotate --output-file requirements.txt pyproject.toml

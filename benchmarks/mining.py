@@ -40,7 +40,10 @@ def ten_times(graph):
     for key, relation in graph.relations.items():
         copies = np.repeat(np.arange(10), relation.matrix.nnz)
         others = np.where(random.random(len(copies)) < 0.1, random.permutation(copies), copies)
-        ends = [np.tile(graph.ids(t)[r].astype(int), 10) for t, r in zip(key[::2], relation.matrix.nonzero(), strict=True)]
+        ends = [
+            np.tile(graph.ids(t)[r].astype(int), 10)
+            for t, r in zip(key[::2], relation.matrix.nonzero(), strict=True)
+        ]
         edges[key] = ends[0] + 10**6 * copies, ends[1] + 10**6 * others * (key[2] != "conf")
     return hin.HeteroGraph.from_edges(edges)
 
@@ -61,21 +64,34 @@ def clustering():
         return fit
 
     def gnetmine(graph, seed):
-        shown = np.random.default_rng(seed).choice(list(authors), round(0.005 * len(authors)), False)
+        shown = np.random.default_rng(seed).choice(
+            list(authors), round(0.005 * len(authors)), False
+        )
         return hin.GNetMine().fit(graph, labels={"author": {i: authors[i] for i in shown}})
 
     def accuracy(node_type, truth):
         rows = graph.rows(node_type, list(truth))
-        return lambda model: np.mean(model.labels_[node_type][rows] == np.array(list(truth.values())))
+        return lambda model: np.mean(
+            model.labels_[node_type][rows] == np.array(list(truth.values()))
+        )
 
     def nmi(model):
         return hin.evaluate(model)["conf"]["nmi"]
 
     long_paths = "conf-paper-author-paper-conf; conf-paper-term-paper-conf"
     jobs = {
-        "NetClus, venue NMI": (lambda g, s: hin.NetClus(n_clusters=4, center="paper", seed=s).fit(g), nmi),
-        "RankClus, venue NMI": (lambda g, s: hin.RankClus("conf-paper-author", n_clusters=4, seed=s).fit(g), nmi),
-        "PathSelClus, venue accuracy": (seeded("conf-paper-author; conf-paper-term"), accuracy("conf", venues)),
+        "NetClus, venue NMI": (
+            lambda g, s: hin.NetClus(n_clusters=4, center="paper", seed=s).fit(g),
+            nmi,
+        ),
+        "RankClus, venue NMI": (
+            lambda g, s: hin.RankClus("conf-paper-author", n_clusters=4, seed=s).fit(g),
+            nmi,
+        ),
+        "PathSelClus, venue accuracy": (
+            seeded("conf-paper-author; conf-paper-term"),
+            accuracy("conf", venues),
+        ),
         "The same on venue-to-venue paths": (seeded(long_paths), accuracy("conf", venues)),
         "GNetMine, author accuracy": (gnetmine, accuracy("author", authors)),
     }

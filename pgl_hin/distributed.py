@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import threading
 import time
 from collections.abc import Iterator, Mapping
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from pgl_hin.errors import InputError
+from pgl_hin.runtime import prepare_paddle
 
 SILENCE_SECONDS = 30.0
 """A rank whose heartbeat stops for this long is dead. One that is merely busy keeps beating."""
@@ -38,8 +40,17 @@ class World:
         """This rank's part of so many items."""
         return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
 
+    @contextmanager
+    def in_step(self) -> Iterator[None]:
+        """Wait for all ranks once, for several collectives with little work between them."""
+        yield
+
     def add_up(self, tensor: Any) -> None:
         """Replace a Paddle tensor by its sum over all ranks."""
+
+    def total(self, array: np.ndarray) -> np.ndarray:
+        """The sum over all ranks, which may overwrite `array`."""
+        return array
 
     def gather(self, array: np.ndarray) -> list[np.ndarray]:
         """Every rank's array. They may differ in their number of rows."""
@@ -65,6 +76,7 @@ class World:
 
 class _Fleet(World):
     def __init__(self) -> None:
+        prepare_paddle()
         import paddle
         from paddle.distributed import fleet
 
@@ -73,6 +85,8 @@ class _Fleet(World):
         self._place = paddle.get_device()  # where the backend wants its tensors
         self._store = paddle.base.core.create_or_get_global_tcp_store()
         self._lock, self._meetings = threading.Lock(), 0
+        self._in_step = False
+        _send_without_delay()
         threading.Thread(target=self._beat, daemon=True).start()
 
     def _count(self, key: str, step: int) -> int:
@@ -102,14 +116,18 @@ class _Fleet(World):
             arrived = self._count("arrivals", 0)
 
     @contextmanager
-    def _together(self) -> Iterator[Any]:
+    def in_step(self) -> Iterator[None]:
+        outer, self._in_step = self._in_step, True
         try:
-            self._meet()
-            yield self._paddle.distributed
-        except RankLost:
+            if not outer:
+                self._meet()
+            yield
+        except InputError:
             raise
         except (RuntimeError, OSError, ValueError) as error:
             raise RankLost from error
+        finally:
+            self._in_step = outer
 
     def _words(self, array: np.ndarray, size: int) -> Any:
         """Bytes travel as int64, which every backend carries unchanged."""
@@ -118,28 +136,49 @@ class _Fleet(World):
         return self._paddle.from_dlpack(words).to(self._place)
 
     def add_up(self, tensor: Any) -> None:
-        with self._together() as collective:
-            collective.all_reduce(tensor)
+        with self.in_step():
+            self._paddle.distributed.all_reduce(tensor)
+
+    def total(self, array: np.ndarray) -> np.ndarray:
+        if not array.size:
+            return array
+        tensor = self._paddle.from_dlpack(array)
+        if self._place != "cpu":
+            self.add_up(tensor := tensor.to(self._place))
+            return np.asarray(tensor.numpy())
+        self.add_up(tensor)
+        return array
 
     def gather(self, array: np.ndarray) -> list[np.ndarray]:
         array = np.ascontiguousarray(array)
         counts: list[Any] = []
         parts: list[Any] = []
-        with self._together() as collective:  # `all_gather` needs equal sizes
-            collective.all_gather(counts, self._words(np.array([array.nbytes]), 8))
+        with self.in_step():  # `all_gather` needs equal sizes
+            self._paddle.distributed.all_gather(counts, self._words(np.array([array.nbytes]), 8))
             sizes = [int(count[0]) for count in counts]
-            collective.all_gather(parts, self._words(array, max(sizes)))
+            self._paddle.distributed.all_gather(parts, self._words(array, max(sizes)))
         return [
             part.numpy().view(np.uint8)[:size].view(array.dtype).reshape(-1, *array.shape[1:])
             for part, size in zip(parts, sizes, strict=True)
         ]
 
     def follow_leader(self, array: np.ndarray) -> None:
-        with self._together() as collective:
-            collective.broadcast(words := self._words(array, array.nbytes), 0)
+        with self.in_step():
+            self._paddle.distributed.broadcast(words := self._words(array, array.nbytes), 0)
         array[...] = (
             words.numpy().view(np.uint8)[: array.nbytes].view(array.dtype).reshape(array.shape)
         )
+
+
+def _send_without_delay() -> None:
+    """Paddle's store sends a request in pieces, so Nagle's algorithm makes each take 45 ms."""
+    import psutil
+
+    master = os.environ.get("PADDLE_MASTER") or os.environ["PADDLE_TRAINER_ENDPOINTS"].split(",")[0]
+    for link in psutil.Process().net_connections("tcp"):
+        if link.raddr and master.endswith(f":{link.raddr.port}"):
+            with socket.fromfd(link.fd, link.family, link.type) as copy:
+                copy.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 
 @cache

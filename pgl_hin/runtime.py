@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -39,9 +40,10 @@ def progress(title: str, total: int, unit: str, verbose: bool, **options: Any) -
 
 
 def thread_count(requested: int | None = None) -> int:
-    """The requested number, or one per usable core (`NUMBA_NUM_THREADS` overrides that)."""
+    """The requested number, or this rank's share of the cores (`NUMBA_NUM_THREADS` overrides it)."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
-    return requested or int(os.environ.get("NUMBA_NUM_THREADS") or cores or 1)
+    share = (cores or 1) // int(os.environ.get("PADDLE_LOCAL_SIZE", 1))
+    return requested or int(os.environ.get("NUMBA_NUM_THREADS") or share or 1)
 
 
 def run_tasks(
@@ -135,3 +137,14 @@ def require_memory(size: int, what: str, remedy: str) -> None:
             f"{what} would take {size / 1e9:,.1f} GB of memory, and {room / 1e9:,.1f} GB are free. "
             f"{remedy}"
         )
+
+
+@cache
+def prepare_paddle() -> None:
+    """Paddle's libraries read these when they load."""
+    # Idle OpenMP threads would spin on the cores that our operators need.
+    os.environ.setdefault("KMP_BLOCKTIME", "0")
+    warnings.filterwarnings("ignore", "No ccache found")  # only C++ extensions would use it
+    processor = path.read_text() if (path := Path("/proc/cpuinfo")).exists() else ""
+    if "AuthenticAMD" in processor and " avx2 " in processor:
+        os.environ.setdefault("MKL_DEBUG_CPU_TYPE", "5")  # or MKL runs at a third of its speed

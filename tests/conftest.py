@@ -1,13 +1,17 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
-from pgl_hin.io.generate import academic_network
+from pgl_hin.io.generate import academic_network, shop
+from pgl_hin.models import Checkpoints
+from pgl_hin.runtime import prepare_paddle
 
 ROOT = Path(__file__).resolve().parents[1]
 
+prepare_paddle()
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
 
@@ -44,3 +48,61 @@ def edge_weights(graph, relation):
         graph.ids(relation[0])[entries.row], graph.ids(relation[-1])[entries.col], strict=True
     )
     return dict(zip(pairs, entries.data.tolist(), strict=True))
+
+
+@pytest.fixture(scope="session")
+def small_ernie(tmp_path_factory):
+    """A folder in PaddleNLP's own format, with random weights and the generated shop's words."""
+    pytest.importorskip("paddlenlp")
+    import paddle
+    from paddlenlp.transformers import ErnieConfig, ErnieModel, ErnieTokenizer
+
+    folder, graph = tmp_path_factory.mktemp("ernie"), shop()
+    words = sorted({word for t in graph.nodes for text in graph.text(t) for word in text.split()})
+    tokens = ["[PAD]", "[CLS]", "[SEP]", "[MASK]", "[UNK]", *words]
+    (vocabulary := tmp_path_factory.mktemp("words") / "vocab.txt").write_text(
+        "\n".join(tokens) + "\n"
+    )
+    paddle.seed(0)
+    sizes = {
+        "hidden_size": 24,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 3,
+        "intermediate_size": 40,
+    }
+    config = ErnieConfig(
+        len(tokens), **sizes, use_task_id=True, max_position_embeddings=300, initializer_range=0.2
+    )
+    ErnieModel(config).save_pretrained(str(folder))
+    ErnieTokenizer(str(vocabulary)).save_pretrained(str(folder))
+    return str(folder)
+
+
+def gradients(layer, loss):
+    layer.clear_gradients(set_to_zero=False)
+    loss.backward()
+    return {name: p.grad.numpy() for name, p in layer.named_parameters() if p.grad is not None}
+
+
+def assert_same_arrays(ours, theirs, tolerance=1e-4):
+    """Relative to the largest value of all, since some gradients are zero but for rounding."""
+    assert ours.keys() == theirs.keys()
+    largest = max(1, *(np.abs(array).max(initial=0) for array in theirs.values()))
+    for name in theirs:
+        np.testing.assert_allclose(ours[name], theirs[name], 0, tolerance * largest, err_msg=name)
+
+
+class Interrupting(Checkpoints):
+    """Stops the run right after its nth snapshot."""
+
+    def __init__(self, folder, after):
+        super().__init__(folder)
+        self.left = after
+
+    def is_due(self):
+        self.left -= 1
+        return self.left == 0
+
+    def save(self, *state):
+        super().save(*state)
+        raise KeyboardInterrupt

@@ -7,7 +7,7 @@ from argparse import Namespace
 import numpy as np
 
 from pgl_hin import storage
-from pgl_hin.cli import experiment
+from pgl_hin.cli import experiment, sharing
 from pgl_hin.cli.experiment import CONFIG, HELD_OUT, METRICS
 from pgl_hin.config import Run, load_config
 from pgl_hin.distributed import world
@@ -28,7 +28,7 @@ def run(arguments: Namespace) -> None:
     if ranks.leads:  # no other rank touches the run folder
         storage.check_writable(save_dir, "model", (CONFIG, METRICS, HELD_OUT))
         checkpoints.check_writable()
-    graph, held = experiment.training_graph(experiment.graph_of(config), config)
+    graph, held = sharing.training_graph(config)
     finished = np.array([resume and ranks.leads and _is_finished(config, graph)])
     ranks.follow_leader(finished)
     if finished[0]:

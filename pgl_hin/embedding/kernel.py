@@ -15,33 +15,27 @@ from numpy import uint64
 
 from pgl_hin.compiled import helper, kernel
 from pgl_hin.compiled.logistic import TARGETS, add_row, descend, load_row, score, set_row
-from pgl_hin.compiled.rng import advance, alias_draw, below, fraction, stream
+from pgl_hin.compiled.pairs import (
+    END,
+    HIGH,
+    LABELS,
+    LOSS_EVERY,
+    LOW,
+    MOST_INPUTS,
+    NODE,
+    SOURCE,
+    USED,
+    Sampling,
+    pair_loss,
+    plan_negatives,
+    plan_windows,
+)
+from pgl_hin.compiled.rng import stream
 from pgl_hin.compiled.simd import LANES, splat
 
 _STRETCH = 64
-_LOSS_EVERY = 61  # a prime, so that the sample keeps no step with a meta-path
-# A hub may fill a window. With more copies of it in one step, the step would overshoot.
-_MOST_INPUTS = 14
 # Row i holds the bits of i, to turn a tile's labels and used lanes into vectors.
 _BITS = (np.arange(1 << TARGETS)[:, None] >> np.arange(LANES) & 1).astype(np.float32)
-# Columns of a planned position, and those of a tile after its six rows.
-_NODE, _SOURCE, _LOW, _HIGH, _END = range(5)
-_LABELS, _USED = TARGETS, TARGETS + 1
-
-
-class Sampling(NamedTuple):
-    """How a corpus turns into training pairs."""
-
-    win_size: int
-    one_way: bool
-    """Whether only earlier nodes predict later ones."""
-    neg_num: int
-    keep: np.ndarray
-    """Each node's chance of surviving subsampling; empty for none."""
-    noise: np.ndarray
-    """An alias table over node indices, with a segment for each pool of negatives."""
-    pools: np.ndarray
-    """The segments' bounds. Negatives come from the pool that holds the centre."""
 
 
 class Tree(NamedTuple):
@@ -67,53 +61,6 @@ def _address(table: np.ndarray, row: int) -> np.intp:
 
 
 @helper
-def _plan_windows(
-    walk: np.ndarray, sampling: Sampling, state: uint64, plan: np.ndarray, first: int
-) -> tuple[int, uint64]:
-    """Append the nodes that survive subsampling, if two or more do, each with its window."""
-    end = first
-    for node in walk:
-        if node < 0:
-            break
-        plan[uint64(end), _NODE] = node
-        if len(sampling.keep):
-            state, bits = advance(state)
-            end += int(fraction(bits) < sampling.keep[uint64(node)])
-        else:
-            end += 1
-    if end - first < 2:
-        return first, state
-    for position in range(first, end):
-        state, bits = advance(state)
-        radius = 1 + np.intp(below(bits, sampling.win_size))
-        plan[uint64(position), _LOW] = max(position - radius, first)
-        plan[uint64(position), _HIGH] = min(position + 1 + radius * (not sampling.one_way), end)
-    return end, state
-
-
-@helper
-def _plan_negatives(
-    centre: int, sampling: Sampling, state: uint64, tiles: np.ndarray, end: int
-) -> tuple[int, uint64]:
-    pool = uint64(1)
-    while sampling.pools[pool] <= centre:
-        pool += uint64(1)
-    first = sampling.pools[pool - uint64(1)]
-    size, labels, left = sampling.pools[pool] - first, 1, 1 + sampling.neg_num
-    while left > 0:
-        for lane in range(TARGETS):
-            row = centre  # also in unused lanes, whose rate is zero
-            if labels <= lane < left:
-                state, bits = advance(state)
-                row = np.int64(alias_draw(sampling.noise, first, size, bits))
-            tiles[uint64(end), lane] = row
-        tiles[uint64(end), _LABELS] = labels
-        tiles[uint64(end), _USED] = (1 << min(left, TARGETS)) - 1
-        end, labels, left = end + 1, 0, left - TARGETS
-    return end, state
-
-
-@helper
 def _plan_path(centre: int, tree: Tree, tiles: np.ndarray, end: int) -> int:
     step = tree.from_leaf[uint64(centre)]
     while step >= 0:
@@ -124,7 +71,7 @@ def _plan_path(centre: int, tree: Tree, tiles: np.ndarray, end: int) -> int:
                 labels |= (step & 1) << lane
                 used |= 1 << lane
                 step = tree.from_inner[uint64(step >> 1)]
-        tiles[uint64(end), _LABELS], tiles[uint64(end), _USED] = labels, used
+        tiles[uint64(end), LABELS], tiles[uint64(end), USED] = labels, used
         end += 1
     return end
 
@@ -168,8 +115,7 @@ def _loss(scores: np.ndarray, count: int, labels: int, used: int) -> float:
     total = 0.0
     for i in range(count):
         for lane in range(TARGETS):
-            margin = scores[i, lane] * (1.0 - 2.0 * (labels >> lane & 1))
-            total += (used >> lane & 1) * (max(margin, 0.0) + np.log1p(np.exp(-abs(margin))))
+            total += (used >> lane & 1) * pair_loss(scores[i, lane], labels >> lane & 1)
     return total
 
 
@@ -198,10 +144,10 @@ def train_walks(
     plan = np.empty((_STRETCH + walks.shape[1], 5), np.int64)
     tiles = np.empty((len(plan) * -(-most_targets // TARGETS), TARGETS + 2), np.int64)
     window = np.empty(2 * sampling.win_size + 1, np.int64)
-    sources = np.empty(_MOST_INPUTS, np.int64)
-    scores = np.zeros((_MOST_INPUTS + 1, LANES), np.float32)
+    sources = np.empty(MOST_INPUTS, np.int64)
+    scores = np.zeros((MOST_INPUTS + 1, LANES), np.float32)
     if sums is not None:
-        scratch = np.zeros((2 * (TARGETS + _MOST_INPUTS), inputs.shape[1]), np.float32)
+        scratch = np.zeros((2 * (TARGETS + MOST_INPUTS), inputs.shape[1]), np.float32)
         scratch_rows = 2 * np.arange(TARGETS).reshape(1, TARGETS)
     row_bytes = inputs.strides[0]
 
@@ -211,44 +157,44 @@ def train_walks(
         rate = splat(np.float32(rates[0] + (rates[1] - rates[0]) * taken / len(walks)))
         length = planned = 0
         while length < _STRETCH and taken < len(walks):
-            length, state = _plan_windows(walks[taken], sampling, state, plan, length)
+            length, state = plan_windows(walks[taken], sampling, state, plan, length)
             taken += 1
         for position in range(length):
             here = plan[uint64(position)]
-            centre = here[_NODE]
+            centre = here[NODE]
             slot = hub_slots[uint64(centre)]
-            here[_SOURCE] = _address(inputs, centre) if slot < 0 else _address(hubs, slot)
+            here[SOURCE] = _address(inputs, centre) if slot < 0 else _address(hubs, slot)
             if not trained[uint64(centre)]:  # a needless write would evict other cores' copies
                 trained[uint64(centre)] = True
-            if here[_HIGH] - here[_LOW] > 1:
+            if here[HIGH] - here[LOW] > 1:
                 if tree is None:
-                    planned, state = _plan_negatives(centre, sampling, state, tiles, planned)
+                    planned, state = plan_negatives(centre, sampling, state, tiles, planned)
                 else:
                     planned = _plan_path(centre, tree, tiles, planned)
-            here[_END] = planned
+            here[END] = planned
 
         tile = 0
         for position in range(length):
             here, count = plan[uint64(position)], 0
-            for other in range(here[_LOW], here[_HIGH]):
+            for other in range(here[LOW], here[HIGH]):
                 window[uint64(count)] = other
                 count += other != position
-            entering = plan[uint64(min(position + sampling.win_size + 1, length - 1)), _SOURCE]
-            measured = steps % _LOSS_EVERY == 0
+            entering = plan[uint64(min(position + sampling.win_size + 1, length - 1)), SOURCE]
+            measured = steps % LOSS_EVERY == 0
             steps += 1
             pairs += count * measured
-            while tile < here[_END]:
-                labels, used = tiles[uint64(tile), _LABELS], tiles[uint64(tile), _USED]
-                for first in range(0, count, _MOST_INPUTS):
-                    part = sources[: min(_MOST_INPUTS, count - first)]
+            while tile < here[END]:
+                labels, used = tiles[uint64(tile), LABELS], tiles[uint64(tile), USED]
+                for first in range(0, count, MOST_INPUTS):
+                    part = sources[: min(MOST_INPUTS, count - first)]
                     if sums is None:
                         for i in range(len(part)):
-                            part[i] = plan[uint64(window[uint64(first + i)]), _SOURCE]
+                            part[i] = plan[uint64(window[uint64(first + i)]), SOURCE]
                         targets = _six(outputs, tiles, tile)
                         upcoming = _six(outputs, tiles, min(tile + 1, planned - 1))
                     else:
                         for i in range(len(part)):
-                            node = plan[window[first + i], _NODE]
+                            node = plan[window[first + i], NODE]
                             part[i] = _gather(inputs, sums, node, scratch, TARGETS + i)
                         for lane in range(TARGETS):
                             _gather(outputs, sums, tiles[tile, lane], scratch, lane)
@@ -263,7 +209,7 @@ def train_walks(
                     )
                     if sums is not None:
                         for i in range(len(part)):
-                            node = plan[window[first + i], _NODE]
+                            node = plan[window[first + i], NODE]
                             _scatter(inputs, sums, node, sums.input_gains[node], part[i])
                         for lane in range(TARGETS):
                             node = tiles[tile, lane]

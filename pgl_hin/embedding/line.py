@@ -11,7 +11,7 @@ from pgl_hin.graph import HeteroGraph
 from pgl_hin.settings import settings
 
 if TYPE_CHECKING:
-    from pgl_hin.embedding.kernel import Sampling
+    from pgl_hin.compiled.pairs import Sampling
     from pgl_hin.embedding.trainer import Tables, Training
     from pgl_hin.sampling.corpus import Corpus
 
@@ -30,7 +30,7 @@ class EdgeSkipGram(SkipGram):
         return EdgeDraws(graph, self.samples, self.by_relation, self.seed, self.threads)
 
     def _pairing(self, graph: HeteroGraph, visits: np.ndarray, noise: np.ndarray) -> "Sampling":
-        from pgl_hin.embedding.kernel import Sampling
+        from pgl_hin.compiled.pairs import Sampling
 
         table = noise_table(graph, noise, typed=self.by_relation)
         return Sampling(1, True, self.neg_num, np.empty(0, np.float32), *table)

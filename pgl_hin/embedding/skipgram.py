@@ -1,7 +1,7 @@
 """What the skip-gram family shares: settings, the course of `fit`, and the results."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
@@ -10,15 +10,17 @@ import numpy as np
 from pydantic import Field
 from typing_extensions import Self
 
+from pgl_hin.distributed import world
 from pgl_hin.errors import InputError
 from pgl_hin.graph import HeteroGraph, as_graph
 from pgl_hin.models import Embedding
 from pgl_hin.models.checkpoints import Checkpoints
 from pgl_hin.models.scores import Factors, Scores
-from pgl_hin.settings import Count, Positive, Seeded, Share, settings
+from pgl_hin.settings import Count, Device, Positive, Seeded, Share, settings
 
 if TYPE_CHECKING:
-    from pgl_hin.embedding.kernel import Sampling, Tree
+    from pgl_hin.compiled.pairs import Sampling
+    from pgl_hin.embedding.kernel import Tree
     from pgl_hin.embedding.trainer import Tables, Training
     from pgl_hin.sampling.corpus import Corpus
 
@@ -49,6 +51,8 @@ class SkipGram(Embedding, Seeded):
     """Passes over the corpus. Walks and edges are drawn anew for each."""
     lr: Positive = 0.025
     """The first SGD rate; it falls linearly over the whole run."""
+    device: Device = "auto"
+    """In YAML, the top-level `device` by default."""
     verbose: bool = True
     """Show progress and unreached nodes on standard error."""
 
@@ -63,17 +67,32 @@ class SkipGram(Embedding, Seeded):
 
     def fit(self, graph: Any, checkpoints: Checkpoints | None = None) -> Self:
         """Train on a `HeteroGraph`, a PGL graph or a NetworkX graph."""
-        training = self._prepare(as_graph(graph).copy())
-        run = {}
+        graph = as_graph(graph).copy()
+        if world().size > 1:
+            world().require_same(self.identity(graph))
+        training, run = self._prepare(graph), {}
         if checkpoints:
             run = self.identity(training.corpus.graph) | {
                 "corpus": zlib.crc32(training.visits.data)
             }
-        self.loss_ = training.run(self.verbose, checkpoints, run)
+        self.loss_ = training.run(self.device, self.verbose and world().leads, checkpoints, run)
         self.graph_ = training.corpus.graph
         self._collect(training)
         self._report_unreached(self.verbose)
         return self
+
+    def pairs(self, graph: Any, batch_size: int = 4096) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """This model's training pairs, for `pgl_hin.nn.SkipGramLayer` or a model of your own.
+
+        A batch is the node indices that predict, and for each its true target and then negatives.
+        Under fleet, each rank gets its share.
+        """
+        from pgl_hin.embedding.batches import pair_batches
+
+        corpus = self.corpus(as_graph(graph))
+        visits = corpus.visits(total := corpus.num_walks * self.epochs)
+        sampling = self._pairing(corpus.graph, visits, visits**NOISE_POWER)
+        return pair_batches(corpus, total, sampling, batch_size)
 
     def _prepare(self, graph: HeteroGraph) -> "Training":
         from pgl_hin.embedding.trainer import Training, check_room
@@ -177,7 +196,7 @@ class WindowSkipGram(SkipGram):
         return np.asarray(np.minimum(np.sqrt(rarity) + rarity, 1), np.float32)
 
     def _pairing(self, graph: HeteroGraph, visits: np.ndarray, noise: np.ndarray) -> "Sampling":
-        from pgl_hin.embedding.kernel import Sampling
+        from pgl_hin.compiled.pairs import Sampling
 
         keep = self._keep(visits, visits.sum()) if self.subsample else np.empty(0, np.float32)
         table = noise_table(graph, noise, self.typed_negatives)

@@ -7,11 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from pgl_hin.compiled.pairs import Sampling
 from pgl_hin.compiled.simd import LANES
-from pgl_hin.embedding.kernel import Sampling, Sums, Tree, train_walks
+from pgl_hin.distributed import RankLost, world
+from pgl_hin.embedding.exchange import Exchange, update_counts
+from pgl_hin.embedding.gpu import gpu_trainer
+from pgl_hin.embedding.kernel import Sums, Tree, train_walks
 from pgl_hin.errors import InputError
-from pgl_hin.models.checkpoints import Checkpoints
-from pgl_hin.runtime import progress, require_memory, run_tasks, thread_count
+from pgl_hin.models.checkpoints import Checkpoints, starting_point
+from pgl_hin.runtime import map_tasks, progress, require_memory, run_tasks, slices, thread_count
 from pgl_hin.sampling.corpus import Corpus
 
 _FINAL_RATE_SHARE = 0.004
@@ -21,6 +25,8 @@ _WORST_LOSS = 5.0  # per target; it starts at ln 2
 _WORK_PER_TASK = 200_000_000
 # With fewer tasks each, threads would see too little of each other's work on hubs.
 _LEAST_TASKS_PER_THREAD = 16
+# Between exchanges, each thread of a rank trains for at most about two seconds.
+_ROUNDS, _LEAST_ROUNDS, _MOST_TASKS_PER_ROUND = 64, 32, 100
 _HUB_SHARE = 1 / 256
 _HUB_VISITS_PER_TASK = 64
 _ROWS_PER_BLOCK = 1 << 14
@@ -41,7 +47,11 @@ def new_table(rows: int, width: int, used: Sequence[slice] = _EVERY_ROW) -> np.n
 
 def check_room(rows: int, width: int, tables: int) -> None:
     require_memory(
-        rows * (tables * 4 * (width + -width % LANES) + _OTHER_BYTES_PER_ROW),
+        rows
+        * (
+            tables * (8 if world().size > 1 else 4) * (width + -width % LANES)
+            + _OTHER_BYTES_PER_ROW
+        ),
         f"{tables} tables of {rows:,} x {width:,} numbers",
         "Lower embed_size, or leave node types out with skip_types.",
     )
@@ -102,6 +112,7 @@ class Training:
         self._tasks = -(-self.total // self._size)
         most = max(1, self._tasks // _LEAST_TASKS_PER_THREAD)
         self._threads = min(thread_count(self.corpus.threads), most)
+        self.order = self.corpus.order()
         self._hubs, self._hub_slots = self._find_hubs()
         self._losses, self._lock = np.zeros((_LOSS_POINTS, 2)), threading.Lock()
 
@@ -122,34 +133,111 @@ class Training:
         return hubs, slots
 
     def run(
-        self, verbose: bool, checkpoints: Checkpoints | None, run: dict[str, Any]
+        self, device: str, verbose: bool, checkpoints: Checkpoints | None, run: dict[str, Any]
     ) -> list[float]:
         """Train, and return the mean loss per pair along the way. `run` identifies snapshots."""
         arrays = [array for tables in self.tables for array in tables.arrays()]
-        state = [*arrays, self.trained, self._losses]
-        done = checkpoints.restore(run, state) if checkpoints else 0
-        order = self.corpus.order()
-        with progress("Training", self.total, " walks", verbose, initial=done * self._size) as bar:
+        state, ranks = [*arrays, self.trained, self._losses], world()
+        done = starting_point(checkpoints, run, state)
+        checkpoints = checkpoints if ranks.leads else None
+        self._gpu = gpu_trainer(self, device)
+        exchange = self._exchange() if ranks.size > 1 else None
+        with progress(
+            "Training", self.total, " walks", verbose, initial=done * self._size
+        ) as self._bar:
             while done < self._tasks:
-                done += run_tasks(
-                    lambda number, first=done: self._task(first + number, order, bar),  # type: ignore[misc]
-                    self._tasks - done,
-                    self._threads,
-                    pause=checkpoints.is_due if checkpoints else None,
-                )
-                if checkpoints and done < self._tasks:
+                if exchange:
+                    try:
+                        done, due = self._round(done, exchange, checkpoints)
+                    except RankLost:  # short of the others' latest changes, but sound
+                        if checkpoints:
+                            checkpoints.save(run, state, done)
+                        raise
+                else:
+                    done, due = self._alone(done, checkpoints), True
+                if checkpoints and due and done < self._tasks:
                     checkpoints.save(run, state, done)
+        ranks.follow_leader(self._losses)
         if not self.trained.any():
             raise InputError("Subsampling left no pair of nodes. Raise subsample, or set it to 0.")
         self._check(all(np.isfinite(array.sum()) for array in arrays))
         return [float(loss / pairs) for loss, pairs in self._losses if pairs]
 
-    def _task(self, batch: int, order: np.ndarray, bar: Any) -> None:
+    def _alone(self, done: int, checkpoints: Checkpoints | None) -> int:
+        """Train until the end, or until a checkpoint is due."""
+        pause = checkpoints.is_due if checkpoints else None
+        if not self._gpu:
+            return done + run_tasks(
+                lambda n: self._task(done + n), self._tasks - done, self._threads, pause
+            )
+        with self._gpu.holding_tables():
+            for part in slices(self._tasks - done, -(-self._tasks // _LOSS_POINTS)):
+                self._on_gpu(range(done + part.start, done + part.stop))
+                if pause and pause():
+                    break
+        return done + part.stop
+
+    def _exchange(self) -> Exchange:
+        world().follow_leader(threads := np.array([self._threads]))
+        workers = world().size * int(threads[0])
+        self._round_tasks = workers * int(
+            np.clip(self._tasks // (_ROUNDS * workers), 1, _MOST_TASKS_PER_ROUND)
+        )
+        self._round_tasks = min(self._round_tasks, max(world().size, self._tasks // _LEAST_ROUNDS))
+        tables, share = [], self._round_tasks / self._tasks
+        for each in self.tables:
+            loads = update_counts(
+                self.visits, self.sampling, self.tree, each.sums, self.corpus.walk_len
+            )
+            pairs = (
+                [(each.inputs, sum(loads))]
+                if each.inputs is each.outputs
+                else zip((each.inputs, each.outputs), loads, strict=True)
+            )
+            tables.append([(table, load * share / each.every) for table, load in pairs])
+        return Exchange(tables, -(-self._tasks // self._round_tasks))
+
+    def _round(
+        self, done: int, exchange: Exchange, checkpoints: Checkpoints | None
+    ) -> tuple[int, bool]:
+        """Train this rank's share of some tasks, and exchange. Also says whether to save."""
+        tasks = range(done, min(done + self._round_tasks, self._tasks))
+        own = tasks[world().share(len(tasks))]
+        if not self._gpu:
+            map_tasks(self._task, own, self._threads)
+        elif own:
+            with self._gpu.holding_tables():
+                self._on_gpu(own)
+        self._bar.update(min(self.total, tasks.stop * self._size) - self._bar.n)
+        with world().in_step():
+            wanted = np.array([bool(checkpoints and checkpoints.is_due())], np.float32)
+            due = world().total(wanted).any()
+            if everything := due or tasks.stop == self._tasks:
+                self.trained[:] = world().total(self.trained.astype(np.int32))
+            exchange.run(self.rate(done * self._size), everything)
+        return tasks.stop, bool(due)
+
+    def rate(self, walks_done: int) -> float:
+        return self.lr * (1 - (1 - _FINAL_RATE_SHARE) * walks_done / self.total)
+
+    def _on_gpu(self, tasks: range) -> None:
+        first, last = tasks.start * self._size, min(self.total, tasks.stop * self._size)
+        loss, pairs = self._gpu.train(first, last)
+        self._check(loss / max(pairs, 64) / self._targets < _WORST_LOSS)
+        self._record(tasks.start, (loss, pairs), last - first)
+
+    def _record(self, batch: int, measured: tuple[float, float], walks: int) -> None:
+        with self._lock:
+            point = self._losses[batch * _LOSS_POINTS // self._tasks]
+            point += measured
+            self._bar.set_postfix_str(f"loss {point[0] / max(point[1], 1):.3f}", refresh=False)
+            self._bar.update(walks)
+
+    def _task(self, batch: int) -> None:
         first, last = batch * self._size, min(self.total, (batch + 1) * self._size)
-        rounds, starts = np.divmod(np.arange(first, last), len(order))
-        walks = self.corpus.walks(rounds * len(order) + order[starts])
-        rates = tuple(
-            self.lr * (1 - (1 - _FINAL_RATE_SHARE) * done / self.total) for done in (first, last)
+        walks, rates = (
+            self.corpus.shuffled(self.order, first, last),
+            (self.rate(first), self.rate(last)),
         )
         measured = []
         for tables in self.tables:
@@ -166,11 +254,7 @@ class Training:
             measured.append((own_loss, own_pairs))
             with self._lock:
                 tables.inputs[hubs] += (copies - before) / self._threads
-        with self._lock:
-            point = self._losses[batch * _LOSS_POINTS // self._tasks]
-            point += measured[0]
-            bar.set_postfix_str(f"loss {point[0] / max(point[1], 1):.3f}", refresh=False)
-            bar.update(last - first)
+        self._record(batch, measured[0], last - first)
 
     def _check(self, sound: bool) -> None:
         if not sound:

@@ -66,6 +66,8 @@ class _Candidate:
             is_word = cell.casefold() not in _MISSING and not _NUMBER.fullmatch(cell)
             if is_word and self._mostly(_NUMBER.fullmatch, column):
                 return True
+        if any(map(_NUMBER.fullmatch, self.row)):  # a weight or a feature
+            return None if any(self.names) else False
         if all(
             not _has_digit(self.row[key]) and self._mostly(_has_digit, key) for key in self.keys
         ):

@@ -133,7 +133,7 @@ def candidate_paths(graph: Any, target: Target = None, seed: int = 0) -> list[Ca
 
 
 @settings
-class AutoPath(Seeded, Model):
+class AutoPath(Model, Seeded):
     """Lets `meta_path` be `auto`. `choice_` then has the path and the labelled rows that chose it."""
 
     _: KW_ONLY

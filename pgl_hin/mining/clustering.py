@@ -71,7 +71,11 @@ class LinkFit:
         own = rows.multiply(rows).sum(axis=1) - masses**2
         for _ in range(_POLISHING_ROUNDS):
             members = one_hot(clusters, self._count)
-            pulls = rows @ (rows.T @ members) - np.outer(masses, masses @ members) - own[:, None] * members
+            pulls = (
+                rows @ (rows.T @ members)
+                - np.outer(masses, masses @ members)
+                - own[:, None] * members
+            )
             gains = (pulls.max(axis=1) - (pulls * members).sum(axis=1)) * (clusters >= 0)
             gains[[] if fixed is None else fixed] = 0
             movers = np.argsort(-gains)[: np.count_nonzero(gains > 1e-15)]
@@ -120,7 +124,9 @@ def k_means(points: np.ndarray, active: np.ndarray, count: int, random: Any) -> 
         if has_empty(moved, count) or np.array_equal(moved, found):
             break
         found = moved
-    clusters = np.where(active, (points @ unit_rows(one_hot(found, count).T @ own).T).argmax(axis=1), -1)
+    clusters = np.where(
+        active, (points @ unit_rows(one_hot(found, count).T @ own).T).argmax(axis=1), -1
+    )
     clusters[sample] = found
     return clusters
 

@@ -58,10 +58,15 @@ class NetClus(RankingClusterer):
         self._check_count(self.n_clusters, active, self.center)
         priors = self._prior_rankings(arms)
         coarse, profiles = self._profiles(arms)
-        starts = [self._numbered_as(priors, arms, s) for s in self._all_starts(arms, active, coarse, profiles)]
+        starts = [
+            self._numbered_as(priors, arms, s)
+            for s in self._all_starts(arms, active, coarse, profiles)
+        ]
+        # Any partition that follows the coarsest type fits its arm perfectly, so that arm has no say.
+        others = [matrix for t, matrix in arms.items() if t != coarse or not profiles]
         of_centres, of_coarse = (
             clustering.LinkFit(matrices, self.n_clusters) if matrices else None
-            for matrices in (list(arms.values()), profiles)
+            for matrices in (others, profiles)
         )
 
         def fit(clusters: np.ndarray) -> float:
@@ -103,11 +108,19 @@ class NetClus(RankingClusterer):
     def _profiles(self, arms: PerType) -> tuple[str, list[Any]]:
         """The type with the fewest nodes, and what their centres link to, if that can be clustered."""
         coarse = min(arms, key=lambda node_type: arms[node_type].shape[1])
-        profiles = [product([arms[coarse].T.tocsr(), arms[t]], f"{coarse}-{self.center}-{t}") for t in arms if t != coarse]
-        enough = np.count_nonzero(sum(profile.sum(axis=1) for profile in profiles)) >= self.n_clusters
+        profiles = [
+            product([arms[coarse].T.tocsr(), arms[t]], f"{coarse}-{self.center}-{t}")
+            for t in arms
+            if t != coarse
+        ]
+        enough = (
+            np.count_nonzero(sum(profile.sum(axis=1) for profile in profiles)) >= self.n_clusters
+        )
         return coarse, profiles if enough else []
 
-    def _all_starts(self, arms: PerType, active: Any, coarse: str, profiles: list[Any]) -> list[Any]:
+    def _all_starts(
+        self, arms: PerType, active: Any, coarse: str, profiles: list[Any]
+    ) -> list[Any]:
         """Some cluster the coarsest type, and let the centres follow."""
         count, starts = self.n_clusters, []
         undecided = np.where(active, np.arange(len(active)) % count, -1)
@@ -115,7 +128,9 @@ class NetClus(RankingClusterer):
             votes = likeliest(arms[coarse] @ clustering.one_hot(groups, count))
             if not clustering.has_empty(start := np.where(votes < 0, undecided, votes), count):
                 starts.append(start)
-        return clustering.distinct([*starts, *self._starts(list(arms.values()), count, 1 if starts else 3)])
+        return clustering.distinct(
+            [*starts, *self._starts(list(arms.values()), count, 1 if starts else 3)]
+        )
 
     def _numbered_as(self, priors: PerType, arms: PerType, clusters: np.ndarray) -> np.ndarray:
         if not priors:

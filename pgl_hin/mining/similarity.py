@@ -31,7 +31,7 @@ class Computed:
 
 
 @settings
-class Similarity(Seeded, Ranker):
+class Similarity(Ranker, Seeded):
     """Scores are computed when they are asked for, so no n x n matrix is built or stored."""
 
     _: KW_ONLY

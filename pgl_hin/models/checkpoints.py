@@ -82,7 +82,9 @@ def starting_point(
     checkpoints: Checkpoints | None, run: dict[str, Any], arrays: list[np.ndarray]
 ) -> int:
     """Restore on rank 0, the only one that needs the folder, and pass its state to the others."""
+    world().require_same(run)
     done = np.array([checkpoints.restore(run, arrays) if checkpoints and world().leads else 0])
-    for array in (done, *arrays):
+    world().follow_leader(done)
+    for array in arrays if done[0] else ():
         world().follow_leader(array)
     return int(done[0])

@@ -29,7 +29,8 @@ class NeuralModel(Trained, Model):
     @property
     def network(self) -> Any:
         """The trained `paddle.nn.Layer`."""
-        self.require_trained()
+        if not hasattr(self, "_network"):
+            self.require_trained()
         if self._network is None:
             from pgl_hin.nn.weights import assign
 

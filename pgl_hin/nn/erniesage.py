@@ -45,15 +45,11 @@ class SageLayer(paddle.nn.Layer):
         return np.tile(_both_signs(np.eye(projection.shape[1]), 0), (2, 1))
 
     def forward(self, nodes: Any, neighbours: Any, parents: Any) -> Any:
-        # A last edge into a spare row keeps the operator's input from being empty.
-        count = paddle.shape(nodes)[:1].astype("int64")
-        sources, targets = paddle.concat([neighbours, nodes[:1]]), paddle.concat([parents, count])
+        reduce = getattr(paddle.geometric, f"segment_{self.reduction.replace('sqrt', 'sum')}")
+        total = reduce(neighbours, parents)
         if self.reduction == "sqrt":
-            counts = paddle.geometric.segment_sum(paddle.ones_like(targets, sources.dtype), targets)
-            scales = paddle.rsqrt(counts.clip(min=1)).unsqueeze(1)
-            total = (paddle.geometric.segment_sum(sources, targets) * scales)[:-1]
-        else:
-            total = getattr(paddle.geometric, f"segment_{self.reduction}")(sources, targets)[:-1]
+            counts = reduce(paddle.ones_like(parents, total.dtype), parents)
+            total = total * paddle.rsqrt(counts.clip(min=1)).unsqueeze(1)
         joined = paddle.concat([self.own(nodes), self.around(total)], axis=1)
         return normalize(functional.leaky_relu(joined))
 
@@ -133,17 +129,20 @@ class ERNIESageNode(paddle.nn.Layer):
         return [level[:, None] for level in forest.nodes], forest.parents
 
     def plan(self, forest: Forest) -> tuple[np.ndarray, list[np.ndarray]]:
-        """The distinct sequences; then each level's rows of them, and each lower level's parents."""
+        """The distinct sequences; then each level's rows of them, and each lower level's parents.
+
+        Paddle crashes on empty tensors, so every level ends in a spare row, whose parent is the
+        spare one above. The spare root has no output.
+        """
         levels, parents = self.readings(forest)
         width = max(level.shape[1] for level in levels)
         padded = [np.pad(v, ((0, 0), (0, width - v.shape[1])), constant_values=-1) for v in levels]
         rows = np.ascontiguousarray(np.vstack(padded), np.int64)
         keys = rows.view(f"V{8 * width}") if width > 1 else rows
         _, firsts, numbers = np.unique(keys.ravel(), return_index=True, return_inverse=True)
-        return rows[firsts], [
-            *np.split(numbers, np.cumsum([len(v) for v in levels[:-1]], dtype=int)),
-            *parents,
-        ]
+        own = np.split(numbers, np.cumsum([len(level) for level in levels])[:-1])
+        above = [np.append(each, len(level)) for each, level in zip(parents, levels, strict=False)]
+        return rows[firsts], [*(np.append(each, 0) for each in own), *above]
 
     def inputs(self, texts: Texts, forest: Forest) -> list[np.ndarray]:
         members, indices = self.plan(forest)
@@ -166,7 +165,7 @@ class ERNIESageNode(paddle.nn.Layer):
         )
         for layer in self.layers:
             levels = [layer(levels[i], levels[i + 1], parents[i]) for i in range(len(levels) - 1)]
-        return normalize(self.output(levels[0]))
+        return normalize(self.output(levels[0][:-1]))
 
 
 class ERNIESageEdge(ERNIESageNode):

@@ -31,6 +31,7 @@ class TransformerConv(paddle.nn.Layer):
 
     On the CPU it is one fused operator that keeps a number per edge and head. With `edge_size`,
     e_ij is a projection of that many columns (an `Edges`' features, then its one-hot kinds).
+    An `edge_feat` is added to the keys only, because that is all that PGL 2.2.6 does with it.
     """
 
     def __init__(
@@ -69,8 +70,10 @@ class TransformerConv(paddle.nn.Layer):
         """`graph` is a `pgl.Graph` or `Edges`. `edge_feat` has heads x hidden_size columns."""
         edges, order = (graph, None) if isinstance(graph, Edges) else _edges_of(graph)
         self._check(edges, feature, edge_feat)
+        if not len(edges.sources):
+            edge_feat = None
         if edge_feat is not None:
-            if order is not None and len(order):
+            if order is not None:
                 edge_feat = paddle.gather(edge_feat, paddle.to_tensor(order))
             edge_feat = functional.dropout(edge_feat, self.feat_drop, training=self.training)
             edge_feat = edge_feat.reshape([len(edges.sources), self.num_heads, self.hidden_size])
@@ -109,7 +112,9 @@ class TransformerConv(paddle.nn.Layer):
                 paddle.to_tensor(e, "int64") for e in (edges.sources, edges.targets())
             )
             keys, values = (paddle.gather(f(x).reshape(shape), sources) for f in (self.k, self.v))
-            if (term := self._edge_term(edges) if edge_feat is None else edge_feat) is not None:
+            if edge_feat is not None:
+                keys = keys + edge_feat
+            elif (term := self._edge_term(edges)) is not None:
                 keys, values = keys + term, values + term
             scores = (paddle.gather(queries, targets) * keys).sum(axis=2).astype("float32")
             most = paddle.geometric.segment_max(scores.detach(), targets)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from pgl_hin.distributed import world
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.runtime import progress, require_memory, run_tasks
 from pgl_hin.sampling import walk_kernels
@@ -42,6 +43,11 @@ class Corpus:
         """The order in which training takes the starts of a round."""
         return np.random.default_rng([self.seed, 1]).permutation(self.per_round)
 
+    def shuffled(self, order: np.ndarray, first: int, last: int) -> np.ndarray:
+        """The walks from `first` to `last` in the `order` of training."""
+        rounds, starts = np.divmod(np.arange(first, last), len(order))
+        return self.walks(rounds * len(order) + order[starts])
+
     def _numbers(self, count: int) -> tuple[int, Callable[[int], np.ndarray]]:
         """How many batches the first `count` walks make, and each batch's walk numbers."""
         size = max(1, _STEPS_PER_TASK // self.walk_len)
@@ -73,15 +79,17 @@ class Corpus:
         counts, lock = np.zeros(self.graph.num_nodes(), np.int64), threading.Lock()
         batches, numbers = self._numbers(count)
 
+        own = range(batches)[world().share(batches)]
+
         def add(batch: int) -> None:
-            walks = self.walks(numbers(batch))
+            walks = self.walks(numbers(own[batch]))
             with lock:
                 walk_kernels.count_visits(walks, counts)
                 bar.update(len(walks))
 
-        with progress("Counting", count, " walks", verbose, delay=1) as bar:
-            run_tasks(add, batches, self.threads)
-        return counts
+        with progress("Counting", count // world().size, " walks", verbose, delay=1) as bar:
+            run_tasks(add, len(own), self.threads)
+        return world().total(counts)
 
 
 class Recorded(Corpus):

@@ -7,17 +7,11 @@ import numpy as np
 from numpy import uint64
 
 from pgl_hin.compiled import helper, kernel
-from pgl_hin.compiled.rng import advance, alias_draw, below, fraction, stream
+from pgl_hin.compiled.rng import advance, alias_draw, fraction, stream
+from pgl_hin.compiled.stepping import close_gaps, draw_edge, next_edge, restarted
 
 # Walks advance side by side, so that the processor overlaps their cache misses.
 _ABREAST = 64
-
-
-@helper
-def _draw_edge(alias: np.ndarray, first: int, degree: int, bits: uint64) -> uint64:
-    if len(alias):
-        return alias_draw(alias, first, degree, bits)
-    return uint64(first) + below(bits, degree)
 
 
 @kernel
@@ -45,22 +39,13 @@ def first_order_walks(
         for position in range(1, walks.shape[1]):
             shift, column = shifts[(position - 1) % len(shifts)], uint64(position)
             for i in range(size):
-                edge = -1
-                if nodes[i] >= 0:
-                    row = uint64(nodes[i] + shift)
-                    first = indptr[row]
-                    degree = indptr[row + uint64(1)] - first
-                    states[i], bits = advance(states[i])
-                    if degree:
-                        edge = np.int64(_draw_edge(alias, first, degree, bits))
-                edges[i] = edge
+                edges[i], states[i] = next_edge(indptr, alias, nodes[i], shift, states[i])
             for i in range(size):
                 nodes[i] = rows[i, column] = indices[uint64(edges[i])] if edges[i] >= 0 else -1
             if restart > 0:
                 for i in range(size):
-                    states[i], bits = advance(states[i])
-                    if fraction(bits) < restart and nodes[i] >= 0:
-                        nodes[i] = rows[i, column] = rows[i, 0]
+                    nodes[i], states[i] = restarted(nodes[i], rows[i, 0], restart, states[i])
+                    rows[i, column] = nodes[i]
 
 
 @helper
@@ -122,7 +107,7 @@ def node2vec_walks(
             chosen = -1
             for _ in range(degree + 8):
                 state, bits = advance(state)
-                candidate = indices[_draw_edge(alias, first, degree, bits)]
+                candidate = indices[draw_edge(alias, first, degree, bits)]
                 state, bits = advance(state)
                 height = fraction(bits) * (ceiling + excess)
                 if height >= ceiling:
@@ -151,15 +136,8 @@ def node2vec_walks(
 
 @kernel
 def keep_only(walks: np.ndarray, kept: np.ndarray) -> None:
-    """Drop the nodes that are not `kept`, closing the gaps."""
     for walk in walks:
-        length = 0
-        for node in walk:
-            if node < 0:
-                break
-            walk[uint64(length)] = node
-            length += kept[uint64(node)]
-        walk[length:] = -1
+        close_gaps(walk, kept)
 
 
 @kernel

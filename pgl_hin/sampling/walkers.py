@@ -5,7 +5,7 @@ from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import sparse
@@ -41,6 +41,19 @@ class Route:
     fill: Callable[[int, np.ndarray, np.ndarray, np.ndarray], None]
 
 
+@dataclass(frozen=True)
+class FirstOrder:
+    """A route's `fill` whose steps depend on the present node alone, so that a GPU can take them."""
+
+    csr: tuple[np.ndarray, np.ndarray, np.ndarray]
+    """Row bounds, columns and the alias table."""
+    shifts: np.ndarray
+    restart: float = 0.0
+
+    def __call__(self, *batch: Any) -> None:
+        walk_kernels.first_order_walks(*self.csr, self.shifts, self.restart, *batch)
+
+
 class Walker(Corpus):
     """Walks along `routes`. `entrances` are further routes, by which walks could begin mid-path."""
 
@@ -59,9 +72,9 @@ class Walker(Corpus):
             raise InputError("The graph has no edges to walk on. Give it some.")
 
         visited = dict.fromkeys(visited)
-        self._kept = np.ones(graph.num_nodes() if self.skips else 0, bool)
+        self.kept = np.ones(graph.num_nodes() if self.skips else 0, bool)
         for node_type in options.skip_types:
-            self._kept[graph.span(node_type)] = False
+            self.kept[graph.span(node_type)] = False
         self.node_types = [t for t in visited if t not in options.skip_types]
         if not self.node_types:
             raise InputError("skip_types leaves out every type that the walks visit. Keep one.")
@@ -73,14 +86,14 @@ class Walker(Corpus):
         self.rounds = options.walk_times or max(_LEAST_WALKS_PER_START, enough)
 
     def _set_routes(self, routes: list[Route]) -> None:
-        self._routes = routes
-        self._bounds = np.cumsum([0, *(len(route.starts) for route in routes)])
-        self.per_round = int(self._bounds[-1])
+        self.routes = routes
+        self.bounds = np.cumsum([0, *(len(route.starts) for route in routes)])
+        self.per_round = int(self.bounds[-1])
 
     def around(self, nodes: np.ndarray, times: np.ndarray, walk_len: int) -> "Walker":
         """One round: `times[i]` walks from `nodes[i]` for each place its type has on a path."""
         routes = []
-        for route in (*self._routes, *self._entrances()):
+        for route in (*self.routes, *self._entrances()):
             own = np.isin(nodes, route.starts)
             routes.append(Route(np.repeat(nodes[own], times[own]).astype(np.int32), route.fill))
         local = copy(self)
@@ -90,7 +103,7 @@ class Walker(Corpus):
 
     def _fill(self, numbers: np.ndarray, out: np.ndarray) -> None:
         positions = numbers % self.per_round
-        for route, (low, high) in zip(self._routes, pairwise(self._bounds), strict=True):
+        for route, (low, high) in zip(self.routes, pairwise(self.bounds), strict=True):
             chosen = (low <= positions) & (positions < high)
             starts = route.starts[positions[chosen] - low]
             if chosen.all():
@@ -100,7 +113,7 @@ class Walker(Corpus):
                 route.fill(self.seed, numbers[chosen], starts, part)
                 out[chosen] = part
         if self.skips:
-            walk_kernels.keep_only(out, self._kept)
+            walk_kernels.keep_only(out, self.kept)
 
 
 def _indices(span: slice) -> np.ndarray:
@@ -145,7 +158,7 @@ def meta_path_walker(graph: HeteroGraph, options: Options, spec: PathSpec) -> Wa
 
     def route(chain: tuple[Hop, ...]) -> Route:
         shifts = np.array([first_rows[hops.index(hop)] - offsets[hop.src] for hop in chain])
-        fill = partial(walk_kernels.first_order_walks, *csr, shifts, 0.0)
+        fill = FirstOrder(csr, shifts)
         return Route(_indices(graph.span(chain[0].src)), fill)
 
     def rotations() -> list[Route]:
@@ -179,7 +192,7 @@ def _check_repeatable(path: MetaPath, matrices: dict[Hop, sparse.csr_array]) -> 
 
 def uniform_walker(graph: HeteroGraph, options: Options, restart: float) -> Walker:
     csr = _stacked([_walkable(graph.square_matrix(options.weighted))], [0], options.weighted)
-    fill = partial(walk_kernels.first_order_walks, *csr, np.zeros(1, np.int64), restart)
+    fill = FirstOrder(csr, np.zeros(1, np.int64), restart)
     return Walker(graph, options, [Route(_indices(slice(0, graph.num_nodes())), fill)], graph.nodes)
 
 

@@ -7,10 +7,6 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
-
-from pgl_hin import nn  # noqa: F401  (it prepares Paddle's import)
-
-# isort: split
 import paddle
 
 from pgl_hin.distributed import RankLost, world
@@ -79,13 +75,11 @@ class Loop:
         self._optimiser = paddle.optimizer.AdamW(
             0.0,
             parameters=[{"params": list(m), "learning_rate": rate} for m, rate in groups if m],
+            epsilon=1e-6,  # or rounding noise moves the weights whose true gradient is zero
             weight_decay=settings.weight_decay,
             apply_decay_param_fun=matrices.__contains__,
         )
-        for parameter in self._parameters:  # a step of zero creates the optimiser's state
-            parameter.grad = paddle.zeros_like(parameter)
-        self._optimiser.step()
-        self._optimiser.clear_grad(set_to_zero=False)
+        self._create_moments()
         moments = [v for v in self._optimiser.state_dict().values() if paddle.is_tensor(v)]
         self._tensors = [*self._parameters, *moments]
         self._best = [parameter.numpy() for parameter in self._parameters]
@@ -96,9 +90,19 @@ class Loop:
         self._scaler = paddle.amp.GradScaler(enable=self._half) if self._half else None
         self._done, self._loud = 0, settings.verbose and world().leads
 
+    def _create_moments(self) -> None:
+        """Paddle makes them in the first step, so take one of zero; snapshots then keep one shape."""
+        frozen = [parameter.stop_gradient for parameter in self._parameters]
+        for parameter in self._parameters:
+            parameter.stop_gradient = False
+            parameter.grad = paddle.zeros_like(parameter)
+        self._optimiser.step()
+        self._optimiser.clear_grad(set_to_zero=False)
+        for parameter, was_frozen in zip(self._parameters, frozen, strict=True):
+            parameter.stop_gradient = was_frozen
+
     def run(self, checkpoints: Checkpoints | None, run: dict[str, Any]) -> dict[str, Any]:
         """Leave the network with its best weights, and return the history. `run` identifies it."""
-        world().require_same(run)
         self._restore(checkpoints, run)
         first = 0
         with _scalars(self._settings.log_dir if world().leads else None) as log:
@@ -127,6 +131,8 @@ class Loop:
         """Other ranks take the leader's state, whether it is new or resumed."""
         state = self._state()
         self._done = starting_point(checkpoints, run, state)
+        for values in () if self._done else state[: len(self._parameters)]:
+            world().follow_leader(values)
         for tensor, values in zip(self._tensors, state, strict=False):
             tensor.set_value(values.reshape(tensor.shape))
 

@@ -67,11 +67,14 @@ class LayerPass:
         self._weights.linear("k", x, _flat(self._keys[nodes]))
         self._weights.linear("v", x, _flat(self._values[nodes]))
 
+    def _has_edge_term(self, table: np.ndarray) -> bool:
+        return self._projection is not None and (len(self._inputs) == 1 or table is self._keys)
+
     def _match(self, nodes: slice, own: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
         """`own . (table[source] + edge term)` for each edge of a block."""
         bounds = self._edges.bounds[nodes.start : nodes.stop + 1]
         attention.match(bounds, self._edges.sources, own, table, out)
-        if self._projection is not None:
+        if self._has_edge_term(table):
             asks = _per_head(own, self._projection.swapaxes(1, 2))
             attention.match_edges(bounds, self._features, self._kinds, asks, out)
 
@@ -79,7 +82,7 @@ class LayerPass:
         """The weighted sums of `table[source] + edge term`, and of the edges' own columns."""
         bounds = self._edges.bounds[nodes.start : nodes.stop + 1]
         total = attention.mix(bounds, self._edges.sources, None, weights, table)
-        if self._projection is None:
+        if not self._has_edge_term(table):
             return total, None
         size = self._projection.shape[1]
         heard = attention.mix_edges(bounds, self._features, self._kinds, weights, size)
@@ -144,9 +147,7 @@ class LayerPass:
         self._each(lambda nodes: self._back_to_senders(nodes, *by_source), edges.num_nodes)
         if len(self._inputs) == 1:
             return [self._of_x]
-        targets = edges.targets()
-        of_wide = self._of_scores[..., None] * self._queries[targets]
-        return [self._of_x, of_wide + self._thinned[..., None] * self._of_message[targets]]
+        return [self._of_x, self._of_scores[..., None] * self._queries[edges.targets()]]
 
     def _back_to_receivers(self, nodes: slice) -> None:
         weights, layer = self._weights, self._layer
