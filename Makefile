@@ -13,7 +13,7 @@ test: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 setup: $(READY)
 
@@ -30,7 +30,7 @@ docs: $(READY)
 # The benchmarks' peers get an environment of their own. DGL's requirements are out of date.
 peers:
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/python -m pip install --quiet --editable . -r benchmarks/requirements.txt
+	.venv-peers/bin/python -m pip install --quiet --editable ".[text]" -r benchmarks/requirements.txt
 	.venv-peers/bin/python -m pip install --quiet --no-deps dgl==1.1.3
 
 # Needs uv.

@@ -1,4 +1,4 @@
-"""Skip-gram on several single-thread ranks of one machine: python benchmarks/fleet.py [RANKS ...]"""
+"""Skip-gram on single-thread ranks of one machine: python benchmarks/fleet.py [RANKS ...]"""
 
 import json
 import os

@@ -35,7 +35,7 @@ def pathsim():
 
 
 def ten_times(graph):
-    """Ten copies of the papers, authors and terms, in the same venues. A tenth of the links cross."""
+    """Ten copies of the papers, authors and terms, in the same venues. Some links cross."""
     random, edges = np.random.default_rng(0), {}
     for key, relation in graph.relations.items():
         copies = np.repeat(np.arange(10), relation.matrix.nnz)

@@ -1,6 +1,6 @@
 """UniMP against PyG on facebook_pages, and its memory on generated graphs.
 
-python benchmarks/unimp.py speed | scale. Each side runs in a process of its own.
+python benchmarks/unimp.py speed | scale | quality. Each side runs in a process of its own.
 """
 
 import json
@@ -11,9 +11,10 @@ import time
 from pathlib import Path
 
 import numpy as np
-from common import DATA
+from common import DATA, ROOT, heading, row
 
 import pgl_hin as hin
+from pgl_hin.config import load_config
 
 EPOCHS, PEER_EPOCHS = 100, 8
 SETTINGS = {"num_layers": 3, "num_heads": 2, "hidden_size": 64, "dropout": 0.3, "lr": 0.005}
@@ -89,9 +90,7 @@ def speed(folder):
     theirs = apart("peer", folder / "peer.npz")
     own = apart("ours", folder / "graph", json.dumps({"epochs": EPOCHS}))
     print(f"PyG: {theirs}\nours: {own}")
-    print(
-        f"{theirs['step'] / own['step']:.1f}x as fast in {own['peak'] / theirs['peak']:.2f} of the memory"
-    )
+    print(f"{theirs['step'] / own['step']:.1f}x, in {own['peak'] / theirs['peak']:.2f} the memory")
 
 
 def generated(nodes, edges, folder):
@@ -122,10 +121,36 @@ def scale(folder):
     )
 
 
+def quality(_):
+    """The shipped configs with seeds 0 to 4. Each pair of runs shares its metapath2vec vectors."""
+    heading("Data", "Score", "With labels", "Without")
+    for name, key in {
+        "four_area": "micro_f1",
+        "cora": "micro_f1",
+        "facebook_pages": "micro_f1",
+        "tolokers": "auc",
+    }.items():
+        scores = []
+        for seed in range(5):
+            run = load_config(
+                ROOT / f"configs/unimp/{name}.yaml", [f"seed={seed}", "model.verbose=false"]
+            )
+            graph, model = hin.read_graph(**run.graph, verbose=False), run.model
+            for rate in (run.model.label_rate, 0):
+                model.label_rate = rate
+                graph, model.fill_features = model.fit(graph).graph_, "none"
+                scores.append(hin.evaluate(model)[model.answered_types()[0]][key])
+        row(
+            name,
+            key,
+            *(f"{np.mean(each):.4f} ± {np.std(each):.4f}" for each in (scores[::2], scores[1::2])),
+        )
+
+
 if __name__ == "__main__":
     job, *given = sys.argv[1:]
     if given:
         print(json.dumps({"ours": ours, "peer": peer}[job](*given)))
     else:
         with tempfile.TemporaryDirectory() as temporary:
-            {"speed": speed, "scale": scale}[job](Path(temporary))
+            {"speed": speed, "scale": scale, "quality": quality}[job](Path(temporary))

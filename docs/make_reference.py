@@ -9,6 +9,8 @@ from itertools import pairwise
 import pgl_hin
 from pgl_hin.config.schema import Scoring, TopLevel
 from pgl_hin.io import specs
+from pgl_hin.mining.similarity import Similarity
+from pgl_hin.models import Labeller
 from pgl_hin.registry import model_class
 from pgl_hin.settings import keys_of
 from pgl_hin.splits import LinkSplit
@@ -46,15 +48,26 @@ def table(title, cls, without=()):
     return "\n".join([f"## {title}\n\n| Key | Default | Meaning |\n|---|---|---|", *rows, ""])
 
 
-def model_table():
-    users = {}
-    for name, model in MODELS.items():
+FAMILIES = {
+    "the skip-gram family and NetMF": lambda model: ".embedding." in model.__module__,
+    "ERNIESage": lambda model: model.name.startswith("erniesage"),
+    "UniMP": lambda model: model.name == "unimp",
+    "similarity": lambda model: issubclass(model, Similarity),
+    "clustering and GNetMine": lambda model: (
+        ".mining." in model.__module__ and issubclass(model, Labeller)
+    ),
+}
+
+
+def model_table(family):
+    models, users = {name: model for name, model in MODELS.items() if FAMILIES[family](model)}, {}
+    for name, model in models.items():
         for field in dataclasses.fields(model):
             meaning = meanings(model).get(field.name, "")
             users.setdefault((field.name, default_of(field), meaning), []).append(name)
 
     def listed(names):
-        if len(others := [name for name in MODELS if name not in names]) > 3:
+        if len(others := [name for name in models if name not in names]) >= len(names):
             return ", ".join(names)
         return f"all but {', '.join(others)}" if others else "all"
 
@@ -62,7 +75,7 @@ def model_table():
         f"| `{key}` | {default} | {listed(names)} | {meaning} |"
         for (key, default, meaning), names in users.items()
     ]
-    head = f"## `model`\n\n`name` is one of {', '.join(MODELS)}.\n"
+    head = f"## `model`: {family}\n\n`name`: {', '.join(models)}.\n"
     return "\n".join([head, "| Key | Default | Models | Meaning |\n|---|---|---|---|", *rows, ""])
 
 
@@ -76,7 +89,7 @@ if __name__ == "__main__":
         table("An edge table", specs.EdgeSource, shared),
         table("A node table", specs.NodeSource, shared),
         table("A label table", specs.LabelSource, shared),
-        model_table(),
+        *map(model_table, FAMILIES),
         table("`eval`", Scoring),
         table("`eval.links`", LinkSplit),
     ]

@@ -1,4 +1,4 @@
-"""The ranks of a job that `paddle.distributed.launch` or `fleetrun` started. Alone, there is one."""
+"""The ranks of a job that `paddle.distributed.launch` or `fleetrun` started."""
 
 import json
 import os

@@ -12,7 +12,8 @@ from typing import Any, TypeVar
 
 from pgl_hin.errors import InputError
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 
 _CONTAINER_MEMORY_LIMITS = (
     Path("/sys/fs/cgroup/memory.max"),
@@ -40,7 +41,7 @@ def progress(title: str, total: int, unit: str, verbose: bool, **options: Any) -
 
 
 def thread_count(requested: int | None = None) -> int:
-    """The requested number, or this rank's share of the cores (`NUMBA_NUM_THREADS` overrides it)."""
+    """The requested number, else `NUMBA_NUM_THREADS`, else this rank's share of the cores."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
     share = (cores or 1) // int(os.environ.get("PADDLE_LOCAL_SIZE", 1))
     return requested or int(os.environ.get("NUMBA_NUM_THREADS") or share or 1)

@@ -21,7 +21,7 @@ from pgl_hin.errors import InputError
 
 FORMAT_VERSION = 1
 MANIFEST = "pgl_hin.json"
-_LOCK = ".pgl_hin.lock"
+_LOCK, _CLAIM = ".pgl_hin.lock", ".pgl_hin.run.lock"
 _DATA_FOLDER = re.compile(r"data-[0-9a-f]{32}")
 
 PathLike = str | os.PathLike[str]
@@ -167,3 +167,19 @@ def replacing(path: PathLike) -> Iterator[Path]:
         temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def claimed(path: PathLike) -> Iterator[None]:
+    """Keep other runs out of a folder: they would mix their checkpoints with this one's."""
+    from filelock import FileLock, Timeout
+
+    Path(path).mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(Path(path, _CLAIM)).acquire(blocking=False)
+    except Timeout:
+        raise InputError(
+            f"Another run is using {path}. Wait for it, or set another save_dir."
+        ) from None
+    with lock:
+        yield

@@ -13,12 +13,27 @@ from pgl_hin.cli import main
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/data.md", "docs/models.md", "docs/using.md", "docs/pgl.md"]
+    "page",
+    [
+        "README.md",
+        "docs/data.md",
+        "docs/models.md",
+        "docs/using.md",
+        "docs/pgl.md",
+        "docs/unimp.md",
+        "docs/erniesage.md",
+        "docs/mining.md",
+        "docs/distributed.md",
+        "docs/quickstart_zh.md",
+    ],
 )
 def test_examples_run(page, tmp_path, monkeypatch):
+    if page == "docs/erniesage.md":
+        pytest.importorskip("paddlenlp")
     shutil.copytree(ROOT / "configs", tmp_path / "configs")
     monkeypatch.chdir(tmp_path)
-    assert main(["train", "-c", "configs/demo/metapath2vec.yaml"]) == 0
+    if page == "docs/using.md":
+        assert main(["train", "-c", "configs/demo/metapath2vec.yaml"]) == 0
     blocks = re.findall(r"```(python|sh)\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
     assert blocks
     names = {}
@@ -27,7 +42,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
             exec(code, names)
             continue
         for tool, arguments in re.findall(r"^python tools/(\w+)\.py (.*)", code, re.MULTILINE):
-            assert main([tool, *shlex.split(arguments, comments=True)]) == 0
+            assert main([tool.replace("_", "-"), *shlex.split(arguments, comments=True)]) == 0
 
 
 def test_the_config_reference_is_current():

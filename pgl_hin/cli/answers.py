@@ -61,7 +61,7 @@ def _label_columns(model: Labeller, chances: np.ndarray, every_class: bool) -> d
     if getattr(model, "multi_label_", False):
         columns = {"label": pa.array(map("|".join, given), TEXT)}
     else:
-        names = as_text(np.where(chances.any(axis=1), given, None)).combine_chunks()
+        names = as_text(pa.array(given, mask=~chances.any(axis=1))).combine_chunks()
         columns = {"label": names, "probability": _rounded(chances.max(axis=1))}
     classes = getattr(model, "classes_", range(chances.shape[1])) if every_class else []
     return columns | {f"p({name})": _rounded(chances[:, i]) for i, name in enumerate(classes)}

@@ -55,6 +55,9 @@ def parser() -> ArgumentParser:
     _export(command("export", "Write a run's vectors for other tools.", "m"))
     static = command("export-model", "Write an ERNIESage model for paddle.inference.", "m")
     static.add_argument("--output", help="the folder to write (default: static in the run folder)")
+    start = command("init", "Write a starter config, with generated data files to replace.")
+    start.add_argument("folder", nargs="?", default=".", help="where to write (default: here)")
+    command("doctor", "Report versions and devices, and how to mend what is broken.")
     command("install-pgl", "Build and install PGL where it has no wheel (Python 3.11 and later).")
     return top
 

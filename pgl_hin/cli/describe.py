@@ -28,7 +28,7 @@ def run(arguments: Namespace) -> None:
     elif isinstance(target, str):
         count = len(choosing_rows(graph, target, config.seed))
         print(
-            f"\nScore: cross-validated accuracy of a vote along the path, on {count:,} {target} labels."
+            f"\nScore: cross-validated accuracy of a vote along it, on {count:,} {target} labels."
         )
     else:
         print(

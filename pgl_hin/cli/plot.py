@@ -5,18 +5,20 @@ from pathlib import Path
 
 from pgl_hin.errors import InputError
 from pgl_hin.evaluation import plots
-from pgl_hin.registry import load_embedding
+from pgl_hin.models import Embedding
+from pgl_hin.registry import load_embedding, load_model
 
 
 def run(arguments: Namespace) -> None:
-    model = load_embedding(arguments.model)
+    model = load_model(arguments.model)
     losses = getattr(model, "loss_", None)
     folder = Path(arguments.output or Path(arguments.model, "plots"))
     options = arguments.types, arguments.color, arguments.names, arguments.max_nodes
+    kinds = ["pca", "tsne"] * isinstance(model, Embedding) + ["loss"] * bool(losses)
     with plots.style():
-        for kind in arguments.kind or ["pca", "tsne", *["loss"] * bool(losses)]:
+        for kind in arguments.kind or kinds or ["pca"]:
             if kind != "loss":
-                figure = plots.plot_vectors(model, kind, *options)
+                figure = plots.plot_vectors(load_embedding(arguments.model), kind, *options)
             elif losses:
                 figure = plots.plot_loss(losses)
             else:

@@ -83,10 +83,10 @@ def run(arguments: Namespace) -> None:
             results.append({})
             continue
         seconds = time.perf_counter() - started
-        results.append(
-            _flat(experiment.score(model, held, config.scoring, config.seed, baselines=False))
-            | {"seconds": seconds}
-        )
+        # First, so that runs are ranked by it and not by a test score.
+        valid = {k: v for k, v in model.training_summary().items() if k == "validation"}
+        metrics = experiment.score(model, held, config.scoring, config.seed, baselines=False)
+        results.append(valid | _flat(metrics) | {"seconds": seconds})
         write_rows([_table(points, results)], "tsv", folder / "results.tsv")
     if not any(results):
         raise InputError("Every run failed. See the messages above.")

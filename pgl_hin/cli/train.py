@@ -3,6 +3,7 @@
 import json
 import time
 from argparse import Namespace
+from contextlib import nullcontext
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from pgl_hin.errors import InputError
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.models import Checkpoints
 from pgl_hin.registry import load_model
+from pgl_hin.splits import HeldOut
 
 _CHECKPOINT = "checkpoint"
 
@@ -29,7 +31,13 @@ def run(arguments: Namespace) -> None:
         storage.check_writable(save_dir, "model", (CONFIG, METRICS, HELD_OUT))
         checkpoints.check_writable()
     graph, held = sharing.training_graph(config)
-    finished = np.array([resume and ranks.leads and _is_finished(config, graph)])
+    with storage.claimed(save_dir) if ranks.leads else nullcontext():
+        _train(config, graph, held, checkpoints)
+
+
+def _train(config: Run, graph: HeteroGraph, held: HeldOut | None, checkpoints: Checkpoints) -> None:
+    ranks, save_dir = world(), config.save_dir
+    finished = np.array([checkpoints.resume and ranks.leads and _is_finished(config, graph)])
     ranks.follow_leader(finished)
     if finished[0]:
         if ranks.leads:

@@ -19,7 +19,11 @@ _HELPER_DIGEST = zlib.crc32(
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a function that Python threads call: cached on disk, and free of the GIL."""
     function.__qualname__ += f"_{_HELPER_DIGEST:08x}"
-    return numba.njit(function, cache=True, nogil=True, error_model="numpy", **options)
+    options |= {"nogil": True, "error_model": "numpy"}
+    try:
+        return numba.njit(function, cache=True, **options)
+    except RuntimeError:  # neither the package's folder nor the user's cache can be written to
+        return numba.njit(function, **options)
 
 
 def float_kernel(function: Callable[..., Any]) -> Any:

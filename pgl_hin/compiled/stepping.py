@@ -18,7 +18,7 @@ def draw_edge(alias: np.ndarray, first: int, degree: int, bits: uint64) -> uint6
 @helper
 def next_edge(
     indptr: np.ndarray, alias: np.ndarray, node: int, shift: int, state: uint64
-) -> tuple[int, uint64]:
+) -> tuple[np.int64, uint64]:
     """An edge of the CSR row `node + shift`; -1 at a dead end, or after one."""
     edge = np.int64(-1)
     if node >= 0:

@@ -21,8 +21,9 @@ from pgl_hin.embedding.kernel import Sums, Tree
 from pgl_hin.runtime import serial_blas, slices
 
 _STEEPEST = 0.25  # the logistic loss curves no more than this
-_UPDATES_BETWEEN, _LEAST_EXCHANGES = 8000, 4
-_ROWS_PER_MESSAGE, _ROWS_PER_BLOCK = 1 << 13, 512
+# A row is due after so many updates on 2 ranks. With more, each sees less, so it is due sooner.
+_UPDATES_BETWEEN, _LEAST_UPDATES_BETWEEN, _LEAST_EXCHANGES = 16_000, 1000, 4
+_ROWS_PER_MESSAGE, _ROWS_PER_BLOCK = 1 << 14, 512
 _SAMPLED_ROWS, _REFRESH = 1024, 4
 
 
@@ -56,7 +57,7 @@ def _chances(alias: np.ndarray) -> np.ndarray:
 
 
 def overlap_gain(z: Any, copies: Any) -> Any:
-    """The factor for the summed changes of some copies, if one process would close z / (1 + z) of the gap."""
+    """Scales the copies' summed changes, where one process would close z / (1 + z) of a gap."""
     return (1 + z / copies) / (1 + z)
 
 
@@ -66,55 +67,77 @@ class _Shared:
     def __init__(self, table: np.ndarray, loads: np.ndarray, rounds: int) -> None:
         self.table, self.rows = table, np.argsort(-loads, kind="stable")[: np.count_nonzero(loads)]
         self.loads, self.agreed = loads[self.rows].astype(np.float32), table[self.rows]
-        waits = (_UPDATES_BETWEEN / self.loads).clip(1, max(1, rounds // _LEAST_EXCHANGES))
+        updates = max(_UPDATES_BETWEEN * (2 / world().size) ** 2, _LEAST_UPDATES_BETWEEN)
+        waits = (updates / self.loads).clip(1, max(1, rounds // _LEAST_EXCHANGES))
         self.periods = 2 ** np.log2(waits).astype(np.int64)
         totals = np.cumsum(loads[self.rows])
         marks = (np.arange(_SAMPLED_ROWS) + 0.5) / _SAMPLED_ROWS * totals[-1:].sum()
         self._sample = self.rows[np.searchsorted(totals, marks)] if len(totals) else self.rows
 
-    def directions(self) -> tuple[np.ndarray, np.ndarray]:
-        """The mean square of the rows, as training meets them, along each principal direction."""
+    def mean_square(self) -> np.ndarray:
+        """This rank's part of the mean outer product of the rows, as training meets them."""
         sample = self.table[self._sample]
-        squares, axes = np.linalg.eigh(
-            world().total(sample.T @ sample) / (_SAMPLED_ROWS * world().size)
-        )
-        return squares.clip(0), axes
+        return np.asarray(sample.T @ sample / (_SAMPLED_ROWS * world().size))
+
+    def changed(self, longest_period: float) -> np.ndarray:
+        """For each row that is due, 1 if this rank has moved it."""
+        due = np.searchsorted(self.periods, longest_period, "right")
+        return np.asarray(_changed(self.table, self.rows[:due], self.agreed))
+
+    def agree(
+        self, places: Any, changes: Any, movers: Any, rounds: int, curvatures: Any, axes: Any
+    ) -> None:
+        updates = self.loads[places] * ((rounds - 1) % self.periods[places] + 1).astype(np.float32)
+        for block in slices(len(places), _ROWS_PER_BLOCK):
+            along = changes[block] @ axes
+            along *= overlap_gain(updates[block, None] * curvatures, movers[places[block], None])
+            _agree(self.table, self.rows, self.agreed, places[block], along @ axes.T)
+
+
+def _totals(arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """In one message: a collective costs a millisecond, however small."""
+    flat = world().total(np.concatenate([array.ravel() for array in arrays], dtype=np.float32))
+    parts = np.split(flat, np.cumsum([array.size for array in arrays[:-1]], dtype=int))
+    return [part.reshape(array.shape) for part, array in zip(parts, arrays, strict=True)]
 
 
 class Exchange:
     def __init__(
         self, pairs: Sequence[Sequence[tuple[np.ndarray, np.ndarray]]], rounds: int
     ) -> None:
-        """Tables that train against each other, or one against itself, with their updates per round."""
+        """Tables that train against each other (or one alone), with their updates per round."""
         groups = [[_Shared(*each, rounds) for each in pair] for pair in pairs]
-        self._tables = [pair for group in groups for pair in zip(group, group[::-1], strict=True)]
+        self._tables = [shared for group in groups for shared in group]
+        self._others = [shared for group in groups for shared in group[::-1]]
         self._rounds = self._calls = 0
+        self._directions: list[Any] = []
 
-    def run(self, rate: float, everything: bool) -> None:
+    def run(self, rate: float, everything: bool, signal: bool) -> bool:
+        """Exchange the rows that are due, or all. Returns whether any rank gave `signal`."""
         self._rounds, self._calls = self._rounds + 1, self._calls + 1
         longest = np.inf if everything else self._rounds & -self._rounds
+        refresh = self._calls < 2 * _REFRESH or self._calls % _REFRESH == 0
         with serial_blas():
-            if self._calls < 2 * _REFRESH or self._calls % _REFRESH == 0:
-                self._directions = [other.directions() for _, other in self._tables]
-            for (shared, _), (squares, axes) in zip(self._tables, self._directions, strict=True):
-                due = int(np.searchsorted(shared.periods, longest, "right"))
-                for part in slices(due, _ROWS_PER_MESSAGE):
-                    self._exchange(shared, part, squares * np.float32(_STEEPEST * rate), axes)
+            squares = [other.mean_square() for other in self._others if refresh]
+            marks = [shared.changed(longest) for shared in self._tables]
+            signals, *sums = _totals([np.array([signal]), *squares, *marks])
+            movers = sums[len(squares) :]
+            self._directions = list(map(np.linalg.eigh, sums[: len(squares)])) or self._directions
+            touched = [np.flatnonzero(counts) for counts in movers]
+            for part in slices(max(map(len, touched)), _ROWS_PER_MESSAGE):
+                own = zip(self._tables, touched, strict=True)
+                changes = _totals(
+                    [_changes(s.table, s.rows, s.agreed, places[part]) for s, places in own]
+                )
+                for i, (shared, (values, axes)) in enumerate(
+                    zip(self._tables, self._directions, strict=True)
+                ):
+                    curvatures = values.clip(0) * np.float32(_STEEPEST * rate)
+                    shared.agree(
+                        touched[i][part], changes[i], movers[i], self._rounds, curvatures, axes
+                    )
         self._rounds *= not everything
-
-    def _exchange(
-        self, shared: _Shared, part: slice, curvatures: np.ndarray, axes: np.ndarray
-    ) -> None:
-        view = shared.table, shared.rows[part], shared.agreed[part]
-        movers = world().total(_changed(*view))
-        touched = np.flatnonzero(movers)
-        waited = (self._rounds - 1) % shared.periods[part][touched] + 1
-        updates = shared.loads[part][touched] * waited.astype(np.float32)
-        changes = world().total(_changes(*view, touched))
-        for block in slices(len(touched), _ROWS_PER_BLOCK):
-            along = changes[block] @ axes
-            along *= overlap_gain(updates[block, None] * curvatures, movers[touched[block], None])
-            _agree(*view, touched[block], along @ axes.T)
+        return bool(signals[0])
 
 
 @kernel

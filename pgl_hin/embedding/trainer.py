@@ -26,7 +26,7 @@ _WORK_PER_TASK = 200_000_000
 # With fewer tasks each, threads would see too little of each other's work on hubs.
 _LEAST_TASKS_PER_THREAD = 16
 # Between exchanges, each thread of a rank trains for at most about two seconds.
-_ROUNDS, _LEAST_ROUNDS, _MOST_TASKS_PER_ROUND = 64, 32, 100
+_ROUNDS, _MOST_TASKS_PER_ROUND = 32, 100
 _HUB_SHARE = 1 / 256
 _HUB_VISITS_PER_TASK = 64
 _ROWS_PER_BLOCK = 1 << 14
@@ -179,12 +179,13 @@ class Training:
 
     def _exchange(self) -> Exchange:
         world().follow_leader(threads := np.array([self._threads]))
-        workers = world().size * int(threads[0])
+        workers, self._asked = world().size * int(threads[0]), False
         self._round_tasks = workers * int(
             np.clip(self._tasks // (_ROUNDS * workers), 1, _MOST_TASKS_PER_ROUND)
         )
-        self._round_tasks = min(self._round_tasks, max(world().size, self._tasks // _LEAST_ROUNDS))
-        tables, share = [], self._round_tasks / self._tasks
+        self._round_tasks = min(self._round_tasks, max(world().size, self._tasks // _ROUNDS))
+        tables: list[Any] = []
+        share = self._round_tasks / self._tasks
         for each in self.tables:
             loads = update_counts(
                 self.visits, self.sampling, self.tree, each.sums, self.corpus.walk_len
@@ -210,12 +211,14 @@ class Training:
                 self._on_gpu(own)
         self._bar.update(min(self.total, tasks.stop * self._size) - self._bar.n)
         with world().in_step():
-            wanted = np.array([bool(checkpoints and checkpoints.is_due())], np.float32)
-            due = world().total(wanted).any()
-            if everything := due or tasks.stop == self._tasks:
+            # A checkpoint needs every row, so the leader asks for one a round ahead.
+            saving, asking = self._asked, bool(checkpoints and checkpoints.is_due())
+            if everything := saving or tasks.stop == self._tasks:
                 self.trained[:] = world().total(self.trained.astype(np.int32))
-            exchange.run(self.rate(done * self._size), everything)
-        return tasks.stop, bool(due)
+            self._asked = exchange.run(
+                self.rate(done * self._size), everything, asking and not saving
+            )
+        return tasks.stop, saving
 
     def rate(self, walks_done: int) -> float:
         return self.lr * (1 - (1 - _FINAL_RATE_SHARE) * walks_done / self.total)

@@ -162,8 +162,8 @@ def add_node_data(graph: HeteroGraph, node_type: str, parts: list[NodeTable]) ->
             bare := known.filter(pc.invert(pc.is_in(known, ids.combine_chunks())))
         ):
             raise InputError(
-                f"{parts[0].table.source} has no features for {len(bare):,} {node_type} nodes, such "
-                f"as {bare[0].as_py()!r}. Add their rows, or set missing_features: zero."
+                f"{parts[0].table.source} has no features for {len(bare):,} {node_type} nodes, "
+                f"such as {bare[0].as_py()!r}. Add their rows, or set missing_features: zero."
             )
         graph.set_features(node_type, ids, np.vstack([_features(p.table, spec) for p in parts]))
     for name, column in parts[0].attributes.items():

@@ -107,7 +107,7 @@ class GraphSource:
     splits: dict[str, dict[Literal["train", "valid", "test"], Any]] = field(default_factory=dict)
     """Per node type, a list of ids for each of `train`, `valid` and `test`."""
     unknown_labels: Literal["add", "skip", "error"] = "add"
-    """What to do with the label of a node that the graph lacks. `error` for a classifier's config."""
+    """For a label whose node the graph lacks. A classifier's config defaults to `error`."""
     layout: str | None = None
     """A known data set or folder format, to which the keys above may add."""
     path: Any = None

@@ -90,7 +90,7 @@ def _label_score(steps: list[Any], graph: HeteroGraph, node_type: str, rows: np.
 
 
 def _link_score(steps: list[Any], seen: Any, sources: Any, targets: Any, same_type: bool) -> float:
-    """How many held-out edges are among the top 10 of a walk along the path and then the relation."""
+    """The share of held-out edges in the top 10 of a walk along the path and then the relation."""
     onward = [step.T for step in (*steps, transitions(seen).astype(np.float32))][::-1]
     hits = 0
     for part in slices(len(sources), 1 + _CELLS // max(step.shape[0] for step in onward)):
@@ -134,7 +134,7 @@ def candidate_paths(graph: Any, target: Target = None, seed: int = 0) -> list[Ca
 
 @settings
 class AutoPath(Model, Seeded):
-    """Lets `meta_path` be `auto`. `choice_` then has the path and the labelled rows that chose it."""
+    """Lets `meta_path` be `auto`. `choice_` then has the path, and the labels that chose it."""
 
     _: KW_ONLY
     auto_for: Annotated[RelationSpec | str | None, Field(union_mode="left_to_right")] = None
@@ -150,8 +150,8 @@ class AutoPath(Model, Seeded):
         best = next(iter(candidate_paths(graph, target, self.seed) if target else []), None)
         if best is None or best.score is None:
             raise InputError(
-                "meta_path: auto needs a path that leads back, and ten labels or a relation to judge "
-                "by. Add labels, or set auto_for: [src, dst]. `pgl-hin describe` lists the paths."
+                "meta_path: auto needs a path that leads back, and ten labels or a relation to "
+                "judge by. Add labels, or set auto_for: [src, dst]."
             )
         report(
             f"meta_path: auto chose {best.path} (score {best.score:.3f})",

@@ -111,7 +111,8 @@ def k_means(points: np.ndarray, active: np.ndarray, count: int, random: Any) -> 
     """
     sample = random.permutation(np.flatnonzero(active))[: _K_MEANS_POINTS * count]
     own = points[sample]
-    chosen, distances = [], np.ones(len(own))
+    chosen: list[int] = []
+    distances = np.ones(len(own))
     for _ in range(count):
         chances = distances.clip(1e-9) ** 2
         chances[chosen] = 0
@@ -142,8 +143,8 @@ class RankingClusterer(Seeded, Clusterer):
     def _check_count(self, count: int, active: np.ndarray, node_type: str) -> None:
         if count > active.sum():
             raise InputError(
-                f"{count:,} clusters were asked for, but only {active.sum():,} {node_type} nodes have "
-                "links. Lower n_clusters."
+                f"{count:,} clusters were asked for, but only {active.sum():,} {node_type} nodes "
+                "have links. Lower n_clusters."
             )
         size = 8 * count * (16 * self.graph_.num_nodes() + 2 * self.graph_.num_edges())
         require_memory(size, f"{count:,} clusters", "Lower n_clusters.")
@@ -169,7 +170,8 @@ class RankingClusterer(Seeded, Clusterer):
         self, memberships: dict[str, np.ndarray], rankings: dict[str, np.ndarray]
     ) -> None:
         """Any other type averages its neighbours, and ranks by its links into each cluster."""
-        graph, masses = self.graph_, {}
+        graph = self.graph_
+        masses: dict[str, np.ndarray] = {}
         width = next(iter(memberships.values())).shape[1]
         for _ in graph.nodes:
             heard: dict[str, Any] = {}
@@ -201,7 +203,7 @@ def distinct(partitions: Any) -> list[np.ndarray]:
 
 
 def agreeing(mixtures: np.ndarray, clusters: np.ndarray) -> np.ndarray:
-    """The mixtures, except that a node which was assigned against its own gets half for its cluster."""
+    """The mixtures; a node that was assigned against its own gets half for its cluster."""
     members = one_hot(clusters, mixtures.shape[1])
     against = (mixtures.argmax(axis=1) != clusters) | ~mixtures.any(axis=1)
     return np.where(against[:, None], shares(mixtures + members * (1 + 1e-3), axis=1), mixtures)

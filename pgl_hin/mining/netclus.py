@@ -62,7 +62,7 @@ class NetClus(RankingClusterer):
             self._numbered_as(priors, arms, s)
             for s in self._all_starts(arms, active, coarse, profiles)
         ]
-        # Any partition that follows the coarsest type fits its arm perfectly, so that arm has no say.
+        # Any partition that follows the coarsest type fits that arm perfectly, so it has no say.
         others = [matrix for t, matrix in arms.items() if t != coarse or not profiles]
         of_centres, of_coarse = (
             clustering.LinkFit(matrices, self.n_clusters) if matrices else None
@@ -106,7 +106,7 @@ class NetClus(RankingClusterer):
         return rankings
 
     def _profiles(self, arms: PerType) -> tuple[str, list[Any]]:
-        """The type with the fewest nodes, and what their centres link to, if that can be clustered."""
+        """The type with the fewest nodes, and what their centres link to, if that suffices."""
         coarse = min(arms, key=lambda node_type: arms[node_type].shape[1])
         profiles = [
             product([arms[coarse].T.tocsr(), arms[t]], f"{coarse}-{self.center}-{t}")

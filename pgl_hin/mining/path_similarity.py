@@ -148,7 +148,7 @@ class PathMeasure(Similarity, AutoPath):
             )
         return self._once(
             "scores", lambda: PathScores(self._terms(), self._weights(), self.reached_[dst])
-        )  # type: ignore[no-any-return]
+        )
 
     def link_scores(self, src: str, dst: str) -> Scores:
         own = self._ends()
@@ -183,7 +183,8 @@ class PathSim(PathMeasure):
 
     def explain(self, query: Any, answer: Any, k: int = _REASONS) -> list[tuple[str, str, float]]:
         """The middle nodes that add most to the score of two ids: `(type, name, its part)`."""
-        return self._contributions(*self.graph_.rows(self.answered_types()[0], [query, answer]), k)
+        x, y = self.graph_.rows(self.answered_types()[0], [query, answer])
+        return self._contributions(x, y, k)
 
     def _contributions(self, x: int, y: int, k: int) -> list[tuple[str, str, float]]:
         found: list[tuple[str, str, float]] = []
@@ -208,7 +209,7 @@ class PathSim(PathMeasure):
 
 @settings
 class PairwiseRandomWalk(PathMeasure):
-    """The chance that walks from both nodes end on the same node of a symmetric path's middle type."""
+    """The chance that walks from both nodes end on one node of a symmetric path's middle type."""
 
     name: ClassVar[str] = "pairwise_random_walk"
 

@@ -60,8 +60,8 @@ class PathSelClus(RankingClusterer):
             raise InputError("PathSelClus clusters one type. Start every path at that type.")
         if (count := self.n_clusters or len(names)) < max(2, len(names)):
             raise InputError(
-                f"seeds names {len(names)} cluster(s). Give seeds for two or more, or an n_clusters "
-                "that is not below that."
+                f"seeds names {len(names)} cluster(s). Give seeds for two or more, or an "
+                "n_clusters that is not below that."
             )
         target, links = paths[0].hops[0].src, []
         for path in paths:

@@ -59,7 +59,7 @@ class Model:
         return list(getattr(self, self.saved_arrays[0]))
 
     def labels_seen(self, node_type: str) -> list[int]:
-        """The rows whose labels had a say in an otherwise unsupervised model. They score nothing."""
+        """The rows whose labels had a say in an unsupervised model, and so score nothing."""
         return []
 
     def settings(self) -> dict[str, Any]:

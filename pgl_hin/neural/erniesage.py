@@ -48,7 +48,7 @@ class TextModel(NeuralModel):
     weighted: bool = True
     """Sample neighbours in proportion to edge weights, where the graph has them."""
     aggregator: str = "sqrt"
-    """`sqrt` (sum / root of the count), `sum`, `mean`, `max`, or a `pgl.nn` convolution such as `GATConv`."""
+    """`sqrt` (sum / root of the count), `sum`, `mean`, `max`, or a `pgl.nn` convolution's name."""
     hidden_size: Annotated[int, Field(ge=1, le=8192)] = 256
     """The width of the vectors."""
     isolate_rate: Share = 0.1
@@ -148,7 +148,7 @@ class TextModel(NeuralModel):
         return new_text_forest(self, texts, indices)
 
     def embed_text(self, texts: Any, neighbours: Any = None) -> np.ndarray:
-        """Vectors for new texts. `neighbours` has a `{node type: ids}` for each, if they have any."""
+        """Vectors for new texts. `neighbours` has a `{node type: ids}` for each, if given."""
         with self._computing():
             import paddle
 

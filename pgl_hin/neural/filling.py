@@ -22,8 +22,8 @@ Source = Literal["metapath2vec", "ernie"]
 @settings
 class Filling(Trained):
     _: KW_ONLY
-    fill_features: Source | dict[str, Source] | None = None
-    """`metapath2vec` or `ernie` vectors for every type without features, or `{type: which}`."""
+    fill_features: Literal["auto", "none"] | Source | dict[str, Source] = "auto"
+    """For types without features, or as `{type: which}`. `auto` is metapath2vec if none has any."""
     meta_path: str | list[str] | None = None
     """For those metapath2vec vectors. By default, from the labelled type to each other and back."""
     ernie_name: PathText = "ernie-3.0-nano-zh"
@@ -37,6 +37,8 @@ class Filling(Trained):
         bare = [t for t, nodes in graph.nodes.items() if not nodes.features.keys() - {FILLED}]
         if source == "ernie":
             bare = [t for t in bare if "text" in graph.nodes[t].strings] or bare
+        if self.fill_features == "auto":  # labels alone are too little to learn from
+            return bare if source == "metapath2vec" and len(bare) == len(graph.nodes) else []
         return bare if self.fill_features == source else []
 
     def _fill(

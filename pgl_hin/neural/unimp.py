@@ -53,7 +53,7 @@ class UniMP(Filling, NeuralModel, Classifier):
     label_rate: Share = 0.625
     """The share of the training labels left visible in a step. 0 turns label input off."""
     samples: FanOuts | None = None
-    """For each layer, neighbours per relation or `{relation: count}`. By default, the whole graph."""
+    """For each layer, neighbours per relation or `{relation: count}`. By default, all."""
     batch_size: Count = 1024
     """With `samples`, training nodes per step over all ranks together."""
 

@@ -79,7 +79,7 @@ class ConvolutionLayer(paddle.nn.Layer):
 
 
 class ERNIESageNode(paddle.nn.Layer):
-    """ERNIE reads each node alone, and `hops` layers aggregate those vectors. The output has length 1.
+    """ERNIE reads each node alone, and `hops` layers aggregate those into vectors of length 1.
 
     `encode` takes a `Forest` of text numbers. `forward` takes what `inputs` makes of one, and
     uses only Paddle's operators, so that it can be exported.

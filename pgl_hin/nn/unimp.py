@@ -31,8 +31,10 @@ class InputLayer(paddle.nn.Layer):
 
     def __init__(self, feature_sizes: Sequence[int], classes: int, size: int) -> None:
         super().__init__()
-        self.projections = paddle.nn.LayerList([paddle.nn.Linear(n, size) for n in feature_sizes])
-        start = paddle.nn.initializer.Normal(std=0.1)
+        start = paddle.nn.initializer.Normal(std=0.1)  # the bias is all that a bare type has
+        self.projections = paddle.nn.LayerList(
+            [paddle.nn.Linear(n, size, bias_attr=start) for n in feature_sizes]
+        )
         self.label_weight = self.create_parameter([classes, size], default_initializer=start)
         self.norm, self.fused = paddle.nn.LayerNorm(size), True
 

@@ -1,4 +1,4 @@
-"""Samples neighbours without replacement. A draw depends on the seed, the hop and the node alone."""
+"""Samples neighbours without replacement. A draw depends only on seed, hop and node."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

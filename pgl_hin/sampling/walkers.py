@@ -43,7 +43,7 @@ class Route:
 
 @dataclass(frozen=True)
 class FirstOrder:
-    """A route's `fill` whose steps depend on the present node alone, so that a GPU can take them."""
+    """A route's `fill` whose steps depend on the present node alone. A GPU can take them."""
 
     csr: tuple[np.ndarray, np.ndarray, np.ndarray]
     """Row bounds, columns and the alias table."""

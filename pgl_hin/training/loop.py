@@ -20,7 +20,7 @@ _FINAL_RATE_SHARE = 0.1
 
 
 class Task(Protocol):
-    """What to learn. A batch must follow from its epoch and step alone, so that a run can resume."""
+    """What to learn. A batch follows from its epoch and step alone, so that a run can resume."""
 
     network: Any
     steps: int
@@ -91,7 +91,7 @@ class Loop:
         self._done, self._loud = 0, settings.verbose and world().leads
 
     def _create_moments(self) -> None:
-        """Paddle makes them in the first step, so take one of zero; snapshots then keep one shape."""
+        """Paddle makes them in the first step, so take one of zero: snapshots need them."""
         frozen = [parameter.stop_gradient for parameter in self._parameters]
         for parameter in self._parameters:
             parameter.stop_gradient = False

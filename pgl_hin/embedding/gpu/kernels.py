@@ -1,4 +1,4 @@
-"""The CUDA kernels: a thread plans each walk with the CPU's own steps, then a block trains on it."""
+"""CUDA kernels: a thread plans each walk with the CPU's own steps, then a block trains on it."""
 
 import math
 from functools import cache

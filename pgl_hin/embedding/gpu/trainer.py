@@ -98,7 +98,7 @@ class GpuTrainer:
 
 
 def concurrent_gains(training: "Training", blocks: int) -> list[np.ndarray]:
-    """Per table, a factor on each row's changes: below 1 for hubs, which many blocks move at once."""
+    """Per table, each row's factor: below 1 for hubs, which many blocks move at once."""
     counts = update_counts(training.visits, training.sampling, None, None, training.corpus.walk_len)
     at_once = _STIFFNESS * training.lr * blocks / training.visits.sum()
     return [overlap_gain(at_once * each, blocks).astype(np.float32) for each in counts]

@@ -1,7 +1,7 @@
 """Graph attention over CSR rows, and the gated residual. Per edge, only a number per head is kept.
 
 Node arrays are nodes by heads by width. An edge's own term never takes the layer's width: queries
-are projected onto the edges' `features` and `kinds` (`asks`), and weights are summed there (`heard`).
+are projected onto the edges' `features` and `kinds` (`asks`), and weights summed there (`heard`).
 """
 
 import numpy as np
@@ -142,7 +142,7 @@ def gate(
         total = float32(bias)
         for d in range(own.shape[1]):
             total += weights[0, d] * own[i, d] + weights[1, d] * heard[i, d]
-        share = gates[i] = float32(1) / (float32(1) + np.exp(-min(max(total, -30.0), 30.0)))
+        share = gates[i] = float32(1) / (float32(1) + np.exp(min(max(-float(total), -30.0), 30.0)))
         for d in range(own.shape[1]):
             result[i, d] = heard[i, d] + float32(share) * (own[i, d] - heard[i, d])
     return result, gates

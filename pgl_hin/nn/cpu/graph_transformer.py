@@ -26,7 +26,7 @@ class LayerPass:
         self._shape = heads, width = layer.num_heads, layer.hidden_size
         self._kinds = np.empty(0, np.int32) if edges.kinds is None else edges.kinds
         self._features = np.empty((len(edges.sources), 1, 0), np.float32)
-        self._projection = None  # heads by the edges' columns by width
+        self._projection: Any = None  # heads by the edges' columns by width
         if wide is not None:
             self._features = steps.as_array(wide).copy()
             self._projection = np.tile(np.eye(width, dtype=np.float32), (heads, 1, 1))
@@ -108,7 +108,7 @@ class LayerPass:
         return nodes.start, (own, message, heard) if self._learning else None
 
     def _close(self, own: Any, message: np.ndarray) -> tuple[np.ndarray, Any]:
-        """The residual and LayerNorm. They are cheaper to repeat in the backward pass than to keep."""
+        """The residual and LayerNorm, which the backward pass repeats to save memory."""
         result, back_residual = self._residual(own, message)
         if self._layer.layer_norm is None:
             return result, back_residual
