@@ -140,3 +140,9 @@ def test_the_four_area_configs(data, tmp_path, capsys, name, node_type, key, lea
         == 0
     )
     assert "SIGIR" in capsys.readouterr().out
+
+
+def test_seeds_are_not_scored_and_their_names_must_be_right(academic):
+    swapped = dict(enumerate(TOPICS[::-1]))
+    scores = hin.evaluate(hin.PathSelClus("conf-paper-author", seeds=swapped).fit(academic))["conf"]
+    assert (scores["nodes"], scores["accuracy"]) == (4, 0)

@@ -79,7 +79,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(
         (MINIMAL, ["model.embed_size=-1"], "model.embed_size: .*greater"),
         (MINIMAL, ["model.lr=.nan"], "model.lr"),
         (MINIMAL, ["model"], "not key=value"),
-        (MINIMAL, ["device=gpu"], "device: gpu"),
+        (MINIMAL, ["device=gpu", "model.name=netmf"], "runs on the CPU only"),
         (MINIMAL + "model: {}\n", [], "line 3: the key 'model' is given twice"),
         ("graph:\n\tlayout: x\n", [], "line 2"),
         ("graph: !!python/object/apply:os.getcwd []\n", [], "line 1"),

@@ -317,3 +317,12 @@ def test_pgls_flat_configs_train(small_ernie, write, tmp_path, monkeypatch, task
         }
     assert main(["train", "-c", "configs/flat.yaml", "-r"]) == 0
     assert main(["infer", "-m", "out", "--text", "green rug", "--neighbours", "blue mug"]) == 0
+
+
+def test_vectors_stay_when_an_update_only_reorders_the_rows(make):
+    edges = np.array([["red", f"mug {i}"] for i in range(30)] + [["blue", "lamp"]], object)
+    before, after = (
+        hin.HeteroGraph.from_edges({("q", "d"): each}) for each in (edges, edges[::-1])
+    )
+    model = make(missing_text="id", samples=2).fit(before, relation="q-d")
+    assert np.array_equal(model.applied_to(after).embeddings_["q"], model.embeddings_["q"][::-1])

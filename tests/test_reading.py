@@ -152,6 +152,7 @@ def test_columns_weights_and_lists(write):
 def test_node_tables_labels_and_summary(write, capsys):
     nodes = 'id,name,v,tags\n3,"Lee, Ann",1|2,a|b\n1,Bo,3|4,\n1,Bo,3|4,\n'
     user = {"name": "name", "features": "v", "attributes": "tags", "list_sep": "|"}
+    user["missing_features"] = "zero"
     g = hin.read_graph(
         {KEY: write("e.tsv", "user\titem\n1\t10\n1\t10\n2\t10\n")},
         nodes={

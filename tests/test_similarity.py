@@ -121,9 +121,8 @@ def test_each_measure_recommends(model):
     scores = hin.evaluate_links(model.fit(training), test)["scores"]
     assert scores["model"]["recall"] > 4 * scores["popularity"]["recall"]
     ids, _ = hin.Recommender(model, relation=("query", "item")).recommend(k=3)
-    assert not training.adjacency(("query", "item"))[
-        np.repeat(range(600), 3), ids.astype(int).ravel()
-    ].any()
+    users, ranks = np.nonzero(np.not_equal(ids, None))
+    assert not training.adjacency(("query", "item"))[users, ids[users, ranks].astype(int)].any()
 
 
 @pytest.mark.parametrize(
@@ -189,3 +188,8 @@ class TestChoosing:
         assert "because" in capsys.readouterr().out
         assert main(["export", "-m", f"{tmp_path}/run"]) == 1
         assert "has no vectors" in capsys.readouterr().err
+
+
+def test_simrank_looks_at_who_links_to_a_node():
+    graph = hin.HeteroGraph.from_edges({("n", "n"): ([0, 0], [1, 2])}, symmetry=False)
+    assert hin.SimRank().fit(graph).most_similar([1], k=1)[1][0, 0] == pytest.approx(0.8)

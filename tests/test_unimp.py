@@ -302,3 +302,25 @@ class TestCommands:
     @pytest.mark.skipif(paddle.is_compiled_with_cuda(), reason="there may be a GPU")
     def test_asking_for_a_missing_gpu_is_an_error(self, train):
         assert "finds no working GPU" in train("-o", "device=gpu")[1].err
+
+
+def test_labels_among_a_pgl_graphs_features_are_never_read_unasked():
+    random = np.random.default_rng(0)
+    y, x = random.integers(2, size=300), random.normal(size=(300, 4)).astype(np.float32)
+    graph, labels = (
+        pgl.Graph(random.integers(300, size=(900, 2)), 300, {"x": x, "label": y}),
+        {"node": dict(enumerate(y))},
+    )
+    with pytest.raises(hin.InputError, match="may include its labels"):
+        make().fit(graph, labels=labels)
+    model = make(features="x", epochs=20, test_ratio=0.5).fit(graph, labels=labels)
+    assert hin.evaluate(model)["node"]["auc"] < 0.7
+
+    (updated := model.graph_.copy()).set_features("node", range(300), sparse.csr_array(x), "x")
+    assert_same_arrays(model.applied_to(updated).probabilities_, model.probabilities_, 1e-5)
+    with pytest.raises(hin.InputError, match="lacks the feature x"):
+        model.applied_to(pgl.Graph([(0, 1)]))
+    with pytest.raises(hin.InputError, match="1 class"):
+        model.fit(graph, labels={"node": {0: "a"}})
+    with pytest.raises(hin.InputError, match="not trained"):
+        model.answered_types()

@@ -81,12 +81,16 @@ def text_labels(model: Labeller, texts: Any, chances: np.ndarray, every_class: b
 
 
 def top_nodes(model: Clusterer, node_types: Sequence[str], k: int) -> Batches:
-    tables = []
+    tables, names = [], model.labels_for(np.eye(model.probabilities(node_types[0]).shape[1]))
     for node_type in node_types:
         found, scores = model.top_rows(node_type, k)
         (clusters, ranks), nodes = np.nonzero(found >= 0), model.graph_.nodes[node_type]
         rows, kinds = found[clusters, ranks], pa.array([node_type] * len(ranks), TEXT)
-        columns = {"cluster": clusters, "type": kinds, "rank": ranks + 1}
+        columns = {
+            "cluster": as_text(names[clusters]) if names.dtype == object else clusters,
+            "type": kinds,
+            "rank": ranks + 1,
+        }
         columns |= {"id": nodes.ids.take(rows), "name": nodes.names().take(rows)}
         tables.append(pa.table(columns | {"score": _rounded(scores[clusters, ranks])}))
     yield from pa.concat_tables(tables).sort_by("cluster").combine_chunks().to_batches()

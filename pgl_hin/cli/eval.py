@@ -10,6 +10,7 @@ from pgl_hin.config.schema import Rescoring, Scoring, without_nulls
 from pgl_hin.errors import InputError
 from pgl_hin.evaluation.labels import RATIOS
 from pgl_hin.io.reader import read_labels
+from pgl_hin.models import Embedding, Labeller
 from pgl_hin.registry import load_model
 from pgl_hin.settings import build
 from pgl_hin.splits import given_edges
@@ -48,6 +49,8 @@ def run(arguments: Namespace) -> None:
                 "eval.links.test, or train with this eval.links."
             )
     metrics = experiment.score(model, held, scoring, top.seed, RATIOS)
+    if not any(metrics.values()) and not isinstance(model, Embedding | Labeller):
+        raise InputError(f"{model.name} is scored on edges. Train it with eval.links.")
     if not any(metrics.values()):
         raise InputError(
             "This run has no labels and no test edges. Add -o labels.TYPE=FILE, or "

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -24,9 +25,8 @@ def run(arguments: Namespace) -> None:
     model = load_model(arguments.model)
     if arguments.graph is not None:
         model = _updated(model, arguments)
-        if arguments.save and not (
-            arguments.nodes or arguments.queries or arguments.all or arguments.text
-        ):
+        asked = arguments.nodes or arguments.queries or arguments.all or arguments.text
+        if arguments.save and not asked and arguments.top is None:
             return
     suffix = Path(arguments.output or "").suffix
     form = arguments.format or (
@@ -50,9 +50,19 @@ def _updated(model: Model, arguments: Namespace) -> Model:
     from pgl_hin.cli import experiment
     from pgl_hin.config.schema import Run, Scoring, TopLevel, load_data_config
 
+    if (
+        arguments.save
+        and Path(arguments.save, storage.MANIFEST).exists()
+        and Path(arguments.save, experiment.METRICS).exists()
+    ):
+        raise InputError(
+            f"{arguments.save} holds a trained run and its scores. Save to a new folder."
+        )
     if arguments.save:
         storage.check_writable(arguments.save, "model", (experiment.CONFIG,))
     data = load_data_config(arguments.graph or Path(arguments.model, experiment.CONFIG), [])
+    if (own := Path(arguments.model, experiment.CONFIG)).exists():
+        _require_same_columns(load_data_config(own, []).graph, data.graph)
     model = model.applied_to(experiment.graph_of(data))
     if arguments.save:
         folder = Path(arguments.save).absolute()
@@ -60,6 +70,17 @@ def _updated(model: Model, arguments: Namespace) -> Model:
         model.save(folder, {experiment.CONFIG: config.as_yaml().encode()})
         report(f"Saved to {arguments.save}")
     return model
+
+
+def _require_same_columns(before: dict[str, Any], after: dict[str, Any]) -> None:
+    """A graph keeps no column names, so only the configs can show that features changed places."""
+    for node_type in before.get("nodes", {}).keys() & after.get("nodes", {}).keys():
+        tables = before["nodes"][node_type], after["nodes"][node_type]
+        old, new = (table.get("features") if isinstance(table, dict) else None for table in tables)
+        if isinstance(old, list) and isinstance(new, list) and old != new and set(old) == set(new):
+            raise InputError(
+                f"The model read the features of {node_type} as {old}. Keep that order."
+            )
 
 
 def _labels(model: Labeller, arguments: Namespace, every_class: bool) -> Batches:
@@ -87,6 +108,8 @@ def _ranked(model: Ranker, arguments: Namespace) -> Batches:
         return answers.ranked(search, asking, dst_nodes, np.arange(count), arguments.k)
     src, rows = queries.queries(model, arguments)
     dst = arguments.recommend or arguments.similar or src
+    if arguments.explain and dst != src:
+        raise InputError(f"--explain says why two {src} nodes are alike. Leave out the type {dst}.")
     relation = (src, *filter(None, [arguments.relation]), dst)
     recommender = Recommender(model, relation=relation, index=arguments.index, cache=cache)
     if arguments.recommend:

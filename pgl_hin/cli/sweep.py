@@ -83,7 +83,6 @@ def run(arguments: Namespace) -> None:
             results.append({})
             continue
         seconds = time.perf_counter() - started
-        # First, so that runs are ranked by it and not by a test score.
         valid = {k: v for k, v in model.training_summary().items() if k == "validation"}
         metrics = experiment.score(model, held, config.scoring, config.seed, baselines=False)
         results.append(valid | _flat(metrics) | {"seconds": seconds})
@@ -93,7 +92,12 @@ def run(arguments: Namespace) -> None:
 
     table = _table(points, results)
     write_rows([table], "tsv", folder / "results.tsv")
-    measured = sorted(table.schema.names[len(grid) :], key=lambda title: title == "seconds")
+    measured = sorted(
+        table.schema.names[len(grid) :],
+        key=lambda title: (title == "seconds", title != "validation"),
+    )
+    if measured == ["seconds"] and not arguments.metric:
+        raise InputError("No run has a score. Set eval.links, or a classifier's test_ratio.")
     if (metric := arguments.metric or measured[0]) not in measured:
         raise unknown("metric", metric, measured, f"--metric (the results are in {folder})")
     scores = np.array([result.get(metric, np.nan) for result in results])

@@ -35,10 +35,22 @@ def score_predictions(model: Labeller) -> dict[str, dict[str, Any]]:
             continue
         if isinstance(model, Classifier):
             results[node_type] = _classification(model, node_type, labels.known)
-        elif len(rows := np.flatnonzero(np.diff(labels.matrix.indptr) == 1)):
-            pair = labels.matrix[rows].indices, likeliest(model.probabilities_[node_type][rows])
-            results[node_type] = {"nodes": len(rows), "part": "labelled"} | agreement(*pair)
-            results[node_type]["accuracy"] = matched_accuracy(*pair)
+            continue
+        single = np.flatnonzero(np.diff(labels.matrix.indptr) == 1)
+        if len(rows := np.setdiff1d(single, model.labels_seen(node_type))):
+            chances = model.probabilities_[node_type][rows]
+            pair = labels.matrix[rows].indices, likeliest(chances)
+            accuracy = matched_accuracy(*pair)
+            if set(labels.values) & set(getattr(model, "classes_", ())):  # the seeds named them
+                accuracy = np.mean(
+                    model.labels_for(chances) == np.array(labels.values, object)[pair[0]]
+                ).item()
+            results[node_type] = {
+                "nodes": len(rows),
+                "part": "labelled",
+                **agreement(*pair),
+                "accuracy": accuracy,
+            }
     return results
 
 
@@ -46,7 +58,6 @@ def _classification(model: Classifier, node_type: str, labelled: np.ndarray) -> 
     from sklearn.metrics import f1_score, roc_auc_score
 
     roles = model.roles_[node_type]
-    labelled = labelled | (model.multi_label_ & (roles > TRAIN))
     parts = {"test": roles == TEST, "unseen": roles < TRAIN, "validation": roles == VALID}
     if (part := next((p for p, chosen in parts.items() if (chosen & labelled).any()), "")) == "":
         return {"skipped": "every label was used for training; set model.test_ratio for a score"}

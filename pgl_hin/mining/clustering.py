@@ -95,7 +95,11 @@ def spectral_points(matrices: Sequence[Any], count: int, seed: int) -> np.ndarra
     blocks = []
     for matrix in matrices:
         rows, columns = (matrix.sum(axis=axis) for axis in (1, 0))
-        blocks.append(scaled(matrix, *(np.sqrt(inverse(d + d.mean())) for d in (rows, columns))))
+        blocks.append(
+            scaled(
+                matrix, *(np.sqrt(inverse(d + d.sum() / max(len(d), 1))) for d in (rows, columns))
+            )
+        )
     joined = sparse.hstack(blocks, format="csr")
     basis = np.random.default_rng(seed).normal(size=(joined.shape[0], count + _SPARE_DIRECTIONS))
     for _ in range(_POWER_ROUNDS):

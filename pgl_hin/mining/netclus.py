@@ -9,7 +9,6 @@ from pydantic import Field
 from typing_extensions import Self
 
 from pgl_hin.errors import InputError, unknown
-from pgl_hin.graph import as_graph
 from pgl_hin.mining import clustering
 from pgl_hin.mining.algebra import inverse, product, shares, transitions
 from pgl_hin.mining.clustering import TINY, ClusterCount, Outcome, RankingClusterer
@@ -52,7 +51,7 @@ class NetClus(RankingClusterer):
     """The weight of those nodes in their type's ranking."""
 
     def fit(self, graph: Any, checkpoints: Checkpoints | None = None) -> Self:
-        self.graph_ = as_graph(graph).copy()
+        self._begin(graph)
         arms = self._arms()
         active = np.asarray(sum(matrix.sum(axis=1) for matrix in arms.values())) > 0
         self._check_count(self.n_clusters, active, self.center)
@@ -87,6 +86,8 @@ class NetClus(RankingClusterer):
                     f"NetClus needs a star, in which every relation joins {self.center} to another "
                     f"type, but {name} joins {src} to {dst}. Leave it out, or change center."
                 )
+            if not relation.matrix.nnz:
+                continue
             other, matrix = (
                 (dst, relation.forward) if src == self.center else (src, relation.backward)
             )

@@ -183,7 +183,8 @@ class PathSim(PathMeasure):
 
     def explain(self, query: Any, answer: Any, k: int = _REASONS) -> list[tuple[str, str, float]]:
         """The middle nodes that add most to the score of two ids: `(type, name, its part)`."""
-        x, y = self.graph_.rows(self.answered_types()[0], [query, answer])
+        node_type = self.answered_types()[0]
+        x, y = self.graph_.rows(node_type, [query, answer])
         return self._contributions(x, y, k)
 
     def _contributions(self, x: int, y: int, k: int) -> list[tuple[str, str, float]]:

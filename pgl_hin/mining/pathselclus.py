@@ -9,7 +9,7 @@ from scipy import sparse
 from typing_extensions import Self
 
 from pgl_hin.errors import InputError
-from pgl_hin.graph import MetaPath, as_graph
+from pgl_hin.graph import MetaPath
 from pgl_hin.mining import clustering
 from pgl_hin.mining.algebra import hop_matrices, inverse, product, shares
 from pgl_hin.mining.clustering import TINY, ClusterCount, Outcome, RankingClusterer
@@ -53,8 +53,12 @@ class PathSelClus(RankingClusterer):
     def labels_for(self, chances: np.ndarray) -> np.ndarray:
         return np.asarray(np.array([*self.classes_, None], object)[likeliest(chances)])
 
+    def labels_seen(self, node_type: str) -> list[int]:
+        is_target = node_type == self.answered_types()[0]
+        return list(self.graph_.rows(node_type, list(self.seeds))) if is_target else []
+
     def fit(self, graph: Any, checkpoints: Checkpoints | None = None) -> Self:
-        self.graph_ = graph = as_graph(graph).copy()
+        graph = self._begin(graph)
         paths, names = MetaPath.parse(self.meta_path, graph), sorted(set(self.seeds.values()))
         if len({path.hops[0].src for path in paths}) > 1:
             raise InputError("PathSelClus clusters one type. Start every path at that type.")

@@ -8,7 +8,7 @@ import numpy as np
 from typing_extensions import Self
 
 from pgl_hin.errors import InputError
-from pgl_hin.graph import MetaPath, as_graph
+from pgl_hin.graph import MetaPath
 from pgl_hin.mining import clustering
 from pgl_hin.mining.algebra import hop_matrices, inverse, product, shares
 from pgl_hin.mining.clustering import ClusterCount, Outcome, RankingClusterer
@@ -43,7 +43,7 @@ class RankClus(RankingClusterer):
     """`simple` ranks by weighted degree; `authority` lets well-ranked nodes raise each other."""
 
     def fit(self, graph: Any, checkpoints: Checkpoints | None = None) -> Self:
-        self.graph_ = graph = as_graph(graph).copy()
+        graph = self._begin(graph)
         path, *others = MetaPath.parse(self.meta_path, graph)
         types = path.node_types[0], path.node_types[-1]
         if others or types[0] == types[1]:

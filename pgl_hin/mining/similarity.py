@@ -8,7 +8,6 @@ from scipy import sparse
 from typing_extensions import Self
 
 from pgl_hin.errors import InputError
-from pgl_hin.graph import as_graph
 from pgl_hin.models import Checkpoints, Ranker
 from pgl_hin.models.scores import Scores
 from pgl_hin.runtime import slices
@@ -23,11 +22,17 @@ class Computed:
 
     compute: Any
     eligible: np.ndarray
+    least: float = -np.inf
+    """An answer must score more than this."""
 
     def block(self, rows: np.ndarray) -> np.ndarray:
         scores = self.compute(rows)
         scores = scores.toarray() if sparse.issparse(scores) else scores
-        return np.where(self.eligible, scores.astype(np.float32, copy=False), np.float32(-np.inf))
+        return np.where(
+            self.eligible & (scores > self.least),
+            scores.astype(np.float32, copy=False),
+            np.float32(-np.inf),
+        )
 
 
 @settings
@@ -39,7 +44,7 @@ class Similarity(Ranker, Seeded):
     """To recommend across two types, how many similar nodes vote."""
 
     def fit(self, graph: Any, checkpoints: Checkpoints | None = None) -> Self:
-        self.graph_ = as_graph(graph).copy()
+        self._begin(graph)
         self._derived: dict[str, Any] = {}
         self.reached_ = self._prepare()
         return self
@@ -76,10 +81,10 @@ class Similarity(Ranker, Seeded):
         )
         if src in self.answered_types():
             search = self.search(self.similarity_scores(src, src), same_type=True)
-            return Computed(lambda rows: self._peers(search, rows) @ links, everyone)
+            return Computed(lambda rows: self._peers(search, rows) @ links, everyone, least=0)
         search = self.search(self.similarity_scores(dst, dst), same_type=True)
         peers = self._peers(search, np.arange(len(everyone)))
-        return Computed(lambda rows: links[rows] @ peers, everyone)
+        return Computed(lambda rows: links[rows] @ peers, everyone, least=0)
 
     def _peers(self, search: Any, rows: np.ndarray) -> sparse.csr_array:
         found, scores = search.best(rows, self.peers)

@@ -38,7 +38,7 @@ class SimRank(WholeGraphMeasure):
 
     def _steps(self) -> Any:
         return self._once(
-            "steps", lambda: transitions(self.graph_.square_matrix()).astype(np.float32)
+            "steps", lambda: transitions(self.graph_.square_matrix().T.tocsr()).astype(np.float32)
         )
 
     def _rounds(self) -> int:

@@ -10,7 +10,7 @@ from typing_extensions import Self
 
 from pgl_hin import storage
 from pgl_hin.errors import InputError
-from pgl_hin.graph import HeteroGraph, store
+from pgl_hin.graph import HeteroGraph, as_graph, store
 from pgl_hin.models.checkpoints import Checkpoints
 from pgl_hin.settings import build, values_of
 
@@ -48,6 +48,13 @@ class Model:
     def applied_to(self, graph: Any) -> Self:
         """A copy with the results for an updated graph, without training again."""
         raise InputError(f"{self.name} only knows the graph that it trained on. Train it again.")
+
+    def _begin(self, graph: Any) -> HeteroGraph:
+        """Take the graph and drop earlier results, so that a failed `fit` leaves no mixture."""
+        for result in self.saved_arrays:
+            vars(self).pop(result, None)
+        self.graph_ = as_graph(graph).copy()
+        return self.graph_
 
     def require_trained(self) -> None:
         if not all(hasattr(self, result) for result in ("graph_", *self.saved_arrays)):

@@ -8,7 +8,7 @@ import numpy as np
 from typing_extensions import Self
 
 from pgl_hin.errors import InputError, unknown
-from pgl_hin.graph import HeteroGraph, as_graph
+from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.ids import as_text
 from pgl_hin.graph.nodes import SPLIT, Categories, scattered
 from pgl_hin.models.base import Model
@@ -124,13 +124,12 @@ class Classifier(Seeded, Labeller):
 
         Returns the types to learn from. Classes come from the training labels alone.
         """
-        graph = as_graph(graph).copy()
+        graph = self._begin(graph)
         given = _with_labels(graph, labels)
         labelled = [t for t in given or graph.nodes if graph.labels(t) is not None]
         if not labelled:
             raise InputError(f"{self.name} needs labels. Add graph.labels, or pass labels= to fit.")
         targets = self._target_types(labelled)
-        self.graph_ = graph
         self.roles_ = {t: np.zeros(len(nodes), np.int8) for t, nodes in graph.nodes.items()}
         classes: set[str] = set()
         self.multi_label_ = False
@@ -144,7 +143,7 @@ class Classifier(Seeded, Labeller):
         if len(classes) < 2:
             raise InputError(
                 f"The training labels have {len(classes)} class(es), and two are needed. Add "
-                "labels, or lower test_ratio."
+                "labels to the training split, or lower test_ratio."
             )
         return targets
 
@@ -186,8 +185,7 @@ class Classifier(Seeded, Labeller):
     def _roles(self, node_type: str) -> np.ndarray:
         truth = self._truth(node_type)
         if (split := self.graph_.attributes(node_type).get(SPLIT)) is not None:
-            # With several labels per node, having none is a label too.
-            return given_roles(self.graph_, node_type, split) * (truth.known | truth.is_multi)
+            return given_roles(self.graph_, node_type, split) * truth.known
         rows = np.random.default_rng(self.seed).permutation(np.flatnonzero(truth.known))
         strata = truth.matrix.indices[truth.matrix.indptr[rows]]
         rows = rows[np.argsort(strata, kind="stable")]
@@ -228,5 +226,7 @@ def _with_labels(graph: HeteroGraph, labels: Any) -> list[str]:
         graph.num_nodes(node_type)
         graph.nodes[node_type] = replace(graph.nodes[node_type], labels=None)
         pairs = dict(given.items())
+        if any(isinstance(v, list | np.ndarray) and len(set(v)) < len(v) for v in pairs.values()):
+            raise InputError("A node lists a label twice. Give its labels' names, not a 0/1 row.")
         graph.set_labels(node_type, list(pairs), list(pairs.values()))
     return list(labels)

@@ -123,6 +123,10 @@ class TextModel(NeuralModel):
     def text_graph(self, graph: HeteroGraph) -> "TextGraph":
         from pgl_hin.neural.text_graph import TextGraph
 
+        for node_type, nodes in graph.nodes.items():
+            old = self.graph_.nodes.get(node_type, nodes)
+            if "text" in old.strings and "text" not in nodes.strings:
+                raise InputError(f"{node_type} had text in training, and has none now. Add it.")
         return TextGraph(self, self.network, graph)
 
     def _new_texts(self, texts: Any, neighbours: Any) -> tuple[Any, Any]:
@@ -212,9 +216,11 @@ class ERNIESage(TextModel, Embedding):
     def fit(
         self, graph: Any, checkpoints: Checkpoints | None = None, *, relation: Any = None
     ) -> Self:
-        whole = as_graph(graph).copy()
+        whole = self._begin(graph)
         graph = self._without_negatives(whole)
         self.relation_ = list(_only_relation(graph) if not (r := relation or self.relation) else r)
+        if isinstance(relation, str):
+            self.relation_ = relation.split("-")
         graph.adjacency(key := tuple(self.relation_))
         given = None
         if self.negative_relation:
@@ -245,7 +251,7 @@ class ERNIESage(TextModel, Embedding):
         self.reached_ = {t: np.ones(len(v), bool) for t, v in self.embeddings_.items()}
 
     def applied_to(self, graph: Any) -> Self:
-        """Only the nodes whose texts or sampled neighbours have changed are encoded again."""
+        """Only the nodes whose texts or neighbours have changed are encoded again."""
         model = self._copy()
         with self._computing():
             earlier = self.text_graph(self.graph_), self.embeddings_
@@ -307,7 +313,9 @@ class ERNIESageClassifier(TextModel, Classifier):
 
 
 def _only_relation(graph: HeteroGraph) -> tuple[str, ...]:
+    if not graph.relations:
+        raise InputError("The graph has no edges to predict. Add some besides the negatives.")
     if len(graph.relations) != 1:
         options = " or ".join(f"[{', '.join(key)}]" for key in graph.relations)
-        raise InputError(f"Say which edges to predict: set relation to {options or 'some'}.")
+        raise InputError(f"Say which edges to predict: set relation to {options}.")
     return next(iter(graph.relations))

@@ -13,6 +13,7 @@ from pgl_hin.errors import InputError
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.ids import as_text, intern
 from pgl_hin.graph.nodes import Nodes
+from pgl_hin.graph.relation import ends
 from pgl_hin.nn.backbones import Backbone
 from pgl_hin.nn.sequences import Texts
 from pgl_hin.runtime import progress, slices
@@ -96,7 +97,7 @@ class TextGraph:
         node_types: Sequence[str],
         earlier: "tuple[TextGraph, dict[str, np.ndarray]] | None" = None,
     ) -> dict[str, np.ndarray]:
-        """A node that reads the same texts as it did in an `earlier` graph keeps its vector."""
+        """A node whose neighbourhood is as it was in an `earlier` graph keeps its vector."""
         self.network.encoder.tune(0)  # so that a text is encoded once, whoever's neighbour it is
         result = {}
         for node_type in node_types:
@@ -106,29 +107,50 @@ class TextGraph:
             if earlier and len(known := earlier[1].get(node_type, vectors[:0])):
                 old = earlier[0]
                 rows = old.graph.nodes[node_type].find(as_text(self.graph.nodes[node_type].ids))
-                before = old._fingerprints(rows.clip(0) + old.graph.offsets[node_type])
-                stale, vectors = (rows < 0) | (before != self._fingerprints(nodes)), known[rows]
+                before = old._fingerprints[rows.clip(0) + old.graph.offsets[node_type]]
+                stale, vectors = (rows < 0) | (before != self._fingerprints[nodes]), known[rows]
             vectors[stale] = self.embed(nodes[stale], self.model.verbose)
             result[node_type] = vectors
         return result
 
-    def _fingerprints(self, nodes: np.ndarray) -> np.ndarray:
-        """A hash of the texts in each node's tree, and of their places in it."""
-        prints = np.empty(len(nodes), np.int64)
-        for part in slices(len(nodes), 1 << 14):
-            forest, below = self.forest(nodes[part], self.model.seed), np.zeros(1, np.int64)
-            for depth in reversed(range(len(forest.nodes))):
-                totals = np.zeros(len(forest.nodes[depth]), np.int64)
-                if depth < len(forest.parents):
-                    np.add.at(totals, forest.parents[depth], below)
-                pairs = zip(
-                    self._strings.take(forest.nodes[depth]).to_pylist(),
-                    totals.tolist(),
-                    strict=True,
+    @cached_property
+    def _fingerprints(self) -> np.ndarray:
+        """For each node, a hash of the texts and edges that it may sample, whatever their rows."""
+        own = np.array([hash(text) for text in self._strings.to_pylist()], np.int64)[self._numbers]
+        prints = own = own.view(np.uint64)
+        for _ in self.model.fan_outs():
+            totals = own.copy()
+            for links in self._sampler.links:
+                matrix, salt = links.matrix, np.int64(hash(links.name)).view(np.uint64)
+                weights = matrix.data.astype(np.float32).view(np.uint32)
+                heard = _scrambled(prints[links.columns][matrix.indices] + salt + weights)
+                totals[links.rows] += np.diff(
+                    np.append(np.uint64(0), np.cumsum(heard))[matrix.indptr]
                 )
-                below = np.array([hash(pair) for pair in pairs], np.int64)
-            prints[part] = below
+            prints = _scrambled(totals)
         return prints
+
+
+def _scrambled(numbers: np.ndarray) -> np.ndarray:
+    numbers = (numbers ^ (numbers >> np.uint64(31))) * np.uint64(0x9E3779B97F4A7C15)
+    return np.asarray(numbers ^ (numbers >> np.uint64(29)))
+
+
+def _sampled(model: "TextModel", given: np.ndarray) -> np.ndarray:
+    """As many of a new text's neighbours of each type as training would have drawn."""
+    graph, fan_out, chosen = model.graph_, next(iter(model.fan_outs()), 0), [given[:0]]
+    for node_type in graph.nodes:
+        span = graph.span(node_type)
+        own = np.unique(given[(given >= span.start) & (given < span.stop)])
+        names = {key[1] for key, back in graph.directions() if ends(key, back)[1] == node_type}
+        limits = [fan_out.get(name, 0) if isinstance(fan_out, dict) else fan_out for name in names]
+        if len(own) and not any(limits):
+            raise InputError(
+                f"This model never had {node_type} nodes as neighbours. Leave them out."
+            )
+        most = None if -1 in limits else max(limits, default=0)
+        chosen.append(np.random.default_rng(model.seed).permutation(own)[:most])
+    return np.concatenate(chosen)
 
 
 def new_text_forest(
@@ -137,12 +159,8 @@ def new_text_forest(
     """Trees for texts that are not in the graph, with some of its node indices as neighbours."""
     graph, fan_outs = model.graph_, model.fan_outs()
     forest = Forest([], [])
+    chosen = [_sampled(model, given) for given in neighbours]
     if fan_outs:
-        most = (
-            max(fan_outs[0].values(), default=0) if isinstance(fan_outs[0], dict) else fan_outs[0]
-        )
-        shuffled = (np.random.default_rng(model.seed).permutation(np.unique(n)) for n in neighbours)
-        chosen = [each[: None if most < 0 else most] for each in shuffled]
         sampler = (
             NeighbourSampler.of(graph, model.weighted) if fan_outs[1:] else NeighbourSampler([])
         )

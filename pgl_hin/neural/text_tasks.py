@@ -80,7 +80,8 @@ class LinkTask(_TextTask):
         pairs = self._pairs[chosen]
         if self._undirected:
             pairs = np.where(random.random((len(pairs), 1)) < 0.5, pairs, pairs[:, ::-1])
-        shape = len(pairs), self._model.neg_num + (self._given is not None)
+        own = self._model.neg_num + (self._given is not None)
+        shape = len(pairs), max(own, int(len(pairs) == 1))  # a batch of one has no other negative
         negatives = np.searchsorted(self._noise, random.random(shape) * self._noise[-1])
         if self._given is not None:
             bounds = self._given.indptr[pairs[:, :1] + [0, 1]]

@@ -13,7 +13,7 @@ from pgl_hin.models.labeller import TRAIN, VALID
 from pgl_hin.neural.base import NeuralModel
 from pgl_hin.neural.filling import Filling, without_filled
 from pgl_hin.runtime import require_memory
-from pgl_hin.settings import Count, FanOuts, Share, settings
+from pgl_hin.settings import Count, FanOuts, OneOrMore, Share, settings
 
 if TYPE_CHECKING:
     from pgl_hin.neural.unimp_task import MaskedLabels
@@ -29,7 +29,8 @@ class UniMP(Filling, NeuralModel, Classifier):
     training labels, and never a validation or test label.
 
     >>> from pgl_hin import HeteroGraph
-    >>> g = HeteroGraph.from_edges({("page", "page"): ([0, 1, 3, 4], [1, 2, 4, 5])})
+    >>> links = {("page", "page"): ([0, 1, 3, 4], [1, 2, 4, 5])}
+    >>> g = HeteroGraph.from_edges(links, nodes={"page": range(6)})
     >>> g.set_features("page", range(6), [[0], [0], [0], [1], [1], [1]])
     >>> labels = {"page": {0: "news", 1: "news", 3: "shop", 4: "shop"}}
     >>> UniMP(epochs=20, verbose=False).fit(g, labels=labels).labels_["page"].tolist()
@@ -40,6 +41,8 @@ class UniMP(Filling, NeuralModel, Classifier):
     saved_values: ClassVar[tuple[str, ...]] = (*Classifier.saved_values, "history_", "schema_")
 
     _: KW_ONLY
+    features: OneOrMore[str] | None = None
+    """The node features to read, by name. Needed where a type has several, as PGL graphs do."""
     num_layers: Annotated[int, Field(ge=1, le=64)] = 3
     """Graph transformer layers."""
     hidden_size: Annotated[int, Field(ge=1, le=8192)] = 64
@@ -80,7 +83,7 @@ class UniMP(Filling, NeuralModel, Classifier):
             from pgl_hin.training.loop import Loop, Stage
 
             self._fill(self.graph_, node_type, checkpoints, run)
-            self.schema_ = schema_of(self.graph_)
+            self.schema_ = schema_of(self.graph_, self.features)
             paddle.seed(self.seed % 2**31)
             task = self._task(network := self._new_network(), node_type)
             loop = Loop(

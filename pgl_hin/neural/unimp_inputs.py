@@ -1,17 +1,19 @@
 """A graph as UniMP reads it: standardised features, and blocks of incoming edges."""
 
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from pgl_hin.errors import InputError
+from pgl_hin.errors import InputError, unknown
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.nodes import Nodes
 from pgl_hin.graph.relation import Relation, RelationKey, ends
 from pgl_hin.models.labeller import Known
+from pgl_hin.neural.filling import FILLED
 from pgl_hin.nn.cpu.graph_transformer import NODES_PER_BLOCK
 from pgl_hin.nn.edges import Edges
 from pgl_hin.nn.unimp import Piece
@@ -19,13 +21,41 @@ from pgl_hin.runtime import slices
 from pgl_hin.sampling.neighbours import FanOut, Links, NeighbourSampler, Sample
 
 _EDGES_PER_BATCH = 1 << 18
+_LABEL_NAME = re.compile(r"^y$|label|class|target|mask", re.IGNORECASE)
 _SAMPLE_ROWS = 1 << 16
 _FARTHEST = 20  # deviations; new data may lie far outside the old
 
 
-def node_columns(nodes: Nodes) -> Any:
-    """All features side by side. A type without any has a column of zeros."""
-    parts = [m if m.ndim == 2 else m.reshape(len(m), -1) for _, m in sorted(nodes.features.items())]
+def chosen_features(node_type: str, nodes: Nodes, wanted: Sequence[str] | None) -> list[str]:
+    """A PGL graph keeps labels and masks among its features, so none is taken unasked."""
+    own = sorted(nodes.features.keys() - {FILLED})
+    if wanted is None and (len(own) > 1 or any(map(_LABEL_NAME.search, own))):
+        raise InputError(
+            f"{node_type} has the features {', '.join(own)}, which may include its labels. Name "
+            "the ones to learn from, as features: [...]."
+        )
+    return [
+        name
+        for name in (*own, FILLED)
+        if name in nodes.features
+        and (name == FILLED or name in (own if wanted is None else wanted))
+    ]
+
+
+def node_columns(node_type: str, nodes: Nodes, layout: Mapping[str, bool]) -> Any:
+    """The named features side by side, each sparse or not as in training. With none, zeros."""
+    for name in layout.keys() - nodes.features.keys():
+        raise InputError(
+            f"{node_type} lacks the feature {name}, which the model learnt from. Add it."
+        )
+    parts = []
+    for name, is_sparse in layout.items():
+        matrix = (
+            matrix if (matrix := nodes.features[name]).ndim == 2 else matrix.reshape(len(nodes), -1)
+        )
+        if is_sparse != sparse.issparse(matrix):
+            matrix = sparse.csr_array(matrix) if is_sparse else sparse.csr_array(matrix).toarray()
+        parts.append(matrix)
     if len(parts) < 2:
         return parts[0] if parts else np.zeros((len(nodes), 1), np.float32)
     if any(map(sparse.issparse, parts)):
@@ -67,10 +97,23 @@ def _title(key: RelationKey, backwards: bool = False) -> str:
     return "-".join(key) + " backwards" * backwards
 
 
-def schema_of(graph: HeteroGraph) -> dict[str, Any]:
+def schema_of(graph: HeteroGraph, wanted: Sequence[str] | None) -> dict[str, Any]:
     """What the network's shape depends on, as JSON."""
+    present = dict.fromkeys(name for nodes in graph.nodes.values() for name in nodes.features)
+    for name in set(wanted or ()) - present.keys():
+        raise unknown("feature", name, present, "features")
+    layouts = {
+        t: {
+            name: sparse.issparse(nodes.features[name])
+            for name in chosen_features(t, nodes, wanted)
+        }
+        for t, nodes in graph.nodes.items()
+    }
     return {
-        "nodes": {t: _scaling(node_columns(nodes)) for t, nodes in graph.nodes.items()},
+        "features": layouts,
+        "nodes": {
+            t: _scaling(node_columns(t, nodes, layouts[t])) for t, nodes in graph.nodes.items()
+        },
         "edges": {_title(key): _scaling(edge_columns(r)) for key, r in graph.relations.items()},
         "kinds": [_title(*direction) for direction in graph.directions()],
     }
@@ -96,7 +139,10 @@ class Inputs:
     ) -> None:
         self.graph, self.train = graph, train
         self.offset, self._target = graph.offsets[target], target
-        self._columns = {t: node_columns(nodes) for t, nodes in graph.nodes.items()}
+        self._columns = {
+            t: node_columns(t, nodes, schema["features"].get(t, {}))
+            for t, nodes in graph.nodes.items()
+        }
         self._scalings = {t: _checked(c, schema["nodes"], t) for t, c in self._columns.items()}
         self._numbers = {node_type: number for number, node_type in enumerate(schema["nodes"])}
         self._places = np.full(graph.num_nodes(target), -1)

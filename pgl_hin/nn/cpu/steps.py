@@ -95,7 +95,9 @@ class Weights:
 
     def add_linear(self, name: str, x: Any, grad: np.ndarray) -> None:
         self.add(f"{name}.weight", lambda: x.T @ grad)
-        self.add(f"{name}.bias", lambda: np.ones(len(grad), np.float32) @ grad)
+        # A softmax cancels the keys' bias. Adam would blow its gradient's rounding noise up.
+        if name.rpartition(".")[2] not in ("k", "k_proj"):
+            self.add(f"{name}.bias", lambda: np.ones(len(grad), np.float32) @ grad)
 
     def layer_norm(self, name: str, x: np.ndarray, epsilon: float) -> Step:
         """It overwrites `x`."""
