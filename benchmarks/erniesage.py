@@ -9,6 +9,7 @@ import pyarrow as pa
 from common import DATA, heading, layout, row, seconds
 
 import pgl_hin as hin
+from pgl_hin.runtime import prepare_paddle
 
 BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 ROWS = {
@@ -74,16 +75,15 @@ def plain_encode(network, texts, forest):
             for matrix, filler in zip(matrices, (0, 0, -1), strict=True)
         )
         vectors.append(network.encoder(*map(paddle.to_tensor, padded)))
-    rows = np.split(
-        np.arange(sum(map(len, levels))), np.cumsum([len(v) for v in levels[:-1]], dtype=int)
-    )
-    return network._combine(
-        paddle.concat(vectors), [paddle.to_tensor(i) for i in (*rows, *parents)]
-    )
+    sizes = [len(level) for level in levels]
+    rows = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
+    indices = [*(np.append(each, 0) for each in rows), *map(np.append, parents, sizes)]  # spares
+    return network._combine(paddle.concat(vectors), list(map(paddle.to_tensor, indices)))
 
 
 def training():
     """Both sides tune every layer, with dropout, on the same batches and both cores."""
+    prepare_paddle()  # the peer gets the MKL setting too
     from pgl_hin.neural.text_tasks import LinkTask
     from pgl_hin.training.loop import Loop
 
