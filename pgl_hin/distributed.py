@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
@@ -17,6 +18,7 @@ from pgl_hin.runtime import prepare_paddle
 
 SILENCE_SECONDS = 30.0
 """A rank whose heartbeat stops for this long is dead. One that is merely busy keeps beating."""
+_ALONE = ContextVar("alone", default=False)
 
 
 class RankLost(InputError):
@@ -80,7 +82,10 @@ class _Fleet(World):
         import paddle
         from paddle.distributed import fleet
 
-        fleet.init(is_collective=True)
+        # This skips fleet's subgroups, which we do not use. Under gloo, making them can fail on
+        # the stale addresses of the first group.
+        (strategy := fleet.DistributedStrategy()).heter_ccl_mode = True
+        fleet.init(is_collective=True, strategy=strategy)
         self._paddle, self.rank, self.size = paddle, fleet.worker_index(), fleet.worker_num()
         self._place = paddle.get_device()  # where the backend wants its tensors
         self._store = paddle.base.core.create_or_get_global_tcp_store()
@@ -182,5 +187,19 @@ def _send_without_delay() -> None:
 
 
 @cache
-def world() -> World:
+def _job() -> World:
     return _Fleet() if int(os.environ.get("PADDLE_TRAINERS_NUM", 1)) > 1 else World()
+
+
+def world() -> World:
+    return World() if _ALONE.get() else _job()
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """For work that this rank does by itself, whether or not the others do."""
+    token = _ALONE.set(True)
+    try:
+        yield
+    finally:
+        _ALONE.reset(token)

@@ -24,8 +24,8 @@ class Filling(Trained):
     _: KW_ONLY
     fill_features: Literal["auto", "none"] | Source | dict[str, Source] = "auto"
     """For types without features, or as `{type: which}`. `auto` is metapath2vec if none has any."""
-    meta_path: str | list[str] | None = None
-    """For those metapath2vec vectors. By default, from the labelled type to each other and back."""
+    meta_path: str | list[str] = "auto"
+    """For those metapath2vec vectors. `auto` goes from the labelled type to each other and back."""
     ernie_name: PathText = "ernie-3.0-nano-zh"
     """The backbone for those ERNIE vectors."""
 
@@ -55,8 +55,12 @@ class Filling(Trained):
             np.zeros((graph.num_nodes(t), MetaPath2Vec.embed_size), np.float32) for t in types
         ]
         if not starting_point(kept, run, vectors):
-            paths = self.meta_path or paths_to_each_type(graph, target)
-            model = MetaPath2Vec(paths, seed=self.seed, threads=self.threads, verbose=self.verbose)
+            # Not metapath2vec's own `auto`, which would read validation and test labels.
+            paths = (
+                paths_to_each_type(graph, target) if self.meta_path == "auto" else self.meta_path
+            )
+            shared: Any = {"seed": self.seed, "threads": self.threads, "verbose": self.verbose}
+            model = MetaPath2Vec(paths, device="cpu" if self.device == "cpu" else "auto", **shared)
             learnt = model.fit(graph).embeddings_
             vectors = [learnt.get(t, zeros) for t, zeros in zip(types, vectors, strict=True)]
             vectors = list(map(np.ascontiguousarray, vectors))

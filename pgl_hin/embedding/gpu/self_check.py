@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from pgl_hin.distributed import alone
 from pgl_hin.embedding.gpu.trainer import GpuTrainer
 from pgl_hin.embedding.kernel import train_walks
 from pgl_hin.embedding.trainer import Training
@@ -56,6 +57,7 @@ def _true_loss(training: Training) -> float:
 
 
 @cache
+@alone()
 def failure(width: int) -> str | None:
     """One block must repeat the CPU's steps, and many at once must learn as much, hubs and all."""
     graph = academic_network(authors=3000, papers=9000)
