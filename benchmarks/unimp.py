@@ -90,7 +90,7 @@ def speed(folder):
     theirs = apart("peer", folder / "peer.npz")
     own = apart("ours", folder / "graph", json.dumps({"epochs": EPOCHS}))
     print(f"PyG: {theirs}\nours: {own}")
-    print(f"{theirs['step'] / own['step']:.1f}x, in {own['peak'] / theirs['peak']:.2f} the memory")
+    print(f"{theirs['step'] / own['step']:.1f}x as fast; memory {own['peak'] / theirs['peak']:.2f}")
 
 
 def generated(nodes, edges, folder):

@@ -15,6 +15,7 @@ from pgl_hin.errors import InputError
 from pgl_hin.graph import HeteroGraph, as_graph
 from pgl_hin.models import Checkpoints, Classifier, Embedding
 from pgl_hin.neural.base import NeuralModel
+from pgl_hin.runtime import report
 from pgl_hin.settings import Count, FanOuts, PathText, Positive, RelationSpec, Share, settings
 from pgl_hin.training.settings import Epochs
 
@@ -112,6 +113,7 @@ class TextModel(NeuralModel):
         encoder.tune(self.tune_layers if self.epochs else 0)
         tuned = [parameter for parameter in encoder.parameters() if not parameter.stop_gradient]
         encoder.tune(0)
+        report(f"Reading the texts with {self.ernie_name}", self.verbose)
         text_graph.start_network()
         stages = [
             Stage("Frozen backbone", self.frozen_epochs),
