@@ -1,5 +1,7 @@
 """Models by their `model.name`, and loading whatever was saved."""
 
+from collections.abc import Iterable
+
 import pgl_hin
 from pgl_hin import storage
 from pgl_hin.errors import InputError, unknown
@@ -8,11 +10,18 @@ from pgl_hin.models import Embedding, Model
 from pgl_hin.models.base import stored_name
 
 
+def models(public_names: Iterable[str] = pgl_hin.__all__) -> dict[str, type[Model]]:
+    found = (getattr(pgl_hin, name) for name in public_names if name[0].isupper())
+    return {kind.name: kind for kind in found if issubclass(kind, Model)}
+
+
 def model_class(name: object, where: str) -> type[Model]:
-    if (found := pgl_hin.MODELS.get(str(name).lower())) is None:
-        raise unknown("model", name, pgl_hin.MODELS, where)
-    model: type[Model] = getattr(pgl_hin, found.rpartition(".")[2])
-    return model
+    wanted = str(name).lower()
+    # Trying the classes of that name first saves importing all the others.
+    likely = (n for n in pgl_hin.__all__ if n.lower().startswith(wanted.replace("_", "")))
+    if (kind := models(likely).get(wanted) or models().get(wanted)) is None:
+        raise unknown("model", name, models(), where)
+    return kind
 
 
 def load_model(path: storage.PathLike) -> Model:

@@ -117,6 +117,14 @@ def slices(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
+def run_parts(
+    task: Callable[[slice], object], count: int, size: int, threads: int | None = None
+) -> None:
+    """`run_tasks` over `slices(count, size)`."""
+    parts = slices(count, size)
+    run_tasks(lambda number: task(parts[number]), len(parts), threads)
+
+
 def available_memory() -> int:
     """Bytes that this process may still take, within any container or `ulimit -v` limit."""
     import psutil

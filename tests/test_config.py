@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from pgl_hin import InputError
 from pgl_hin.config import load_config
+from pgl_hin.registry import models
 
 MINIMAL = "graph: {layout: generated_academic}\nmodel: {name: deepwalk}\n"
 FLAT = """
@@ -118,3 +119,8 @@ def test_any_override_applies_or_is_a_clear_error(pieces):
 def test_shipped_configs_load_and_save_under_output(path, monkeypatch):
     monkeypatch.chdir(ROOT)
     assert load_config(path).save_dir.parent == Path(ROOT, "output")
+
+
+def test_every_model_has_a_shipped_config():
+    shipped = {load_config(path).model.name for path in ROOT.glob("configs/*/*.yaml")}
+    assert shipped == set(models())

@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import numba
 import numpy as np
 import pyarrow.parquet
 import pytest
+from conftest import ROOT
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -166,6 +168,22 @@ def test_a_stored_edge_that_points_outside_the_graph_is_refused(tmp_path):
     np.save(path, np.load(path) + 10**6)
     with pytest.raises(hin.InputError, match="damaged"):
         hin.walk(hin.load(tmp_path))
+
+
+def test_no_graph_makes_a_kernel_read_out_of_bounds(tmp_path):
+    checked = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
+    command = [sys.executable, ROOT / "tests/odd_graphs.py", "25"]
+    assert int(subprocess.check_output(command, env=checked)) >= 5
+
+
+def test_stored_labels_that_do_not_fit_their_nodes_are_refused(tmp_path):
+    academic_network(authors=40).save(tmp_path)
+    (path,) = tmp_path.glob("data-*/graph.json")
+    described = storage.read_json(path)
+    described["nodes"]["author"]["labels"]["values"].pop()
+    storage.write_json(path, described)
+    with pytest.raises(hin.InputError, match="damaged"):
+        hin.load(tmp_path)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs ulimit -v")

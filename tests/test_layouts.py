@@ -4,9 +4,10 @@ import gzip
 
 import numpy as np
 import pytest
-from conftest import edge_weights
+from conftest import ROOT, edge_weights
 
 import pgl_hin as hin
+from pgl_hin.config import load_config
 
 
 @pytest.fixture
@@ -114,3 +115,38 @@ def test_where_keeps_only_some_rows(write):
     assert set(edge_weights(graph, ("user", "item"))) == {("a", "x"), ("c", "z")}
     with pytest.raises(hin.InputError, match="no row has sell"):
         hin.read_graph({("user", "item"): table | {"where": [2, "sell"]}})
+
+
+@pytest.mark.parametrize(
+    ("config", "nodes", "labelled"),
+    [
+        ("deepwalk/blogcatalog", 10_312, 10_312),
+        ("unimp/cora", 2708, 2708),
+        ("unimp/citeseer", 3312, 3312),
+        ("erniesage/citeseer_m10", 38_996, 10_310),
+        ("erniesage/cora", 2277, 2277 - 66),
+        ("metapath2vec/four_area", 14_376 + 14_475 + 20 + 8920, 4057 + 20 + 100),
+        ("unimp/facebook_pages", 22_470, 22_470),
+        ("pgl/graph4rec_toy", 299, 0),
+        ("attrhin2vec/ml100k", 943 + 1682, 1682),
+        ("attrhin2vec/ml1m", 6040 + 3883, 3883),
+        ("metapath2vec/dbis", 464 + 72_902 + 60_694, 0),
+        ("erniesage/dbqa", 698 + 978, 0),
+        ("deepwalk/seealso", 8714, 0),
+        ("unimp/tolokers", 11_758, 11_758),
+    ],
+)
+def test_each_published_folder_loads_through_a_config(data, config, nodes, labelled):
+    graph = hin.read_graph(**load_config(ROOT / f"configs/{config}.yaml").graph)
+    labels = filter(None, map(graph.labels, graph.nodes))
+    assert (graph.num_nodes(), sum(each.known.sum() for each in labels)) == (nodes, labelled)
+
+
+def test_aminer_labels_find_their_venues_by_name(data):
+    on_dbis = [f"graph.path={data / 'net_dbis'}"]
+    graph = hin.read_graph(**load_config(ROOT / "configs/metapath2vec/aminer.yaml", on_dbis).graph)
+    lines = (data / "net_aminer_labels/googlescholar_conference_labels.txt").read_text()
+    listed = dict(map(str.split, lines.splitlines()))
+    expected = [[listed[name]] if name in listed else [] for name in graph.names("conf")]
+    assert graph.labels("conf").to_lists() == expected
+    assert any(expected)

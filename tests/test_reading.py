@@ -110,6 +110,49 @@ def test_bad_files_get_cause_and_place(write, content, options, message):
         read(write("edges.csv", content), **options)
 
 
+BOUGHT = "ann,tea\nbo,cup\nann,cup\ncy,tea\n"
+
+
+@pytest.mark.parametrize("first", ["buyer,thing", "V1,V2", "0,1", "买家,货品"])
+def test_an_unusual_header_above_text_ids_is_never_an_edge(write, first):
+    path = write("e.csv", f"{first}\n{BOUGHT}")
+    with pytest.raises(hin.InputError, match=r"line 1: .* could be a header or data"):
+        hin.read_graph({KEY: path, ("user", "like", "item"): path})
+    assert len(read(path, header=True)) == 4
+    assert len(read(path, header=False)) == 5
+
+
+def test_another_table_settles_a_lone_first_row(write):
+    edges = {KEY: write("e.csv", f"dee,saw\n{BOUGHT}")}
+    assert hin.read_graph(edges | {("user", "city"): (["dee"], ["Rome"])}).num_edges() == 6
+    users = write("u.csv", "id\ndee\n")
+    assert hin.read_graph(edges, nodes={"user": users}).num_edges() == 5
+
+
+@pytest.mark.parametrize(
+    ("role", "content", "message"),
+    [
+        ("nodes", "handle,called\nann,Ann\nbo,Bo\n", "line 1: .* header or data"),
+        ("labels", "handle,trade\nann,cook\nbo,poet\n", "line 1: .* header or data"),
+        ("nodes", "ann,Ann\n1,Bo\n2,Cy\n", "'ann' also occurs"),
+        ("nodes", "id,name\nann,Ann\nbo,Bo\nTotal,2\n", "line 4: 'Total' looks like a total"),
+        ("nodes", "id,name\nann,Ann\n1.23E+17,Bo\n", "line 3: .* a spreadsheet"),
+        ("labels", "id,label\nann,a\n#N/A,b\n", "line 3: .* a spreadsheet"),
+        ("nodes", "id,name\nu1,Ann\nu2,Bo\n", "none of its ids"),
+    ],
+)
+def test_a_row_that_is_no_node_is_refused(write, role, content, message):
+    table = {"path": write("t.csv", content)} | ({"name": 1} if role == "nodes" else {})
+    with pytest.raises(hin.InputError, match=message):
+        hin.read_graph({KEY: write("e.csv", BOUGHT)}, **{role: {"user": table}})
+
+
+@pytest.mark.parametrize("twin", ["CAFÉ", "cafe\u0301", "café."])
+def test_ids_that_look_alike_are_named(capsys, twin):
+    assert hin.read_graph({KEY: ([1, 2], ["café", twin])}).num_nodes("item") == 2
+    assert "differ only in letter case, Unicode form" in capsys.readouterr().err
+
+
 def test_a_fault_far_down_a_large_file_has_its_line(write):
     rows = [f"user{i:07},item{i:07}\n" for i in range(400_000)]
     assert len(read(write("large.csv", "".join(rows)))) == len(rows)

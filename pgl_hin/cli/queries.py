@@ -8,6 +8,7 @@ from pgl_hin.errors import InputError
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.relation import ends
 from pgl_hin.io.dialect import Wanted
+from pgl_hin.io.roles import default_columns
 from pgl_hin.io.sources import read_tables
 from pgl_hin.io.specs import Source
 from pgl_hin.models import Model
@@ -32,7 +33,10 @@ def queries(model: Model, arguments: Namespace) -> tuple[str, np.ndarray]:
     spec = build(Source, keys, "--queries")
     parts = []
     for table in read_tables(spec, Wanted([0], words=[*graph.nodes, "query", "queries"])):
-        src, asked = _typed(model, table.ids(0).to_pylist(), arguments)
+        likely = ["query", "queries", *filter(None, [arguments.type]), "id", *graph.nodes, "name"]
+        src, asked = _typed(
+            model, table.ids(default_columns(table, likely)[0]).to_pylist(), arguments
+        )
         try:
             parts.append(resolve(graph, src, asked))
         except UnknownNode as error:

@@ -10,10 +10,11 @@ from typing_extensions import Self
 
 from pgl_hin.errors import InputError
 from pgl_hin.graph import as_graph
+from pgl_hin.mining.algebra import inverse, transitions
 from pgl_hin.models import Embedding
 from pgl_hin.models.checkpoints import Checkpoints
 from pgl_hin.models.scores import Factors, Scores
-from pgl_hin.runtime import require_memory, run_tasks
+from pgl_hin.runtime import require_memory, run_parts
 from pgl_hin.settings import Count, Positive, Seeded, settings
 
 MAX_NODES = 30_000
@@ -26,13 +27,12 @@ def deepwalk_matrix(
     """log max(1, vol / (negatives * window) * sum_r (D^-1 A)^r D^-1), which is symmetric."""
     adjacency = adjacency.astype(np.float64)
     degrees = adjacency.sum(axis=1)
-    inverse = np.divide(1, degrees, out=np.zeros_like(degrees), where=degrees > 0)
-    step = (sparse.diags_array(inverse) @ adjacency).astype(np.float32).tocsr()
-    count, scale = len(degrees), np.minimum(inverse * degrees.sum() / (negatives * window), 1e34)
+    step, count = transitions(adjacency).astype(np.float32), len(degrees)
+    scale = np.minimum(inverse(degrees) * degrees.sum() / (negatives * window), 1e34)
     matrix = np.empty((count, count), np.float32)
 
-    def fill(task: int) -> None:
-        chosen = np.arange(count)[task * _COLUMNS_PER_TASK : (task + 1) * _COLUMNS_PER_TASK]
+    def fill(part: slice) -> None:
+        chosen = np.arange(count)[part]
         power = np.zeros((count, len(chosen)), np.float32)
         power[chosen, np.arange(len(chosen))] = scale[chosen]
         total = np.zeros_like(power)
@@ -40,7 +40,7 @@ def deepwalk_matrix(
             total += (power := step @ power)
         matrix[chosen] = np.log(np.maximum(total, 1)).T
 
-    run_tasks(fill, -(-count // _COLUMNS_PER_TASK), threads)
+    run_parts(fill, count, _COLUMNS_PER_TASK, threads)
     return matrix
 
 
@@ -88,16 +88,13 @@ class NetMF(Embedding, Seeded):
             matrix, min(self.embed_size, count), n_iter=7, random_state=self.seed % 2**32
         )
 
-        def by_type(array: np.ndarray) -> dict[str, np.ndarray]:
-            return {node_type: array[graph.span(node_type)] for node_type in graph.nodes}
-
         def scaled(vectors: np.ndarray) -> dict[str, np.ndarray]:
             padding = ((0, 0), (0, self.embed_size - len(values)))
-            return by_type(np.pad(vectors * np.sqrt(values) * reached[:, None], padding))
+            return graph.by_type(np.pad(vectors * np.sqrt(values) * reached[:, None], padding))
 
-        self.graph_, self.reached_ = graph, by_type(reached)
+        self.graph_, self.reached_ = graph, graph.by_type(reached)
         self.embeddings_, self.context_ = scaled(left), scaled(right.T)
-        self.degrees_ = by_type(adjacency.sum(axis=1))
+        self.degrees_ = graph.by_type(adjacency.sum(axis=1))
         self._report_unreached(self.verbose)
         return self
 

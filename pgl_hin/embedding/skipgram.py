@@ -130,7 +130,7 @@ class SkipGram(Embedding, Seeded):
         self.visits_ = self._by_type(training.visits, training)
 
     def _by_type(self, array: np.ndarray, training: "Training") -> dict[str, np.ndarray]:
-        return {t: array[self.graph_.span(t)] for t in training.corpus.node_types}
+        return self.graph_.by_type(array, training.corpus.node_types)
 
     def link_scores(self, src: str, dst: str) -> Scores:
         """`in . out` is pointwise mutual information, so the negatives' prior is added back."""

@@ -18,7 +18,7 @@ from pgl_hin import storage
 from pgl_hin.errors import InputError
 from pgl_hin.mining.pagerank import pagerank
 from pgl_hin.models import Embedding
-from pgl_hin.models.scores import inverse_lengths
+from pgl_hin.models.scores import unit_rows
 
 _MOST_GROUPS = 10
 _OTHER = "(other)"
@@ -45,7 +45,7 @@ def _project(vectors: np.ndarray, method: str, seed: int) -> np.ndarray:
 
     if min(vectors.shape) < 2 or len(vectors) < 4:
         raise InputError("A plot needs four nodes or more, with vectors of two numbers or more.")
-    unit = vectors * inverse_lengths(vectors)[:, None]
+    unit = unit_rows(vectors)
     reduced = PCA(min(50, *unit.shape), random_state=seed).fit_transform(unit)
     if method == "pca":
         return np.asarray(reduced[:, :2])

@@ -232,6 +232,10 @@ class HeteroGraph:
             result[self.span(node_type)] = array
         return result
 
+    def by_type(self, array: np.ndarray, node_types: Collection[str] = ()) -> dict[str, np.ndarray]:
+        """Views of an array over node indices, for these types or all."""
+        return {node_type: array[self.span(node_type)] for node_type in node_types or self.nodes}
+
     def degrees(self, node_type: str) -> np.ndarray:
         """How many edges touch each node, in any relation or direction."""
         degrees = np.zeros(self.num_nodes(node_type), np.int64)

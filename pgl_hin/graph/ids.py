@@ -1,7 +1,7 @@
 """Users' ids as Arrow text, and their row numbers."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -46,6 +46,13 @@ def as_text(values: Any) -> pa.ChunkedArray:
     return text if isinstance(text, pa.ChunkedArray) else pa.chunked_array([text])
 
 
+def folded(text: pa.Array) -> pa.Array:
+    """Without regard to letter case, Unicode form or a final stop."""
+    if not pc.all(pc.string_is_ascii(text)).as_py():
+        text = pc.utf8_normalize(text, "NFKD")
+    return pc.utf8_rtrim(pc.utf8_lower(text), ".")
+
+
 def first_blank(text: pa.ChunkedArray) -> int | None:
     """The position of the first null or empty value."""
     if text.null_count == 0 and pc.min(pc.binary_length(text)).as_py() != 0:
@@ -60,9 +67,13 @@ def as_ids(values: Any, what: str) -> pa.ChunkedArray:
     return ids
 
 
+def chained(columns: Iterable[pa.ChunkedArray]) -> pa.ChunkedArray:
+    return pa.chunked_array([chunk for column in columns for chunk in column.chunks], TEXT)
+
+
 def intern(columns: Sequence[pa.ChunkedArray]) -> tuple[pa.Array, list[np.ndarray]]:
     """The distinct values in order of first appearance, and each column as int32 rows of them."""
-    joined = pa.chunked_array([chunk for column in columns for chunk in column.chunks], TEXT)
+    joined = chained(columns)
     if len(joined) < _COMPILED_FROM:
         encoded = joined.combine_chunks().dictionary_encode()
         distinct, rows = encoded.dictionary, encoded.indices.to_numpy()

@@ -13,8 +13,8 @@ from pgl_hin.errors import InputError
 from pgl_hin.graph.ids import TEXT, Finder, as_text
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
-SPLIT = "split"
-"""The attribute that puts nodes in `train`, `valid` or `test`."""
+SPLIT, ROLES = "split", ("train", "valid", "test")
+"""The attribute that gives nodes a role, and its values."""
 
 
 def resized(matrix: sparse.csr_array, rows: int, columns: int) -> sparse.csr_array:
@@ -145,6 +145,10 @@ class Nodes:
     def find(self) -> Finder:
         """Call it with ids to get their rows, or -1."""
         return Finder(self.ids)
+
+    def rows_of(self, other: "Nodes") -> np.ndarray:
+        """The row here of each of another graph's nodes, or -1."""
+        return self.find(as_text(other.ids))
 
     def names(self) -> pa.Array:
         """The id stands in for a missing name."""

@@ -87,6 +87,8 @@ def read_graph(folder: Path) -> Parts:
             {name: categories(value) for name, value in entry["attributes"].items()},
             entry["labels"] and categories(entry["labels"]),
         )
+        if not _fits(nodes[node_type]):
+            raise ValueError(f"the data of {node_type} does not fit its nodes")
     for entry in described["relations"]:
         src, name, dst = entry["key"]
         features = {key: matrix(value) for key, value in entry["features"].items()}
@@ -95,3 +97,10 @@ def read_graph(folder: Path) -> Parts:
             raise ValueError(f"{name} does not fit its nodes")
         relations[src, name, dst] = relation
     return nodes, relations
+
+
+def _fits(nodes: Nodes) -> bool:
+    categorical = filter(None, (*nodes.attributes.values(), nodes.labels))
+    return all(c.matrix.shape == (len(nodes), len(c.values)) for c in categorical) and all(
+        matrix.shape[0] == len(nodes) for matrix in nodes.features.values()
+    )

@@ -14,11 +14,10 @@ from scipy import sparse
 from pgl_hin.errors import InputError, unknown
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.ids import MAX_NODES, as_text
-from pgl_hin.graph.nodes import SPLIT, Categories, Nodes, as_features
+from pgl_hin.graph.nodes import ROLES, SPLIT, Categories, Nodes, as_features
 from pgl_hin.graph.relation import Relation, relation_key
 from pgl_hin.io.specs import GraphSource
 
-_PARTS = ("train", "valid", "test")
 _ONE_TYPE = "node"
 
 
@@ -114,7 +113,7 @@ def read_ogb(folder: Path, source: GraphSource) -> HeteroGraph:
         features, labels = (
             raw / (f"{k}/{node_type}" * typed) / f"{k}.csv.gz" for k in ("node-feat", "node-label")
         )
-        lists = {part: _optional(split / (node_type * typed) / f"{part}.csv.gz") for part in _PARTS}
+        lists = {part: _optional(split / (node_type * typed) / f"{part}.csv.gz") for part in ROLES}
         given = {part: rows[:, 0] for part, rows in lists.items() if rows is not None}
         nodes[node_type] = numbered_nodes(
             count, folder, _optional(features, np.float32), _optional(labels), given
@@ -164,7 +163,7 @@ def _from_arrays(arrays: Any, path: Path, source: GraphSource) -> HeteroGraph:
         sized = features if features is not None else labels
         count = int(pairs.max(initial=-1)) + 1 if sized is None else sized.shape[0]
     split = {}
-    for part, stem in zip(_PARTS, ("train", "val", "test"), strict=True):
+    for part, stem in zip(ROLES, ("train", "val", "test"), strict=True):
         if (masks := first(f"{stem}_masks", f"{stem}_mask")) is not None:
             options = list(map(str, range(len(masks := masks.reshape(-1, count)))))
             if source.split not in (None, *options):

@@ -21,7 +21,7 @@ from pgl_hin.errors import InputError
 from pgl_hin.graph.ids import TEXT, first_blank
 from pgl_hin.io import dialect
 from pgl_hin.io.dialect import Wanted
-from pgl_hin.io.header import find_header
+from pgl_hin.io.header import find_header, is_plain
 from pgl_hin.io.specs import Source
 from pgl_hin.io.table import Table
 
@@ -90,7 +90,7 @@ def _load(path: Path, encoding: str) -> _Text:
     if data.find(b"\0") >= 0:
         if 10 * data[:4096].count(0) > len(data[:4096]):
             raise InputError(f"{path} is not {encoding} text. {remedy}")
-        data = data[:].replace(b"\0", "\ufffd".encode())  # letters lost in an earlier conversion
+        data = data[:].replace(b"\0", b"")  # padding, or letters lost in an earlier conversion
     return _Text(str(path), data)
 
 
@@ -210,7 +210,10 @@ def read_delimited(path: Path, spec: Source, wanted: Wanted) -> Table:
     notes.append(f"header {', '.join(names):.80}" if names else "no header")
     if skipped := (sample[0] if header is None else sample[header])[0]:
         notes.append(f"{skipped} line(s) above it skipped")
-    table = Table(text.source, names, columns, "; ".join(notes), locate)
+    top = [cells for _, cells in sample[header or 0 :]]
+    doubt = spec.header is None and not is_plain(top, wanted, as_header=bool(names))
+    doubts = doubt and not names, doubt and bool(names)
+    table = Table(text.source, names, columns, "; ".join(notes), locate, *doubts)
     return _without_repeated_header(table, names) if names else table
 
 

@@ -22,6 +22,11 @@ def _has_digit(cell: str) -> bool:
     return any(character.isdigit() for character in cell)
 
 
+def _form(cell: str) -> str:
+    """What ids of one kind share: `user7` and `user12`, or two hashes."""
+    return re.sub(r"[0-9a-f]{8,}|\d+", "0", cell)
+
+
 class _Candidate:
     """A row, held against the rows below it."""
 
@@ -53,6 +58,15 @@ class _Candidate:
         words = re.findall(r"[a-z]+|[^\W\d_a-z]+", spaced)
         known = [{word, word.removesuffix("id")} & self.vocabulary for word in words]
         return bool(words) and (all(known) or words[-1] == "id")
+
+    def is_plainly_data(self) -> bool:
+        # pandas names columns 0, 1, ... when they have no names.
+        unnamed = self.row == list(map(str, range(len(self.row))))
+        numbered = [
+            _has_digit(cell) and _form(cell) in map(_form, self._values(key))
+            for key, cell in zip(self.keys, self.cells, strict=True)
+        ]
+        return all(numbered) if unnamed else any(self.recurring) or any(numbered)
 
     def is_header(self) -> bool | None:
         """None when the evidence does not settle it."""
@@ -109,3 +123,9 @@ def find_header(
             "header or data. Set header: true or header: false."
         )
     return first if verdict else None
+
+
+def is_plain(rows: list[list[str]], wanted: Wanted, as_header: bool) -> bool:
+    """Whether the first row needs no second look: it has usual names, or ids like those below."""
+    first = _Candidate(rows, wanted)
+    return bool(wanted.names) or any(first.names) if as_header else first.is_plainly_data()

@@ -11,9 +11,8 @@ import pyarrow.compute as pc
 
 from pgl_hin.errors import InputError, unknown
 from pgl_hin.graph import HeteroGraph, pgl_bridge
-from pgl_hin.graph.ids import as_text
+from pgl_hin.graph.ids import as_text, chained
 from pgl_hin.io.dialect import Wanted
-from pgl_hin.io.roles import joined
 from pgl_hin.io.sources import read_tables
 from pgl_hin.io.specs import EdgeSource, GraphSource, NodeSource, Preset, Source
 from pgl_hin.io.table import Table
@@ -77,7 +76,7 @@ def _nodes_of(node_type: str, tables: list[Table]) -> Table:
     if not any(map(len, own)):
         present = pc.unique(tables[0].ids(0))[:20].to_pylist()
         raise unknown("node type", node_type, present, tables[0].source)
-    ids = joined([table.ids(1) for table in own])
+    ids = chained([table.ids(1) for table in own])
     slots: defaultdict[str, list[str]] = defaultdict(lambda: [""] * len(ids))
     first = 0
     for table in own:
@@ -92,7 +91,7 @@ def _nodes_of(node_type: str, tables: list[Table]) -> Table:
 
 def _type_of(stated: str, tables: list[Table], column: int, members: dict[str, Table]) -> str:
     """The type of an edge column. PGL's ids are global, so the node files can check it."""
-    ids = joined([table.ids(column) for table in tables])
+    ids = chained([table.ids(column) for table in tables])
     for node_type in sorted(members, key=lambda node_type: node_type != stated):
         inside = pc.is_in(ids, members[node_type].columns[0].combine_chunks())
         if pc.any(inside).as_py() if node_type == stated else pc.all(inside).as_py():

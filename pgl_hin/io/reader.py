@@ -12,9 +12,11 @@ from scipy import sparse
 
 from pgl_hin.errors import InputError
 from pgl_hin.graph import HeteroGraph
+from pgl_hin.graph.ids import chained
 from pgl_hin.graph.relation import RelationKey, relation_key
 from pgl_hin.io import layouts, pgl_formats, roles
 from pgl_hin.io.specs import EdgeSource, GraphSource, LabelSource, NodeSource, Source
+from pgl_hin.io.summary import summary
 from pgl_hin.runtime import report
 from pgl_hin.settings import build
 
@@ -32,23 +34,25 @@ def read_graph(edges: Any = None, *, verbose: bool = True, **keys: Any) -> Heter
     HeteroGraph(nodes=[film: 2, genre: 2], edges=[film2genre: 3])
     """
     source = build(GraphSource, keys | {"edges": edges}, "graph")
-    notes: list[str] = []
-    graph, counts = _assemble(source, notes)
+    log = roles.Log()
+    graph, counts = _assemble(source, log)
     pa.default_memory_pool().release_unused()
     if verbose:
-        report("\n".join([*(f"Read {note}" for note in notes), *_summary(graph, counts)]))
+        report("\n".join([*(f"Read {note}" for note in log.notes), *summary(graph, counts)]))
     return graph
 
 
 def read_labels(graph: HeteroGraph, tables: Mapping[str, Any]) -> None:
     """Replace the labels of some node types. Those of unknown nodes are reported and left out."""
-    notes: list[str] = []
+    log = roles.Log()
     for node_type, table in tables.items():
         graph.num_nodes(node_type)
         graph.nodes[node_type] = replace(graph.nodes[node_type], labels=None)
         spec = _spec(LabelSource, table, GraphSource(), f"labels.{node_type}")
-        roles.add_labels(graph, node_type, spec, notes, "skip")
-    report("\n".join(f"Read {note}" for note in notes), bool(notes))
+        roles.add_labels(graph, node_type, spec, log, "skip")
+        log.mentions.vouch(node_type, graph.nodes[node_type].ids)
+    log.mentions.check()
+    report("\n".join(f"Read {note}" for note in log.notes), bool(log.notes))
 
 
 def _spec(kind: type[S], value: Any, source: GraphSource, where: str, **fixed: Any) -> S:
@@ -78,16 +82,16 @@ def edge_specs(source: GraphSource) -> list[EdgeSource]:
     return [_spec(EdgeSource, v, source, f"edges.{i}") for i, v in enumerate(source.edges or [])]
 
 
-def _assemble(source: GraphSource, notes: list[str]) -> tuple[HeteroGraph, dict[RelationKey, int]]:
+def _assemble(source: GraphSource, log: roles.Log) -> tuple[HeteroGraph, dict[RelationKey, int]]:
     """The graph, and how many rows each relation was read from."""
     edges = edge_specs(source)
     nodes = {t: _spec(NodeSource, v, source, f"nodes.{t}") for t, v in source.nodes.items()}
     labels = {t: _spec(LabelSource, v, source, f"labels.{t}") for t, v in source.labels.items()}
     if source.path is not None and source.layout is None:
         raise InputError(f"graph.path needs graph.layout: one of {', '.join(layouts.NAMES)}.")
-    presets = [layouts.open_layout(source, notes)] if source.layout else []
+    presets = [layouts.open_layout(source, log.notes)] if source.layout else []
     if source.etype2files or source.ntype2files:
-        presets.append(pgl_formats.typed_files(source, notes))
+        presets.append(pgl_formats.typed_files(source, log.notes))
     graph = None
     for preset in presets:
         if isinstance(preset, HeteroGraph):
@@ -103,23 +107,36 @@ def _assemble(source: GraphSource, notes: list[str]) -> tuple[HeteroGraph, dict[
     if graph is None and not edges:
         raise InputError("The graph has no edges. Give graph.edges or graph.layout.")
 
-    node_tables = {t: roles.read_nodes(t, spec, notes) for t, spec in nodes.items()}
+    node_tables = {t: roles.read_nodes(t, spec, log) for t, spec in nodes.items()}
     counts: dict[RelationKey, int] = {}
     if graph is None:
-        columns, directed = _edge_columns(edges, source.symmetry, notes)
+        columns, directed = _edge_columns(edges, source.symmetry, log)
         counts = {key: len(value[0]) for key, value in columns.items() if isinstance(value, tuple)}
-        ids = {t: roles.joined([part.ids for part in parts]) for t, parts in node_tables.items()}
+        ids = {t: chained([part.ids for part in parts]) for t, parts in node_tables.items()}
         graph = HeteroGraph.from_edges(columns, nodes=ids, directed=directed)
+    for node_type in _types_without_tables(graph, edges):
+        log.mentions.vouch(
+            node_type, graph.nodes[node_type].ids.filter(graph.degrees(node_type) > 0)
+        )
+    log.mentions.check()
     for node_type, parts in node_tables.items():
         roles.add_node_data(graph, node_type, parts)
     for node_type, spec in labels.items():
-        roles.add_labels(graph, node_type, spec, notes, source.unknown_labels)
+        roles.add_labels(graph, node_type, spec, log, source.unknown_labels)
     for node_type, lists in source.splits.items():
         specs: Any = {
             k: _spec(Source, v, source, f"splits.{node_type}.{k}") for k, v in lists.items()
         }
-        roles.add_split(graph, node_type, specs, notes)
+        roles.add_split(graph, node_type, specs, log)
+    log.mentions.check()
     return graph, counts
+
+
+def _types_without_tables(graph: HeteroGraph, edges: list[EdgeSource]) -> set[str]:
+    """Those with edges that no table gave."""
+    if not edges:
+        return set(graph.nodes)
+    return {t for spec in edges if _in_memory(spec.path) for t in (spec.src, spec.dst)}
 
 
 def _in_memory(value: Any) -> bool:
@@ -130,7 +147,7 @@ def _in_memory(value: Any) -> bool:
 
 
 def _edge_columns(
-    specs: list[EdgeSource], symmetry: bool, notes: list[str]
+    specs: list[EdgeSource], symmetry: bool, log: roles.Log
 ) -> tuple[dict[RelationKey, Any], list[RelationKey]]:
     grouped = defaultdict(list)
     for spec in specs:
@@ -150,33 +167,13 @@ def _edge_columns(
         if len(group) == 1 and _in_memory(group[0].path):
             columns[key] = group[0].path
             continue
-        parts = [part for spec in group for part in roles.read_edges(spec, notes)]
+        parts = [part for spec in group for part in roles.read_edges(spec, log)]
         weights = [part.weights for part in parts if part.weights is not None]
         times = [part.times for part in parts if part.times is not None]
         columns[key] = (
-            roles.joined([part.sources for part in parts]),
-            roles.joined([part.destinations for part in parts]),
+            chained([part.sources for part in parts]),
+            chained([part.destinations for part in parts]),
             np.concatenate(weights) if weights else None,
             {"time": np.concatenate(times)} if times else None,
         )
     return columns, directed
-
-
-def _summary(graph: HeteroGraph, counts: dict[RelationKey, int]) -> list[str]:
-    lines = [f"Graph: {graph.num_nodes():,} nodes, {graph.num_edges():,} edges"]
-    for node_type, nodes in graph.nodes.items():
-        facts = [f"{len(nodes):,} nodes", f"{(graph.degrees(node_type) == 0).sum():,} isolated"]
-        facts += [*nodes.strings, *(f"{k} {v.shape[1:]}" for k, v in nodes.features.items())]
-        facts += [f"attribute {name}" for name in nodes.attributes]
-        if labels := nodes.labels:
-            kind = " (multi-label)" if labels.is_multi else ""
-            facts.append(f"{labels.known.sum():,} labelled in {len(labels.values):,} classes{kind}")
-        lines.append(f"  {node_type}: {', '.join(facts)}")
-    for (src, name, dst), relation in graph.relations.items():
-        edges = relation.matrix.nnz
-        facts = [f"{edges:,} edges", "both ways" if relation.symmetry else "directed"]
-        facts += ["weighted"] * relation.weighted
-        if repeats := counts.get((src, name, dst), edges) - edges:
-            facts.append(f"{repeats:,} duplicates merged" + " by sum" * relation.weighted)
-        lines.append(f"  {name} ({src} to {dst}): {', '.join(facts)}")
-    return lines

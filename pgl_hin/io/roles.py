@@ -1,7 +1,7 @@
 """Takes edges, node data and labels out of tables."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
 
@@ -11,12 +11,13 @@ import pyarrow.compute as pc
 
 from pgl_hin.errors import InputError
 from pgl_hin.graph import HeteroGraph
-from pgl_hin.graph.ids import TEXT, find, intern
+from pgl_hin.graph.ids import TEXT, chained, find, intern
 from pgl_hin.graph.nodes import SPLIT
 from pgl_hin.graph.relation import WEIGHT_RULE, first_bad_weight
 from pgl_hin.io.dialect import Column, Wanted, normal
 from pgl_hin.io.sources import read_tables
 from pgl_hin.io.specs import EdgeSource, LabelSource, NodeSource, Source
+from pgl_hin.io.strays import Mention, Mentions
 from pgl_hin.io.table import Table
 
 _SAMPLE = 1000
@@ -25,16 +26,20 @@ _TARGET_NAMES = ("target", "dst", "to", "tail", "destination")
 _LABEL_NAMES = ("label", "labels", "class", "category", "group")
 
 
-def joined(columns: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
-    return pa.chunked_array([chunk for column in columns for chunk in column.chunks], TEXT)
+@dataclass
+class Log:
+    """What has been read so far."""
+
+    notes: list[str] = field(default_factory=list)
+    mentions: Mentions = field(default_factory=Mentions)
+
+    def table(self, table: Table, used: Sequence[Column]) -> None:
+        titles = ", ".join(table.title(column) for column in used)
+        facts = f"{len(table):,} rows; {table.note}; using columns {titles}"
+        self.notes.append(f"{table.source}: {facts}")
 
 
-def _note(table: Table, used: Sequence[Column], notes: list[str]) -> None:
-    titles = ", ".join(table.title(column) for column in used)
-    notes.append(f"{table.source}: {len(table):,} rows; {table.note}; using columns {titles}")
-
-
-def _default_columns(
+def default_columns(
     table: Table, *choices: Sequence[str], taken: Sequence[Column] = ()
 ) -> list[int]:
     """For each role, the column with one of its likely names; else the first that is free."""
@@ -65,22 +70,23 @@ class Edges:
     times: np.ndarray | None = None
 
 
-def read_edges(spec: EdgeSource, notes: list[str]) -> list[Edges]:
+def read_edges(spec: EdgeSource, log: Log) -> list[Edges]:
     others = [column for column in (spec.weight, spec.time) if column is not None]
     wanted = Wanted(spec.columns or (0, 1), others, (spec.src, spec.dst))
     types = ([spec.src], [spec.dst]) if spec.src != spec.dst else ([], [])
     parts = []
     for table in read_tables(spec, wanted):
-        src, dst = spec.columns or _default_columns(
+        src, dst = spec.columns or default_columns(
             table, [*types[0], *_SOURCE_NAMES], [*types[1], *_TARGET_NAMES], taken=others
         )
-        _note(table, [src, dst, *others], notes)
+        log.table(table, [src, dst, *others])
         for column in (src, dst):
             if spec.list_sep or pa.types.is_nested(table.columns[table.position(column)].type):
                 table, _ = table.split(column, spec.list_sep)
-        edges = Edges(table.ids(src), table.ids(dst))
+        log.mentions.add(*(ends := (Mention(spec.src, table, src), Mention(spec.dst, table, dst))))
+        edges = Edges(ends[0].values, ends[1].values)
         if pc.any(pc.match_substring(edges.destinations[:_SAMPLE], "|")).as_py():
-            notes[-1] += '; cells hold "|" and are taken whole (list_sep would split them)'
+            log.notes[-1] += '; cells hold "|" and are taken whole (list_sep would split them)'
         if spec.time is not None:
             edges.times = table.times(spec.time)
         if spec.weight is not None:
@@ -99,19 +105,20 @@ class NodeTable:
     attributes: dict[str, Column]
 
 
-def read_nodes(node_type: str, spec: NodeSource, notes: list[str]) -> list[NodeTable]:
+def read_nodes(node_type: str, spec: NodeSource, log: Log) -> list[NodeTable]:
     named = spec.attributes if isinstance(spec.attributes, dict) else {}
     listed = list(named.values() or spec.attributes)
     others = [c for c in (spec.name, spec.text, *spec.features, *listed) if c is not None]
     prose = spec.name if spec.text is None else spec.text
     parts = []
     for table in read_tables(spec, Wanted([spec.id or 0], others, [node_type], prose)):
-        column = _default_columns(table, ["id", node_type])[0] if spec.id is None else spec.id
-        _note(table, [column, *others[:8]], notes)
+        column = default_columns(table, ["id", node_type])[0] if spec.id is None else spec.id
+        log.table(table, [column, *others[:8]])
         attributes = named or {c if isinstance(c, str) else table.title(c): c for c in listed}
         if others:
             table = _one_row_each(table, column, others)
-        parts.append(NodeTable(spec, table, table.ids(column), attributes))
+        log.mentions.add(ids := Mention(node_type, table, column))
+        parts.append(NodeTable(spec, table, ids.values, attributes))
     return parts
 
 
@@ -150,11 +157,22 @@ def _features(table: Table, spec: NodeSource) -> np.ndarray:
     return np.hstack(parts)
 
 
+def _require_overlap(table: Table, ids: pa.ChunkedArray, linked: pa.Array) -> None:
+    if not any((find(linked, some) >= 0).any() for some in (ids[:_SAMPLE], ids)):
+        raise InputError(
+            f"{table.source}: none of its ids, such as {ids[0].as_py()!r}, is in an edge, whose "
+            f"ids are like {linked[0].as_py()!r}. Check the node type and the `id` column."
+        )
+
+
 def add_node_data(graph: HeteroGraph, node_type: str, parts: list[NodeTable]) -> None:
-    spec, ids = parts[0].spec, joined([part.ids for part in parts])
+    spec, ids = parts[0].spec, chained([part.ids for part in parts])
+    describes = spec.name is not None or spec.text is not None or spec.features or spec.attributes
+    if describes and node_type in graph.nodes and (linked := graph.degrees(node_type) > 0).any():
+        _require_overlap(parts[0].table, ids, graph.nodes[node_type].ids.filter(linked))
     for column, setter in ((spec.name, graph.set_names), (spec.text, graph.set_text)):
         if column is not None:
-            text = joined([part.table.text(column) for part in parts])
+            text = chained([part.table.text(column) for part in parts])
             setter(node_type, ids, pc.if_else(pc.equal(text, ""), None, text))
     if spec.features:
         known = graph.nodes[node_type].ids if node_type in graph.nodes else ids.combine_chunks()
@@ -172,17 +190,15 @@ def add_node_data(graph: HeteroGraph, node_type: str, parts: list[NodeTable]) ->
             items, rows = part.table.split(column, spec.list_sep)
             owners.append(part.ids.take(rows))
             values.append(items.text(column))
-        graph.set_attribute(node_type, joined(owners), joined(values), name)
+        graph.set_attribute(node_type, chained(owners), chained(values), name)
 
 
-def add_split(
-    graph: HeteroGraph, node_type: str, specs: dict[str, Source], notes: list[str]
-) -> None:
+def add_split(graph: HeteroGraph, node_type: str, specs: dict[str, Source], log: Log) -> None:
     graph.num_nodes(node_type)
     ids, parts = [], []
     for part, spec in specs.items():
         for table in read_tables(spec, Wanted([0], words=[node_type])):
-            _note(table, [column := _default_columns(table, ["id", node_type])[0]], notes)
+            log.table(table, [column := default_columns(table, ["id", node_type])[0]])
             ids.append(table.ids(column))
             for row in np.flatnonzero(graph.nodes[node_type].find(ids[-1]) < 0)[:1].tolist():
                 raise table.error(
@@ -193,28 +209,30 @@ def add_split(
         nodes := graph.nodes[node_type],
         attributes={k: v for k, v in nodes.attributes.items() if k != SPLIT},
     )
-    graph.set_attribute(node_type, joined(ids), pa.chunked_array(parts, TEXT), SPLIT)
+    graph.set_attribute(node_type, chained(ids), pa.chunked_array(parts, TEXT), SPLIT)
 
 
 def add_labels(
     graph: HeteroGraph,
     node_type: str,
     spec: LabelSource,
-    notes: list[str],
+    log: Log,
     unknown: str,
 ) -> None:
     known = graph.nodes[node_type].ids if graph.num_nodes(node_type) else pa.array([], TEXT)
     keys, labels, labelled = [], [], []
     tables = read_tables(spec, Wanted(spec.columns or (0, 1), words=[node_type]))
     for table in tables:
-        key, label = spec.columns or _default_columns(table, [spec.by, node_type], _LABEL_NAMES)
-        _note(table, [key, label], notes)
+        key, label = spec.columns or default_columns(table, [spec.by, node_type], _LABEL_NAMES)
+        log.table(table, [key, label])
         items, _ = table.split(label, spec.list_sep)
         items = items.take(np.flatnonzero(np.asarray(items.text(label).fill_null("")) != ""))
         labelled.append(items)
-        keys.append(items.ids(key))
+        named = Mention(node_type if spec.by == "id" else (node_type, "name"), items, key)
+        log.mentions.add(named, Mention((node_type, "label"), items, label))
+        keys.append(named.values)
         labels.append(items.text(label))
-    given, values = joined(keys), joined(labels)
+    given, values = chained(keys), chained(labels)
     if not len(given):
         raise InputError(f"{tables[0].source}: the label column is empty. Check `columns`.")
     ids: Any = given
@@ -246,7 +264,7 @@ def add_labels(
                     "such labels). Correct it, or set graph.unknown_labels to skip or add.",
                 )
             row -= len(items)
-        notes.append(
+        log.notes.append(
             f"{missing.sum():,} labels name no known {node_type} (such as {example!r}); "
             f"those nodes {outcome}"
         )

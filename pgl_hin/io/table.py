@@ -13,6 +13,8 @@ from pgl_hin.graph.ids import TEXT, as_text, first_blank
 from pgl_hin.io.dialect import Column, normal
 
 _WHOLE_FLOAT = r"^-?\d+\.0$"
+_MANGLED = r"^(\d[.,]\d+E\+\d\d|#N/A|#NAME\?|#(DIV/0|REF|VALUE|NUM)!)$"
+_SPREADSHEET_ROWS = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,10 @@ class Table:
     note: str
     """How the source was understood, for the summary."""
     locate: Callable[[int], str] = lambda row: f"row {row + 1}"
+    may_have_header: bool = False
+    """Whether the first row was taken for data only because nothing marked it as a header."""
+    header_may_be_data: bool = False
+    """Whether it was taken for a header only because it does not look like the rows below."""
 
     def __len__(self) -> int:
         return len(self.columns[0]) if self.columns else 0
@@ -35,6 +41,7 @@ class Table:
             self,
             columns=[column.take(rows) for column in self.columns],
             locate=lambda row: self.locate(int(rows[row])),
+            may_have_header=self.may_have_header and rows[:1].tolist() == [0],
         )
 
     def position(self, column: Column) -> int:
@@ -74,6 +81,12 @@ class Table:
                 row,
                 f"the row is short: column {self.title(column)} has no value ({self.note}). "
                 "Fill it or remove the row." + " Pass over a title with skip_rows." * (row == 0),
+            )
+        if len(ids) <= _SPREADSHEET_ROWS and (odd := _first_match(ids, _MANGLED)) >= 0:
+            raise self.error(
+                odd,
+                f"{ids[odd].as_py()!r} is what a spreadsheet makes of a long number or a failed "
+                "formula, not an id. Export that column again as text.",
             )
         # pandas writes a column of whole numbers this way once it has held a gap.
         if _all_match(ids[:1], _WHOLE_FLOAT) and _all_match(ids, _WHOLE_FLOAT):
@@ -125,8 +138,13 @@ class Table:
             middle = (low + high) // 2
             low, high = (low, middle) if convert(values[low:middle]) is None else (middle, high)
         cell = self.columns[self.position(column)][low].as_py()
-        remedy = 'For decimal commas, set decimal: ",".' if "," in str(cell) else "Correct it."
+        commas = 'For decimal commas, set decimal: ",". Remove any that group thousands.'
+        remedy = commas if "," in str(cell) else "Correct it."
         raise self.error(low, f"{cell!r:.40} in column {self.title(column)} {problem}. {remedy}")
+
+
+def _first_match(text: pa.ChunkedArray, pattern: str) -> int:
+    return int(pc.index(pc.match_substring_regex(text, pattern), True).as_py())
 
 
 def _all_match(text: pa.ChunkedArray, pattern: str) -> bool:

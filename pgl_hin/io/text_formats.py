@@ -8,7 +8,7 @@ from scipy import sparse
 
 from pgl_hin.errors import InputError
 from pgl_hin.graph import HeteroGraph
-from pgl_hin.graph.nodes import SPLIT
+from pgl_hin.graph.nodes import ROLES, SPLIT
 from pgl_hin.io.dialect import Wanted
 from pgl_hin.io.sources import read_tables
 from pgl_hin.io.specs import GraphSource, Source
@@ -16,9 +16,8 @@ from pgl_hin.io.table import Table
 
 
 def _table(path: Path, source: GraphSource, header: bool) -> Table:
-    return read_tables(Source(path=path, header=header, encoding=source.encoding), Wanted([0, 1]))[
-        0
-    ]
+    spec = Source(path=path, header=header, encoding=source.encoding)
+    return read_tables(spec, Wanted([0, 1]))[0]
 
 
 def _text(path: Path, source: GraphSource) -> str:
@@ -77,7 +76,7 @@ def read_facebook_pages(folder: Path, source: GraphSource) -> HeteroGraph:
     graph = _linked("page", ids := pages.ids("id"), (edges.ids(0), edges.ids(1)), source)
     graph.set_names("page", ids, pages.text("page_name"))
     graph.set_labels("page", ids, pages.text("page_type"))
-    parts = np.repeat(["train", "valid", "test"], [6, 2, 2])
+    parts = np.repeat(ROLES, [6, 2, 2])
     graph.set_attribute("page", ids, parts[pages.numbers("id").astype(int) % 10], SPLIT)
     try:
         words = json.loads(_text(path := find("*.json"), source))

@@ -12,6 +12,7 @@ from pgl_hin.errors import InputError
 from pgl_hin.graph.relation import ends
 from pgl_hin.mining.algebra import inverse, scaled, shares, transitions
 from pgl_hin.models import Clusterer
+from pgl_hin.models.scores import unit_rows
 from pgl_hin.runtime import map_tasks, require_memory
 from pgl_hin.settings import Count, Seeded, settings
 
@@ -33,10 +34,6 @@ class Outcome:
 def one_hot(clusters: np.ndarray, count: int) -> np.ndarray:
     """Nodes by clusters; a row of zeros for -1."""
     return np.eye(count + 1, count).take(clusters, axis=0)
-
-
-def unit_rows(points: np.ndarray) -> np.ndarray:
-    return np.asarray(points * inverse(np.sqrt(np.einsum("ij,ij->i", points, points)))[:, None])
 
 
 def nearest_centres(points: np.ndarray, clusters: np.ndarray, count: int) -> np.ndarray:

@@ -15,7 +15,7 @@ from pgl_hin.mining.choosing import AutoPath
 from pgl_hin.mining.similarity import Similarity
 from pgl_hin.models.scores import Scores
 from pgl_hin.models.search import Search
-from pgl_hin.runtime import run_tasks, slices
+from pgl_hin.runtime import run_parts
 from pgl_hin.settings import OneOrMore, Positive, settings
 
 _COMPILED_FROM = 64  # fewer queries end sooner than numba starts
@@ -80,11 +80,11 @@ class PathSearch(Search):
             return
         from pgl_hin.mining.sparse_search import best_of_products
 
-        terms, parts = self.scores.terms, slices(len(rows), _QUERIES_PER_TASK)
+        terms = self.scores.terms
         (right, sizes), weights = self.scores.stacked, self.scores.weights.astype(np.float32)
 
-        def task(number: int) -> None:
-            own = rows[part := parts[number]]
+        def task(part: slice) -> None:
+            own = rows[part]
             left = _parts(sparse.block_diag([term.starts(own) for term in terms], format="csr"))
             own_sizes = np.array([term.own_sizes[own] for term in terms], np.float32)
             positions, columns = self.left_out(own)
@@ -96,7 +96,7 @@ class PathSearch(Search):
             results = self.scores.eligible, found[part], scores[part]
             best_of_products(left, right, own_sizes, sizes, weights, banned, *results)
 
-        run_tasks(task, len(parts))
+        run_parts(task, len(rows), _QUERIES_PER_TASK)
 
 
 @settings

@@ -15,6 +15,7 @@ from pgl_hin.mining.algebra import hop_matrices, inverse, product, shares
 from pgl_hin.mining.clustering import TINY, ClusterCount, Outcome, RankingClusterer
 from pgl_hin.models import Checkpoints
 from pgl_hin.models.labeller import likeliest
+from pgl_hin.models.scores import unit_rows
 from pgl_hin.settings import Count, Positive, settings
 
 _EM_ROUNDS, _WEIGHT_ROUNDS = 5, 30
@@ -97,7 +98,7 @@ class PathSelClus(RankingClusterer):
         starts = [clustering.renumbered(s, clustering.one_hot(s, count).T @ marks) for s in starts]
         if marks.any(axis=0).all():  # one more, in which each node joins the nearest seeds
             points = clustering.spectral_points(links, count, self.seed)
-            nearest = (points @ clustering.unit_rows(marks.T @ points).T).argmax(axis=1)
+            nearest = (points @ unit_rows(marks.T @ points).T).argmax(axis=1)
             starts.append(np.where(starts[0] < 0, -1, nearest))
         seeded, fit = marks.any(axis=1), clustering.LinkFit(links, count)
         starts = [fit.polished(np.where(seeded, marks.argmax(axis=1), s), seeded) for s in starts]

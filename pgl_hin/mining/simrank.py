@@ -9,7 +9,7 @@ from pydantic import Field
 
 from pgl_hin.mining.algebra import transitions
 from pgl_hin.mining.similarity import WholeGraphMeasure
-from pgl_hin.runtime import require_memory, run_tasks, slices
+from pgl_hin.runtime import require_memory, run_parts
 from pgl_hin.settings import settings
 
 _EXACT_TOLERANCE, _TOLERANCE = 1e-6, 1e-4
@@ -73,13 +73,11 @@ class SimRank(WholeGraphMeasure):
         trials = math.ceil((decay / (1 - decay) / self.error) ** 2 / 8)
         arrays = steps.indptr, steps.indices, alias_table(steps.indptr, steps.data.astype(float))
         live, later = steps.sum(axis=1) > 0, np.empty(steps.shape[0])
-        parts = slices(len(later), 1 + _TRIALS_PER_TASK // trials)
 
-        def task(number: int) -> None:
-            part = parts[number]
+        def task(part: slice) -> None:
             later_meetings(*arrays, live, part.start, trials, decay, self.seed, later[part])
 
-        run_tasks(task, len(parts), self.threads)
+        run_parts(task, len(later), 1 + _TRIALS_PER_TASK // trials, self.threads)
         return np.asarray(1 - decay * (steps.multiply(steps).sum(axis=1) + later))
 
     def _from_each(self, marks: np.ndarray) -> np.ndarray:

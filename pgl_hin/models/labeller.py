@@ -9,14 +9,12 @@ from typing_extensions import Self
 
 from pgl_hin.errors import InputError, unknown
 from pgl_hin.graph import HeteroGraph
-from pgl_hin.graph.ids import as_text
-from pgl_hin.graph.nodes import SPLIT, Categories, scattered
+from pgl_hin.graph.nodes import ROLES, SPLIT, Categories, scattered
 from pgl_hin.models.base import Model
 from pgl_hin.models.checkpoints import Checkpoints
 from pgl_hin.models.scores import top_k
 from pgl_hin.settings import Seeded, Share, settings
 
-ROLES = ("train", "valid", "test")
 UNUSED, TRAIN, VALID, TEST = range(4)
 
 
@@ -154,7 +152,7 @@ class Classifier(Seeded, Labeller):
         for node_type in self.answered_types():
             graph.num_nodes(node_type)
             used = np.flatnonzero(roles[node_type])
-            rows = graph.nodes[node_type].find(as_text(old.nodes[node_type].ids.take(used)))
+            rows = graph.nodes[node_type].rows_of(old.nodes[node_type])[used]
             used, rows = used[rows >= 0], rows[rows >= 0]
             self.roles_[node_type][rows] = roles[node_type][used]
             if (truth := old.labels(node_type)) is not None:

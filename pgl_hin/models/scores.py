@@ -49,11 +49,14 @@ def inverse_lengths(vectors: np.ndarray) -> np.ndarray:
     return np.asarray(np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0))
 
 
-def cosines(sources: np.ndarray, items: np.ndarray, eligible: np.ndarray) -> Factors:
-    def unit(rows: np.ndarray) -> np.ndarray:
-        return np.asarray(sources[rows] * inverse_lengths(sources[rows])[:, None])
+def unit_rows(vectors: np.ndarray) -> np.ndarray:
+    return np.asarray(vectors * inverse_lengths(vectors)[:, None])
 
-    return Factors(unit, items, eligible, scale=inverse_lengths(items))
+
+def cosines(sources: np.ndarray, items: np.ndarray, eligible: np.ndarray) -> Factors:
+    return Factors(
+        lambda rows: unit_rows(sources[rows]), items, eligible, scale=inverse_lengths(items)
+    )
 
 
 def top_k(scores: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from pgl_hin.errors import InputError
 from pgl_hin.models.scores import Scores, top_k
-from pgl_hin.runtime import require_memory, run_tasks, serial_blas, thread_count
+from pgl_hin.runtime import require_memory, run_parts, serial_blas, thread_count
 
 # A block should stay in the cache, but needs enough queries to repay reading all the items.
 _SCORES_PER_BLOCK = 1 << 20
@@ -30,17 +30,16 @@ class Search:
         size = int(np.clip(_SCORES_PER_BLOCK // items, _LEAST_QUERIES, _MOST_QUERIES))
         size = max(1, min(size, _MOST_SCORES // items))
 
-        def task(number: int) -> None:
-            part = slice(number * size, (number + 1) * size)
+        def task(part: slice) -> None:
             block = self.scores.block(rows[part])
             block[self.left_out(rows[part])] = -np.inf
             use(part, block)
 
-        if (tasks := -(-len(rows) // size)) < 2 * thread_count():
-            run_tasks(task, tasks, threads=1)  # BLAS has the threads
+        if len(rows) <= (2 * thread_count() - 1) * size:
+            run_parts(task, len(rows), size, threads=1)  # BLAS has the threads
         else:
             with serial_blas():
-                run_tasks(task, tasks)
+                run_parts(task, len(rows), size)
 
     def left_out(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Positions in `rows`, and the candidates that are no answer to them."""

@@ -8,7 +8,6 @@ import numpy as np
 from pgl_hin.distributed import world
 from pgl_hin.errors import InputError, unknown
 from pgl_hin.graph import HeteroGraph
-from pgl_hin.graph.ids import as_text
 from pgl_hin.graph.metapath import paths_to_each_type
 from pgl_hin.models.checkpoints import Checkpoints, starting_point
 from pgl_hin.settings import PathText, settings
@@ -47,7 +46,7 @@ class Filling(Trained):
         self._fill_from_text(graph)
         if not (types := self._types_to_fill(graph, "metapath2vec")):
             return
-        from pgl_hin.embedding import MetaPath2Vec
+        from pgl_hin.embedding.walk_models import MetaPath2Vec
 
         # Racing threads would not give a resumed run the same vectors, so they are kept.
         kept = checkpoints and checkpoints.inner()
@@ -90,7 +89,7 @@ class Filling(Trained):
         self._fill_from_text(graph)
         if not (types := [t for t in self._types_to_fill(old, "metapath2vec") if t in graph.nodes]):
             return
-        rows = {t: old.nodes[t].find(as_text(graph.nodes[t].ids)) for t in types}
+        rows = {t: old.nodes[t].rows_of(graph.nodes[t]) for t in types}
         known = graph.by_index({t: rows[t] >= 0 for t in types})
         vectors = (
             graph.by_index({t: old.features(t, FILLED)[rows[t]] for t in types}) * known[:, None]

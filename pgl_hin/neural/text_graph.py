@@ -106,7 +106,7 @@ class TextGraph:
             stale = np.ones(len(nodes), bool)
             if earlier and len(known := earlier[1].get(node_type, vectors[:0])):
                 old = earlier[0]
-                rows = old.graph.nodes[node_type].find(as_text(self.graph.nodes[node_type].ids))
+                rows = old.graph.nodes[node_type].rows_of(self.graph.nodes[node_type])
                 before = old._fingerprints[rows.clip(0) + old.graph.offsets[node_type]]
                 stale, vectors = (rows < 0) | (before != self._fingerprints[nodes]), known[rows]
             vectors[stale] = self.embed(nodes[stale], self.model.verbose)

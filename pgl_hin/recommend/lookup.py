@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from pgl_hin.errors import InputError
 from pgl_hin.graph import HeteroGraph
-from pgl_hin.graph.ids import as_ids
+from pgl_hin.graph.ids import as_ids, folded
 
 _MOST_COMPARED = 3000
 _MOST_LISTED = 10
@@ -22,12 +22,12 @@ class UnknownNode(InputError):
 
 
 def resolve(graph: HeteroGraph, node_type: str, queries: Any) -> np.ndarray:
-    """Each query is tried as an id, then as a name, then as a name in any letter case."""
+    """Each query is tried as an id, then as a name, then as a name in any case or form."""
     graph.num_nodes(node_type)
     nodes = graph.nodes[node_type]
     wanted = as_ids([queries] if np.isscalar(queries) else queries, node_type)
     rows, names = nodes.find(wanted), nodes.strings.get("name")
-    for spell in () if names is None else (lambda text: text, pc.utf8_lower):
+    for spell in () if names is None else (lambda text: text, folded):
         if not len(left := np.flatnonzero(rows < 0)):
             break
         asked, known = spell(wanted.take(left).combine_chunks()), spell(names)

@@ -10,7 +10,6 @@ from scipy import sparse
 
 from pgl_hin.errors import InputError, unknown
 from pgl_hin.graph import as_graph
-from pgl_hin.graph.ids import as_text, find
 from pgl_hin.graph.relation import relation_key
 from pgl_hin.models import Embedding, Ranker
 from pgl_hin.models.search import Search
@@ -130,7 +129,7 @@ class Recommender:
             return seen
         entries = seen.tocoo()
         rows, columns = (
-            find(own.nodes[t].ids, as_text(self.graph.nodes[t].ids))[ends]
+            own.nodes[t].rows_of(self.graph.nodes[t])[ends]
             for t, ends in ((src, entries.row), (dst, entries.col))
         )
         kept, shape = (rows >= 0) & (columns >= 0), (own.num_nodes(src), own.num_nodes(dst))
