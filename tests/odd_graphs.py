@@ -9,6 +9,9 @@ import sys
 import numpy as np
 
 import pgl_hin as hin
+from pgl_hin.mining import products, sweeps
+
+products.COMPILED_FROM = sweeps.COMPILED_FROM = 0
 
 WALKS = {"embed_size": 3, "walk_times": 2, "walk_len": 5, "verbose": False}
 EDGES = {"embed_size": 9, "samples": 50, "verbose": False}
@@ -54,7 +57,7 @@ def odd_graph(random):
 def is_sound(model):
     if not hasattr(model, "reached_"):
         return all(np.isfinite(chances).all() for chances in model.probabilities_.values())
-    asked = np.repeat(model.graph_.ids("a")[model.reached_["a"]], 70)  # enough for compiled search
+    asked = np.repeat(model.graph_.ids("a")[model.reached_["a"]], 5)
     return not np.isnan(model.most_similar(asked, node_type="a")[1]).any()
 
 

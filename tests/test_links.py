@@ -9,8 +9,10 @@ from sklearn.metrics import ndcg_score
 
 import pgl_hin as hin
 from pgl_hin.evaluation.links import ranking_metrics
-from pgl_hin.mining.link_scores import Baseline
+from pgl_hin.mining import link_scores, products
+from pgl_hin.mining.link_scores import BASELINES, Baseline
 from pgl_hin.mining.pagerank import pagerank
+from pgl_hin.models.search import Probes, Search
 
 KEY = ("user", "item")
 
@@ -131,3 +133,25 @@ def test_default_recommendations_on_movielens(data):
     scores = hin.evaluate_links(hin.MetaPath2Vec("user-item-user").fit(training), held)["scores"]
     assert scores["popularity"]["recall"] == pytest.approx(0.121, abs=0.002)
     assert scores["model"]["recall"] > 0.235
+
+
+@pytest.mark.parametrize("same_type", [False, True])
+@pytest.mark.parametrize("name", [*BASELINES, "votes"])
+def test_searches_that_skip_candidates_match_the_dense_one(name, same_type, academic, monkeypatch):
+    monkeypatch.setattr(products, "COMPILED_FROM", 0)
+    seen = academic.adjacency(("author", "paper"))
+    seen = seen @ seen.T if same_type else seen
+    if name == "votes":
+        model = hin.PathSim("author-paper-author").fit(academic)
+        scores = model.link_scores("author", "author" if same_type else "paper")
+        search = model.search(scores, seen, same_type)
+    else:
+        monkeypatch.setattr(link_scores, "_DENSE_SHARE", 1)
+        search = (scores := Baseline(name, seen, same_type)).search(seen)
+    rows, results = np.arange(0, 200, 3), []
+    probed = np.random.default_rng(0).integers(seen.shape[1], size=40 * len(rows))
+    for each in (search, Search(scores, seen, same_type)):
+        probes = Probes(40 * np.arange(len(rows) + 1), probed, np.empty(len(probed), np.float32))
+        results.append(np.append(each.best(rows, 10, probes)[1], probes.scores))
+    assert type(search) is not Search
+    np.testing.assert_allclose(*results, rtol=1e-5)

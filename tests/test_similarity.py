@@ -1,5 +1,7 @@
 """The five similarity measures, and choosing meta-paths."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -8,7 +10,7 @@ from hypothesis import strategies as st
 import pgl_hin as hin
 from pgl_hin import runtime
 from pgl_hin.cli import main
-from pgl_hin.mining import path_similarity
+from pgl_hin.mining import products, sweeps
 
 PATH = "author-paper-conf-paper-author"
 TOY = "author-venue-author"
@@ -71,13 +73,22 @@ def test_the_compiled_search_matches_dense_matrices(seed, k, two_paths):
     for node_type, weight in weights.items():
         counts = matrices[node_type] @ matrices[node_type].T
         dense += weight * 2 * counts / np.add.outer(counts.diagonal(), counts.diagonal()).clip(1)
-    rows = np.resize(np.flatnonzero(dense.diagonal()), path_similarity._COMPILED_FROM)
+    rows = np.flatnonzero(dense.diagonal())
     dense[:, dense.diagonal() == 0] = -np.inf
     np.fill_diagonal(dense, -np.inf)
-    for asked in (rows, rows[:3]):
-        ids, scores = model.most_similar(asked, k)
-        np.testing.assert_allclose(scores, -np.sort(-dense[asked])[:, : scores.shape[1]], atol=1e-5)
-        np.testing.assert_allclose(scores, dense[asked[:, None], ids.astype(int)], atol=1e-5)
+    for least in (0, products.COMPILED_FROM):
+        with mock.patch.object(products, "COMPILED_FROM", least):
+            ids, scores = model.most_similar(rows, k)
+        np.testing.assert_allclose(scores, -np.sort(-dense[rows])[:, : scores.shape[1]], atol=1e-5)
+        np.testing.assert_allclose(scores, dense[rows[:, None], ids.astype(int)], atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", [hin.SimRank, hin.PersonalisedPageRank])
+def test_compiled_sweeps_match_single_queries(kind, academic, monkeypatch):
+    scores = kind().fit(academic).similarity_scores("author", "paper")
+    alone = np.vstack([scores.block(np.array([row])) for row in range(21)])
+    monkeypatch.setattr(sweeps, "COMPILED_FROM", 0)
+    np.testing.assert_allclose(scores.block(np.arange(21)), alone, atol=1e-6)
 
 
 def test_pathsim_explains_itself():

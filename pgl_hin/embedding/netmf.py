@@ -8,9 +8,11 @@ from pydantic import Field
 from scipy import sparse
 from typing_extensions import Self
 
+from pgl_hin.arrays import aligned_zeros
 from pgl_hin.errors import InputError
 from pgl_hin.graph import as_graph
 from pgl_hin.mining.algebra import inverse, transitions
+from pgl_hin.mining.sweeps import WIDTH, Sweep
 from pgl_hin.models import Embedding
 from pgl_hin.models.checkpoints import Checkpoints
 from pgl_hin.models.scores import Factors, Scores
@@ -18,7 +20,6 @@ from pgl_hin.runtime import require_memory, run_parts
 from pgl_hin.settings import Count, Positive, Seeded, settings
 
 MAX_NODES = 30_000
-_COLUMNS_PER_TASK = 64
 
 
 def deepwalk_matrix(
@@ -27,20 +28,20 @@ def deepwalk_matrix(
     """log max(1, vol / (negatives * window) * sum_r (D^-1 A)^r D^-1), which is symmetric."""
     adjacency = adjacency.astype(np.float64)
     degrees = adjacency.sum(axis=1)
-    step, count = transitions(adjacency).astype(np.float32), len(degrees)
+    step, count = Sweep(transitions(adjacency).astype(np.float32)), len(degrees)
     scale = np.minimum(inverse(degrees) * degrees.sum() / (negatives * window), 1e34)
     matrix = np.empty((count, count), np.float32)
 
     def fill(part: slice) -> None:
-        chosen = np.arange(count)[part]
-        power = np.zeros((count, len(chosen)), np.float32)
+        chosen = np.arange(part.start, part.stop)
+        power, following, total = aligned_zeros((3, count, WIDTH))
         power[chosen, np.arange(len(chosen))] = scale[chosen]
-        total = np.zeros_like(power)
         for _ in range(window):
-            total += (power := step @ power)
-        matrix[chosen] = np.log(np.maximum(total, 1)).T
+            power, following = step(power, following), power
+            total += power
+        matrix[chosen] = np.log(np.maximum(total[:, : len(chosen)], 1)).T
 
-    run_parts(fill, count, _COLUMNS_PER_TASK, threads)
+    run_parts(fill, count, WIDTH, threads)
     return matrix
 
 

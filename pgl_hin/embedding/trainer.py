@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pgl_hin.arrays import aligned_zeros
 from pgl_hin.compiled.pairs import Sampling
 from pgl_hin.compiled.simd import LANES
 from pgl_hin.distributed import RankLost, world
@@ -36,13 +37,7 @@ _EVERY_ROW = (slice(None),)
 
 def new_table(rows: int, width: int, used: Sequence[slice] = _EVERY_ROW) -> np.ndarray:
     """Rows padded to whole vectors, the first on a cache line. Those that are `used` are zero."""
-    padded = width + -width % LANES
-    buffer = np.empty(rows * padded + 16, np.float32)  # unlike `zeros`, always on huge pages
-    start = -buffer.ctypes.data % 64 // 4
-    table = buffer[start : start + rows * padded].reshape(rows, padded)
-    for span in used:
-        table[span] = 0
-    return table
+    return aligned_zeros((rows, width + -width % LANES), used=used)
 
 
 def check_room(rows: int, width: int, tables: int) -> None:

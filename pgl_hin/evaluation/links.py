@@ -8,8 +8,7 @@ from scipy import sparse
 from pgl_hin.errors import InputError
 from pgl_hin.mining.link_scores import BASELINES, Baseline
 from pgl_hin.models import Ranker
-from pgl_hin.models.scores import top_k
-from pgl_hin.models.search import Search
+from pgl_hin.models.search import Probes, Search
 from pgl_hin.splits import HeldOut, LinkSplit
 
 _NEGATIVE_TRIES = 30
@@ -66,12 +65,9 @@ def evaluate_links(
     truth = truth[queries]
     negatives = _non_edges(truth, _pattern(seen)[queries], queries if src == dst else None, random)
 
-    scores = {"model": model.link_scores(src, dst)}
-    scores |= {name: Baseline(name, seen, src == dst) for name in BASELINES if baselines}
-    results = {
-        name: _measure(Search(each, seen, src == dst), queries, truth, negatives, k)
-        for name, each in scores.items()
-    }
+    searches = {"model": model.search(model.link_scores(src, dst), seen, src == dst)}
+    searches |= {n: Baseline(n, seen, src == dst).search(seen) for n in BASELINES if baselines}
+    results = {n: _measure(each, queries, truth, negatives, k) for n, each in searches.items()}
     counts = {"queries": len(queries), "test_edges": int(truth.nnz), "unknown_edges": unknown}
     return {"relation": list(test.relation), "k": k, **counts, "scores": results}
 
@@ -100,19 +96,14 @@ def _non_edges(truth: Any, seen: Any, selves: np.ndarray | None, random: Any) ->
 def _measure(search: Search, queries: Any, truth: Any, negatives: Any, k: int) -> dict[str, float]:
     from sklearn.metrics import roc_auc_score
 
-    owners, k = truth.tocoo().row, min(k, truth.shape[1])
-    found, pairs = np.empty((len(queries), k), int), np.empty((2, truth.nnz), np.float32)
-
-    def use(part: slice, block: np.ndarray) -> None:
-        found[part] = top_k(block, k)[0]
-        entries = slice(truth.indptr[part.start], truth.indptr[part.start + len(block)])
-        ends = np.stack([truth.indices[entries], negatives[entries]])
-        pairs[:, entries] = block[owners[entries] - part.start, ends]
-
-    search.blocks(queries, use)
-    hits = truth[np.repeat(np.arange(len(found)), k), found.ravel()].reshape(found.shape) & (
-        found >= 0
+    ends = np.column_stack([truth.indices, negatives.clip(0)]).ravel().astype(np.int64)
+    probes = Probes(2 * truth.indptr.astype(np.int64), ends, np.empty(len(ends), np.float32))
+    found = search.best(queries, k, probes)[0]
+    found = np.pad(
+        found, ((0, 0), (0, min(k, truth.shape[1]) - found.shape[1])), constant_values=-1
     )
+    owners, pairs = np.repeat(np.arange(len(found)), found.shape[1]), probes.scores.reshape(-1, 2).T
+    hits = truth[owners, found.ravel()].reshape(found.shape) & (found >= 0)
     result = ranking_metrics(hits, np.diff(truth.indptr))
     if (compared := np.maximum(pairs[:, negatives >= 0], -1e30)).size:
         is_edge = np.repeat([True, False], compared.shape[1])

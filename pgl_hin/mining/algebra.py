@@ -1,7 +1,6 @@
 """Sparse matrices along meta-paths, and what the mining methods do with them."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
@@ -80,28 +79,3 @@ def first_half(path: MetaPath, graph: HeteroGraph, method: str) -> list[sparse.c
         f"{method} needs a symmetric meta-path such as author-paper-author, and {path} {cause}. "
         "Change it, or use path_random_walk."
     )
-
-
-def fixed_point(
-    step: Callable[[np.ndarray], np.ndarray],
-    start: np.ndarray,
-    radius: float,
-    tolerance: float,
-    real: bool,
-) -> np.ndarray:
-    """The x with `x = step(x) + start`, for a linear `step` that shrinks by `radius` or more.
-
-    If its eigenvalues are `real`, Chebyshev's recurrence needs far fewer rounds.
-    """
-    rate = radius / (1 + math.sqrt(1 - radius**2)) if real else radius
-    previous, x, weight = np.zeros_like(start), start, 1.0
-    for number in range(math.ceil(math.log(tolerance / 2) / math.log(rate)) if radius else 0):
-        new = step(x)
-        new += start
-        if real:
-            weight = 1 / (1 - radius**2 * (weight / 4 if number else 1 / 2))
-            new -= previous
-            new *= weight
-            new += previous
-        previous, x = x, new
-    return np.asarray(x.clip(0))

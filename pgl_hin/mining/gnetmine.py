@@ -9,7 +9,8 @@ from scipy import sparse
 from typing_extensions import Self
 
 from pgl_hin.errors import InputError, unknown
-from pgl_hin.mining.algebra import fixed_point, inverse, scaled, shares
+from pgl_hin.mining.algebra import inverse, scaled, shares
+from pgl_hin.mining.sweeps import Sweep
 from pgl_hin.models import Checkpoints, Classifier
 from pgl_hin.models.labeller import TRAIN
 from pgl_hin.settings import Share, settings
@@ -62,9 +63,8 @@ class GNetMine(Classifier):
         for node_type, given in known.items():
             marks[given.rows + graph.offsets[node_type]] = given.labels
         radius = 1 - self.alpha / totals.max()
-        scores = fixed_point(
-            spread.dot, marks * (self.alpha / totals[:, None]), radius, 1e-10, real=True
-        )
+        marks *= self.alpha / totals[:, None]
+        scores = Sweep(spread).fixed_point(marks, radius, 1e-10, real=True)
         self.probabilities_ = {}
         for node_type in dict.fromkeys([*known, *graph.nodes]):
             own = scores[graph.span(node_type)]

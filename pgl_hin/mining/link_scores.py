@@ -5,7 +5,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from pgl_hin.mining.products import ProductScores, ProductSearch
+from pgl_hin.models.search import Probes, Search
+
 BASELINES = ("popularity", "common_neighbours", "jaccard", "adamic_adar")
+_SAMPLED_QUERIES, _DENSE_SHARE = 200, 1 / 4
 
 
 class Baseline:
@@ -18,7 +22,7 @@ class Baseline:
     def __init__(self, name: str, matrix: sparse.csr_array, same_type: bool) -> None:
         links = (matrix != 0).astype(np.float32)
         self._name, self._same_type = name, same_type
-        self._popularity = links.sum(axis=0)
+        self.popularity = links.sum(axis=0)
         self._links = links.maximum(links.T) if same_type else links
         self._sizes, self._back = self._links.sum(axis=1), self._links.T.tocsr()
         if name == "adamic_adar":  # a neighbour of degree 1 is common to no two nodes
@@ -26,15 +30,50 @@ class Baseline:
             self._back = sparse.diags_array(weights) @ self._back
         self.eligible = np.ones(matrix.shape[1], bool)
 
-    def block(self, rows: np.ndarray) -> np.ndarray:
-        if self._name == "popularity":
-            return np.tile(self._popularity, (len(rows), 1))
-        shared: Any = self._links[rows] @ self._back
+    def _shared(self, rows: np.ndarray) -> Any:
+        """The measure between these queries and every node of their type."""
+        shared = self._links[rows] @ self._back
         if self._name == "jaccard":
             own = np.repeat(self._sizes[rows], np.diff(shared.indptr))
             shared.data /= own + self._sizes[shared.indices] - shared.data
-        if self._same_type:
-            return np.asarray(shared.toarray())
-        if 8 * shared.nnz > shared.shape[0] * shared.shape[1]:
-            return np.ascontiguousarray(shared.toarray() @ self._links)
-        return np.asarray((shared @ self._links).toarray())
+        return shared
+
+    def block(self, rows: np.ndarray) -> np.ndarray:
+        if self._name == "popularity":
+            return np.tile(self.popularity, (len(rows), 1))
+        shared = self._shared(rows).toarray()
+        return np.ascontiguousarray(shared if self._same_type else shared @ self._links)
+
+    def search(self, seen: sparse.csr_array) -> Search:
+        if self._name == "popularity":
+            return _ByPopularity(self, seen, self._same_type)
+        count = self._links.shape[0]
+        sample = self._shared(np.arange(0, count, 1 + count // _SAMPLED_QUERIES))
+        if sample.nnz > _DENSE_SHARE * sample.shape[0] * count:
+            return Search(self, seen, self._same_type)
+        right = sparse.eye_array(count, format="csr") if self._same_type else self._links
+        return ProductSearch(ProductScores.of(self._shared, right), seen, self._same_type)
+
+
+class _ByPopularity(Search):
+    """Every query reads one ranking, only as far as it must to pass what it has seen."""
+
+    scores: Baseline
+
+    def _fill(
+        self, rows: np.ndarray, found: np.ndarray, scores: np.ndarray, probes: Probes
+    ) -> None:
+        popularity, k = self.scores.popularity, found.shape[1]
+        ranking, width = np.argsort(-popularity, kind="stable"), len(popularity)
+        positions, left_out = self.left_out(rows)
+        lengths = np.minimum(k + np.bincount(positions, minlength=len(rows)), width)
+        owners = np.repeat(np.arange(len(rows)), lengths)
+        read = ranking[np.arange(len(owners)) - np.searchsorted(owners, owners)]
+        kept = ~np.isin(owners * width + read, banned := positions * width + left_out)
+        owners, read = owners[kept], read[kept]
+        ranks = np.arange(len(owners)) - np.searchsorted(owners, owners)
+        found[:] = -1
+        found[owners[ranks < k], ranks[ranks < k]] = read[ranks < k]
+        scores[:] = np.where(found < 0, -np.inf, popularity[found])
+        hidden = np.isin(probes.owners() * width + probes.candidates, banned)
+        probes.scores[:] = np.where(hidden, -np.inf, popularity[probes.candidates])

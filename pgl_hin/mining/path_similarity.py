@@ -1,7 +1,7 @@
 """Similarity along meta-paths (Sun, Han, Yan, Yu and Wu, VLDB 2011)."""
 
 from dataclasses import KW_ONLY, dataclass
-from functools import cached_property, reduce
+from functools import reduce
 from operator import matmul
 from typing import Any, ClassVar
 
@@ -12,91 +12,25 @@ from pgl_hin.errors import InputError
 from pgl_hin.graph import MetaPath
 from pgl_hin.mining.algebra import first_half, hop_matrices, product, transitions
 from pgl_hin.mining.choosing import AutoPath
+from pgl_hin.mining.products import ProductScores, Term
 from pgl_hin.mining.similarity import Similarity
 from pgl_hin.models.scores import Scores
-from pgl_hin.models.search import Search
-from pgl_hin.runtime import run_parts
 from pgl_hin.settings import OneOrMore, Positive, settings
 
-_COMPILED_FROM = 64  # fewer queries end sooner than numba starts
-_MOST_COMPILED_K = 256
-_QUERIES_PER_TASK = 512
 _REASONS = 3
 
 
 @dataclass
-class Term:
-    """One path's scores: (left[0][x] @ left[1] ... @ right)[y] / (own_sizes[x] + sizes[y])."""
+class Chain:
+    """One path's scores: `left[0] @ left[1] ... @ right`, and the `sizes` of a `Term`."""
 
     left: list[sparse.csr_array]
     right: sparse.csr_array
-    own_sizes: np.ndarray
-    sizes: np.ndarray
+    sizes: Any = None
 
-    @classmethod
-    def plain(cls, left: list[Any], right: Any) -> "Term":
-        return cls(left, right, np.full(left[0].shape[0], 0.5), np.full(right.shape[1], 0.5))
-
-    def starts(self, rows: np.ndarray) -> sparse.csr_array:
-        return reduce(matmul, self.left[1:], self.left[0][rows])
-
-
-@dataclass
-class PathScores:
-    terms: list[Term]
-    weights: np.ndarray
-    eligible: np.ndarray
-
-    def block(self, rows: np.ndarray) -> np.ndarray:
-        total = np.zeros((len(rows), len(self.eligible)), np.float32)
-        for term, weight in zip(self.terms, self.weights, strict=True):
-            counts = (term.starts(rows) @ term.right).tocoo()
-            sizes = term.own_sizes[rows[counts.row]] + term.sizes[counts.col]
-            total[counts.row, counts.col] += weight * counts.data / sizes
-        total[:, ~self.eligible] = -np.inf
-        return total
-
-    @cached_property
-    def stacked(self) -> tuple[Any, np.ndarray]:
-        """Every path's right matrix, one under the other, and its sizes."""
-        right = sparse.vstack([term.right for term in self.terms], format="csr")
-        return _parts(right), np.array([term.sizes for term in self.terms], np.float32)
-
-
-def _parts(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    return (
-        matrix.indptr.astype(np.int64),
-        matrix.indices.astype(np.uint32),
-        matrix.data.astype(np.float32),
-    )
-
-
-class PathSearch(Search):
-    scores: PathScores
-
-    def _fill(self, rows: np.ndarray, found: np.ndarray, scores: np.ndarray) -> None:
-        if len(rows) < _COMPILED_FROM or not 0 < found.shape[1] <= _MOST_COMPILED_K:
-            super()._fill(rows, found, scores)
-            return
-        from pgl_hin.mining.sparse_search import best_of_products
-
-        terms = self.scores.terms
-        (right, sizes), weights = self.scores.stacked, self.scores.weights.astype(np.float32)
-
-        def task(part: slice) -> None:
-            own = rows[part]
-            left = _parts(sparse.block_diag([term.starts(own) for term in terms], format="csr"))
-            own_sizes = np.array([term.own_sizes[own] for term in terms], np.float32)
-            positions, columns = self.left_out(own)
-            order = np.argsort(positions, kind="stable")
-            banned = (
-                np.searchsorted(positions[order], np.arange(len(own) + 1)),
-                columns[order].astype(np.int64),
-            )
-            results = self.scores.eligible, found[part], scores[part]
-            best_of_products(left, right, own_sizes, sizes, weights, banned, *results)
-
-        run_parts(task, len(rows), _QUERIES_PER_TASK)
+    def term(self) -> Term:
+        first, *others = self.left
+        return Term(lambda rows: reduce(matmul, others, first[rows]), self.right, self.sizes)
 
 
 @settings
@@ -107,14 +41,14 @@ class PathMeasure(Similarity, AutoPath):
     path_weights: OneOrMore[Positive] | None = None
     """One for each path. By default they are equal, and sum to 1."""
 
-    def _term(self, path: MetaPath) -> Term:
+    def _chain(self, path: MetaPath) -> Chain:
         raise NotImplementedError
 
     def _paths(self) -> list[MetaPath]:
         return list(self._once("paths", lambda: MetaPath.parse(self.chosen_path(), self.graph_)))
 
-    def _terms(self) -> list[Term]:
-        return list(self._once("terms", lambda: list(map(self._term, self._paths()))))
+    def _chains(self) -> list[Chain]:
+        return list(self._once("chains", lambda: list(map(self._chain, self._paths()))))
 
     def _ends(self) -> tuple[str, str]:
         return self._paths()[0].hops[0].src, self._paths()[0].hops[-1].dst
@@ -135,9 +69,11 @@ class PathMeasure(Similarity, AutoPath):
         reached = {
             node_type: np.zeros(self.graph_.num_nodes(node_type), bool) for node_type in (src, dst)
         }
-        for term in self._terms():
-            reached[src] |= reduce(lambda v, m: m @ v, term.left[::-1], term.right.sum(axis=1)) > 0
-            reached[dst] |= term.right.sum(axis=0) > 0
+        for chain in self._chains():
+            reached[src] |= (
+                reduce(lambda v, m: m @ v, chain.left[::-1], chain.right.sum(axis=1)) > 0
+            )
+            reached[dst] |= chain.right.sum(axis=0) > 0
         return reached
 
     def similarity_scores(self, src: str, dst: str) -> Scores:
@@ -146,8 +82,9 @@ class PathMeasure(Similarity, AutoPath):
             raise InputError(
                 f"This path leads from {own[0]} to {own[1]}. Ask for that, or change it."
             )
+        terms = [chain.term() for chain in self._chains()]
         return self._once(
-            "scores", lambda: PathScores(self._terms(), self._weights(), self.reached_[dst])
+            "scores", lambda: ProductScores(terms, self._weights(), self.reached_[dst])
         )
 
     def link_scores(self, src: str, dst: str) -> Scores:
@@ -155,9 +92,6 @@ class PathMeasure(Similarity, AutoPath):
         if own[0] != own[1] or own == (src, dst):
             return self.similarity_scores(src, dst)
         return super().link_scores(src, dst)
-
-    def search(self, scores: Scores, seen: Any = None, same_type: bool = False) -> Search:
-        return (PathSearch if isinstance(scores, PathScores) else Search)(scores, seen, same_type)
 
 
 @settings
@@ -174,12 +108,12 @@ class PathSim(PathMeasure):
 
     name: ClassVar[str] = "pathsim"
 
-    def _term(self, path: MetaPath) -> Term:
+    def _chain(self, path: MetaPath) -> Chain:
         half = product(first_half(path, self.graph_, "PathSim"), path)
         sizes = half.multiply(half).sum(axis=1)
         if sizes.any():  # the measure ignores scale, and float32 has to hold the squares
             half, sizes = half / sizes.max() ** 0.5, sizes / sizes.max()
-        return Term([half], half.T.tocsr(), sizes / 2, sizes / 2)
+        return Chain([half], half.T.tocsr(), sizes / 2)
 
     def explain(self, query: Any, answer: Any, k: int = _REASONS) -> list[tuple[str, str, float]]:
         """The middle nodes that add most to the score of two ids: `(type, name, its part)`."""
@@ -189,11 +123,11 @@ class PathSim(PathMeasure):
 
     def _contributions(self, x: int, y: int, k: int) -> list[tuple[str, str, float]]:
         found: list[tuple[str, str, float]] = []
-        for path, term, weight in zip(self._paths(), self._terms(), self._weights(), strict=True):
+        for path, chain, weight in zip(self._paths(), self._chains(), self._weights(), strict=True):
             middle = path.node_types[len(path.hops) // 2]
-            shared = term.left[0][[x]].multiply(term.left[0][[y]])
+            shared = chain.left[0][[x]].multiply(chain.left[0][[y]])
             best = np.argsort(-shared.data, kind="stable")[:k]
-            parts = weight * shared.data[best] / (term.sizes[x] + term.sizes[y])
+            parts = weight * shared.data[best] / (chain.sizes[x] + chain.sizes[y])
             names = self._once(f"names {middle}", self.graph_.nodes[middle].names).take(
                 shared.indices[best]
             )
@@ -214,9 +148,9 @@ class PairwiseRandomWalk(PathMeasure):
 
     name: ClassVar[str] = "pairwise_random_walk"
 
-    def _term(self, path: MetaPath) -> Term:
+    def _chain(self, path: MetaPath) -> Chain:
         half = product(list(map(transitions, first_half(path, self.graph_, self.name))), path)
-        return Term.plain([half], half.T.tocsr())
+        return Chain([half], half.T.tocsr())
 
 
 @settings
@@ -225,6 +159,6 @@ class PathRandomWalk(PathMeasure):
 
     name: ClassVar[str] = "path_random_walk"
 
-    def _term(self, path: MetaPath) -> Term:
+    def _chain(self, path: MetaPath) -> Chain:
         *left, right = map(transitions, hop_matrices(path, self.graph_))
-        return Term.plain(left or [sparse.eye_array(right.shape[0], format="csr")], right)
+        return Chain(left or [sparse.eye_array(right.shape[0], format="csr")], right)

@@ -1,6 +1,8 @@
 """What the similarity measures share: no training, and recommendation through similar nodes."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,31 +10,36 @@ from scipy import sparse
 from typing_extensions import Self
 
 from pgl_hin.errors import InputError
+from pgl_hin.mining.products import ProductScores, ProductSearch
+from pgl_hin.mining.sweeps import WIDTH
 from pgl_hin.models import Checkpoints, Ranker
 from pgl_hin.models.scores import Scores
-from pgl_hin.runtime import slices
+from pgl_hin.models.search import Search
+from pgl_hin.runtime import available_memory, slices, thread_count
 from pgl_hin.settings import Count, Seeded, settings
 
-_CELLS, _MOST_QUERIES = 1 << 21, 32
+_SCORES_PER_BLOCK = 1 << 18
+_PADDED_FROM = 4  # fewer queries are faster in their own columns than in a full sweep's
+
+Measure = Callable[[np.ndarray], np.ndarray]
+"""Nodes by queries: from a 1 at each query, to its scores."""
 
 
 @dataclass
-class Computed:
-    """Scores from a function of the queries' rows."""
+class Swept:
+    """Scores that cost a sweep of the graph for every few queries."""
 
-    compute: Any
+    compute: Callable[[np.ndarray], np.ndarray]
     eligible: np.ndarray
-    least: float = -np.inf
-    """An answer must score more than this."""
 
     def block(self, rows: np.ndarray) -> np.ndarray:
-        scores = self.compute(rows)
-        scores = scores.toarray() if sparse.issparse(scores) else scores
-        return np.where(
-            self.eligible & (scores > self.least),
-            scores.astype(np.float32, copy=False),
-            np.float32(-np.inf),
-        )
+        return np.where(self.eligible, self.compute(rows), np.float32(-np.inf))
+
+
+class SweptSearch(Search):
+    def _blocking(self, count: int) -> tuple[int, bool]:
+        many = max(1, _SCORES_PER_BLOCK // WIDTH // max(len(self.scores.eligible), 1))
+        return WIDTH * min(many, 1 + count // (4 * WIDTH * thread_count())), True
 
 
 @settings
@@ -75,16 +82,17 @@ class Similarity(Ranker, Seeded):
         """What a node's peers are linked to; or the peers of what it is linked to."""
         if src == dst:
             return self.similarity_scores(src, dst)
-        links, everyone = (
-            self.graph_.adjacency((src, dst)),
-            np.ones(self.graph_.num_nodes(dst), bool),
-        )
+        links, count = self.graph_.adjacency((src, dst)), self.graph_.num_nodes(dst)
         if src in self.answered_types():
             search = self.search(self.similarity_scores(src, src), same_type=True)
-            return Computed(lambda rows: self._peers(search, rows) @ links, everyone, least=0)
+            return ProductScores.of(partial(self._peers, search), links, pads=False)
         search = self.search(self.similarity_scores(dst, dst), same_type=True)
-        peers = self._peers(search, np.arange(len(everyone)))
-        return Computed(lambda rows: links[rows] @ peers, everyone, least=0)
+        peers = self._peers(search, np.arange(count))
+        return ProductScores.of(links.__getitem__, peers, pads=False)
+
+    def search(self, scores: Scores, seen: Any = None, same_type: bool = False) -> Search:
+        kind = ProductSearch if isinstance(scores, ProductScores) else SweptSearch
+        return kind(scores, seen, same_type)
 
     def _peers(self, search: Any, rows: np.ndarray) -> sparse.csr_array:
         found, scores = search.best(rows, self.peers)
@@ -102,22 +110,27 @@ class WholeGraphMeasure(Similarity):
     def _prepare(self) -> dict[str, np.ndarray]:
         return {node_type: self.graph_.degrees(node_type) > 0 for node_type in self.graph_.nodes}
 
-    def _from_each(self, marks: np.ndarray) -> np.ndarray:
-        """Nodes by queries: from a 1 at each query, to its scores."""
+    def _measure(self) -> Measure:
         raise NotImplementedError
+
+    def _tables(self) -> int:
+        """How many numbers the measure holds for each node and query."""
+        return 5
 
     def similarity_scores(self, src: str, dst: str) -> Scores:
         self._require_types(src, dst)
-        graph = self.graph_
+        graph, measure = self.graph_, self._once("measure", self._measure)
+        room = available_memory() // 2 // (4 * self._tables() * graph.num_nodes())
+        most = WIDTH if room >= WIDTH * thread_count() else max(1, room // thread_count())
 
         def compute(rows: np.ndarray) -> np.ndarray:
             scores = np.empty((len(rows), graph.num_nodes(dst)), np.float32)
-            for part in slices(
-                len(rows), int(np.clip(_CELLS // graph.num_nodes(), 1, _MOST_QUERIES))
-            ):
-                marks = np.zeros((graph.num_nodes(), count := part.stop - part.start), np.float32)
+            padded = most == WIDTH and len(rows) >= _PADDED_FROM
+            for part in slices(len(rows), most):
+                count = part.stop - part.start
+                marks = np.zeros((graph.num_nodes(), WIDTH if padded else count), np.float32)
                 marks[rows[part] + graph.offsets[src], np.arange(count)] = 1
-                scores[part] = self._from_each(marks)[graph.span(dst)].T
+                scores[part] = measure(marks)[graph.span(dst), :count].T
             return scores
 
-        return Computed(compute, self.reached_[dst])
+        return Swept(compute, self.reached_[dst])

@@ -2,13 +2,16 @@
 
 import math
 from dataclasses import KW_ONLY
+from itertools import pairwise
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field
 
+from pgl_hin.arrays import aligned_zeros
 from pgl_hin.mining.algebra import transitions
-from pgl_hin.mining.similarity import WholeGraphMeasure
+from pgl_hin.mining.similarity import Measure, WholeGraphMeasure
+from pgl_hin.mining.sweeps import Sweep
 from pgl_hin.runtime import require_memory, run_parts
 from pgl_hin.settings import settings
 
@@ -33,7 +36,7 @@ class SimRank(WholeGraphMeasure):
     """What each step of distance keeps of a similarity."""
     exact_nodes: Annotated[int, Field(ge=0)] = 1500
     """Graphs of up to this many nodes are solved exactly, with an n x n matrix during `fit`."""
-    error: Annotated[float, Field(ge=0.001, le=1)] = 0.05
+    error: Annotated[float, Field(ge=0.005, le=1)] = 0.05
     """On larger graphs, a bound on each score's standard error, as a share of that score."""
 
     def _steps(self) -> Any:
@@ -67,25 +70,33 @@ class SimRank(WholeGraphMeasure):
         decay * sqrt(x (1 - x) / trials) and D at least (1 - decay)(1 + x). Scores are linear in D.
         """
         from pgl_hin.mining.meetings import later_meetings
-        from pgl_hin.sampling.alias import alias_table
+        from pgl_hin.sampling.walkers import walk_arrays
 
         steps, decay = self._steps(), self.decay
         trials = math.ceil((decay / (1 - decay) / self.error) ** 2 / 8)
-        arrays = steps.indptr, steps.indices, alias_table(steps.indptr, steps.data.astype(float))
-        live, later = steps.sum(axis=1) > 0, np.empty(steps.shape[0])
+        arrays = walk_arrays(self.graph_.square_matrix().T.tocsr(), weighted=True)
+        later = np.empty(steps.shape[0])
 
         def task(part: slice) -> None:
-            later_meetings(*arrays, live, part.start, trials, decay, self.seed, later[part])
+            later_meetings(*arrays, part.start, trials, decay, self.seed, later[part])
 
         run_parts(task, len(later), 1 + _TRIALS_PER_TASK // trials, self.threads)
         return np.asarray(1 - decay * (steps.multiply(steps).sum(axis=1) + later))
 
-    def _from_each(self, marks: np.ndarray) -> np.ndarray:
-        steps = self._steps()
-        backwards, places = self._once("backwards", steps.T.tocsr), [marks]
-        for _ in range(self._rounds()):
-            places.append(backwards @ places[-1])
-        scores = np.zeros_like(marks)
-        while places:
-            scores = self.decay * (steps @ scores) + self.corrections_[:, None] * places.pop()
-        return scores
+    def _tables(self) -> int:
+        return self._rounds() + 2
+
+    def _measure(self) -> Measure:
+        forwards, backwards = Sweep(self._steps()), Sweep(self._steps().T)
+
+        def from_each(marks: np.ndarray) -> np.ndarray:
+            places = aligned_zeros((self._rounds() + 1, *marks.shape))
+            places[0] = marks
+            for place, following in pairwise(places):
+                backwards(place, following)
+            scores = np.zeros_like(marks)
+            for place in places[::-1]:
+                scores = forwards(scores, place, self.decay, self.corrections_)
+            return scores
+
+        return from_each

@@ -30,8 +30,10 @@ def best_of_products(
     weights: np.ndarray,
     left_out: tuple[np.ndarray, np.ndarray],
     eligible: np.ndarray,
+    pads: bool,
     found: np.ndarray,
     scores: np.ndarray,
+    probes: tuple[np.ndarray, np.ndarray, np.ndarray],
 ) -> None:
     """For query q and node y, the sum over paths p of
 
@@ -47,6 +49,10 @@ def best_of_products(
         banned = left_out[1][left_out[0][query] : left_out[0][query + 1]]
         allowed[banned] = False
         best, values = found[query], scores[query]
+        probed = probes[1][probes[0][query] : probes[0][query + 1]]
+        readings = probes[2][probes[0][query] : probes[0][query + 1]]
+        for i in range(len(probed)):
+            readings[i] = 0
         count, candidates, least = 0, uint64(0), float32(0)
         for path in range(len(weights)):
             reached, row = uint64(0), path * queries + query
@@ -59,6 +65,9 @@ def best_of_products(
                     sums[node] = after = before + factor * right[2][other]
                     reached += uint64((before == 0) & (after > 0))
             weight, own = weights[path], own_sizes[path, query]
+            for i, probe in enumerate(probed):
+                if sums[probe] > 0:
+                    readings[i] += weight * sums[probe] / (own + sizes[path, probe])
             for place in range(reached):
                 node = uint64(touched[place])
                 top, bottom = weight * sums[node], own + sizes[path, node]
@@ -76,9 +85,12 @@ def best_of_products(
                 count = _offer(best, values, count, np.int64(node), totals[node])
                 least = values[k - 1] if count == k else least
             totals[node] = 0
+        for i, probe in enumerate(probed):
+            if not (allowed[probe] and (pads or readings[i] > 0)):
+                readings[i] = -np.inf
         taken = count
         allowed[best[:taken]] = False
-        for other in range(nodes if count < k else 0):  # the rest score 0
+        for other in range(nodes if pads and count < k else 0):  # the rest score 0
             if allowed[other]:
                 best[count], values[count] = other, 0
                 count += 1

@@ -1,7 +1,8 @@
 """Exact top-k search, a block of queries at a time."""
 
-from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -16,6 +17,26 @@ _LEAST_QUERIES, _MOST_QUERIES = 160, 512
 _MOST_SCORES = 1 << 27
 
 
+class Probes(NamedTuple):
+    """Candidates whose `scores` a search also fills in: `bounds[i]:bounds[i + 1]` for query i."""
+
+    bounds: np.ndarray
+    candidates: np.ndarray
+    scores: np.ndarray
+
+    @classmethod
+    def none(cls, queries: int) -> "Probes":
+        return cls(np.zeros(queries + 1, np.int64), np.empty(0, np.int64), np.empty(0, np.float32))
+
+    def of(self, queries: slice) -> "Probes":
+        bounds = self.bounds[queries.start : queries.stop + 1]
+        own = slice(bounds[0], bounds[-1])
+        return Probes(bounds - bounds[0], self.candidates[own], self.scores[own])
+
+    def owners(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.bounds) - 1), np.diff(self.bounds))
+
+
 @dataclass
 class Search:
     scores: Scores
@@ -24,22 +45,12 @@ class Search:
     same_type: bool = False
     """Whether to leave out the query itself."""
 
-    def blocks(self, rows: np.ndarray, use: Callable[[slice, np.ndarray], None]) -> None:
-        """Call `use(part of rows, its scores)` from several threads; what is left out is -inf."""
+    def _blocking(self, count: int) -> tuple[int, bool]:
+        """Queries per block, and whether blocks get the threads rather than BLAS."""
         items = max(len(self.scores.eligible), 1)
         size = int(np.clip(_SCORES_PER_BLOCK // items, _LEAST_QUERIES, _MOST_QUERIES))
         size = max(1, min(size, _MOST_SCORES // items))
-
-        def task(part: slice) -> None:
-            block = self.scores.block(rows[part])
-            block[self.left_out(rows[part])] = -np.inf
-            use(part, block)
-
-        if len(rows) <= (2 * thread_count() - 1) * size:
-            run_parts(task, len(rows), size, threads=1)  # BLAS has the threads
-        else:
-            with serial_blas():
-                run_parts(task, len(rows), size)
+        return size, count > (2 * thread_count() - 1) * size
 
     def left_out(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Positions in `rows`, and the candidates that are no answer to them."""
@@ -50,7 +61,9 @@ class Search:
             pairs.append((np.repeat(positions, np.diff(seen.indptr)), seen.indices))
         return np.hstack([pair[0] for pair in pairs]), np.hstack([pair[1] for pair in pairs])
 
-    def best(self, rows: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    def best(
+        self, rows: np.ndarray, k: int, probes: Probes | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Each query's best candidates and their scores; -1 and -inf where too few remain."""
         if k < 1:
             raise InputError(f"k must be 1 or more, not {k}.")
@@ -58,11 +71,18 @@ class Search:
         if (size := len(rows) * k) > 1 << 24:
             require_memory(24 * size, f"{size:,} answers", "Lower k, or ask in parts.")
         found, scores = np.empty((len(rows), k), np.int64), np.empty((len(rows), k), np.float32)
-        self._fill(rows, found, scores)
+        self._fill(rows, found, scores, probes or Probes.none(len(rows)))
         return found, scores
 
-    def _fill(self, rows: np.ndarray, found: np.ndarray, scores: np.ndarray) -> None:
-        def use(part: slice, block: np.ndarray) -> None:
+    def _fill(
+        self, rows: np.ndarray, found: np.ndarray, scores: np.ndarray, probes: Probes
+    ) -> None:
+        def task(part: slice) -> None:
+            block, own = self.scores.block(rows[part]), probes.of(part)
+            block[self.left_out(rows[part])] = -np.inf
             found[part], scores[part] = top_k(block, found.shape[1])
+            own.scores[:] = block[own.owners(), own.candidates]
 
-        self.blocks(rows, use)
+        size, threaded = self._blocking(len(rows))
+        with serial_blas() if threaded else nullcontext():
+            run_parts(task, len(rows), size, None if threaded else 1)

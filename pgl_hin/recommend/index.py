@@ -1,6 +1,7 @@
 """Approximate search with a FAISS inverted file."""
 
 import zlib
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,13 +11,14 @@ import numpy as np
 from pgl_hin import storage
 from pgl_hin.errors import InputError
 from pgl_hin.models.scores import Factors
-from pgl_hin.models.search import Search
-from pgl_hin.runtime import report
+from pgl_hin.models.search import Probes, Search
+from pgl_hin.runtime import report, slices
 
 _ITEMS_PER_BLOCK = 1 << 16
 _TRAINING_ITEMS_PER_LIST = 40
 _TRIAL_QUERIES, _TRIAL_K = 500, 10
 _QUERIES_PER_BATCH = 1024
+_LIGHT, _ITEMS_PER_SEEN = 256, 200
 
 
 class IndexedSearch(Search):
@@ -97,15 +99,34 @@ class IndexedSearch(Search):
                 break
             index.nprobe = min(index.nlist, int(index.nprobe * 1.3) + 1)
 
-    def _fill(self, rows: np.ndarray, found: np.ndarray, scores: np.ndarray) -> None:
+    def _batches(self, rows: np.ndarray, seen: np.ndarray) -> Iterator[np.ndarray]:
+        """A batch asks for as many extra answers as it may drop, so its queries have seen about as
+        much. Those that have seen very much are left to the exact search, which is then faster.
+        """
+        light = np.flatnonzero(seen <= max(_LIGHT, len(self._rows) // _ITEMS_PER_SEEN))
+        sizes = np.log2(np.maximum(seen[light] // 8, 1)).astype(int)
+        for size in np.unique(sizes):
+            alike = light[sizes == size]
+            # Queries of one cluster scan the same items, which then stay in the cache.
+            if len(alike) > _QUERIES_PER_BATCH:
+                homes = self._index.quantizer.assign(self._queries(rows[alike]), 1)
+                alike = alike[np.argsort(homes[:, 0])]
+            yield from (alike[part] for part in slices(len(alike), _QUERIES_PER_BATCH))
+
+    def _fill(
+        self, rows: np.ndarray, found: np.ndarray, scores: np.ndarray, probes: Probes
+    ) -> None:
+        if len(probes.candidates):
+            super()._fill(rows, found, scores, probes)
+            return
         k, width = found.shape[1], len(self.scores.eligible)
         seen = (
             np.zeros(len(rows), int)
             if self.seen is None
             else self.seen.indptr[rows + 1] - self.seen.indptr[rows]
         )
-        order = np.argsort(seen)  # each batch must ask for as many extra answers as it may drop
-        for batch in np.split(order, range(_QUERIES_PER_BATCH, len(rows), _QUERIES_PER_BATCH)):
+        found[:] = -1
+        for batch in self._batches(rows, seen):
             asked = k + int(seen[batch].max(initial=0)) + 1
             values, items = self._index.search(self._queries(rows[batch]), asked)
             positions, left_out = self.left_out(rows[batch])

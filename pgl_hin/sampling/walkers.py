@@ -146,6 +146,13 @@ def _stacked(
     return indptr, indices, alias_table(indptr, weights)
 
 
+def walk_arrays(
+    matrix: sparse.csr_array, weighted: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A square matrix as `next_edge` reads it."""
+    return _stacked([_walkable(matrix)], [0], weighted)
+
+
 def meta_path_walker(graph: HeteroGraph, options: Options, spec: PathSpec) -> Walker:
     paths = MetaPath.parse(spec, graph)
     hops = list(dict.fromkeys(hop for path in paths for hop in path.hops))
@@ -191,7 +198,7 @@ def _check_repeatable(path: MetaPath, matrices: dict[Hop, sparse.csr_array]) -> 
 
 
 def uniform_walker(graph: HeteroGraph, options: Options, restart: float) -> Walker:
-    csr = _stacked([_walkable(graph.square_matrix(options.weighted))], [0], options.weighted)
+    csr = walk_arrays(graph.square_matrix(options.weighted), options.weighted)
     fill = FirstOrder(csr, np.zeros(1, np.int64), restart)
     return Walker(graph, options, [Route(_indices(slice(0, graph.num_nodes())), fill)], graph.nodes)
 
