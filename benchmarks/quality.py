@@ -95,7 +95,8 @@ def main():
         f"model.{key}=null" for key in ("embed_size", "win_size", "neg_num", "walk_times", "lr")
     ]
     recommendation("MovieLens 100K, defaults", "metapath2vec/ml100k", *untuned, baselines=False)
-    recommendation("MovieLens 100K, tuned", "metapath2vec/ml100k")
+    recommendation("MovieLens 100K, tuned", "metapath2vec/ml100k", baselines=False)
+    recommendation("MovieLens 100K, NetMF", "netmf/ml100k")
     recommendation("MovieLens 1M", "metapath2vec/ml1m", seeds=[0])
 
     print()

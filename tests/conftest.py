@@ -16,6 +16,12 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
+@pytest.fixture(autouse=True)
+def reproducible_skip_gram(monkeypatch):
+    """Threads race, so a test gets one unless it asks for more."""
+    monkeypatch.setattr("pgl_hin.embedding.trainer.thread_count", lambda asked: asked or 1)
+
+
 @pytest.fixture(scope="session")
 def data():
     folder = Path(os.environ.get("PGL_HIN_DATA", ROOT.parent / "shared" / "data")).resolve()

@@ -44,6 +44,14 @@ def read(path, **options):
         "Purchases, March\nuser,item\n1,10\n2,10\n2,011\n",
         "Purchases, March, north\nwho,what\n1,10\n2,10\n2,011\n",
         "# A graph\n# From\tTo\n1\t10\n2\t10\n2\t011\n",
+        "Unnamed: 0,who,what\n0,1,10\n1,2,10\n2,2,011\n",
+        ",0,1\n0,1,10\n1,2,10\n2,2,011\n",
+        '"who" "what"\n"1" 1 10\n"2" 2 10\n"3" 2 011\n',
+        "V1,V2\n1,10\n2,10\n2,011\n",
+        "user,item\n----,----\n1,10\n2,10\n2,011\n",
+        "head,relation,tail\n1,buys,10\n2,buys,10\n2,buys,011\n",
+        "\ufeffuser,item\n1,10\n\ufeffuser,item\n2,10\n2,011\n",
+        "1;10;0,5\n2;10;1,5\n2;011;2,5\n",
         "sep=;\n1;10\n2;10\n2;011\n",
         "user,item\n1,10\nuser,item\n2,10\n2,011\n",
     ],
@@ -102,6 +110,13 @@ def test_whatever_the_csv_module_writes_is_read_back(tmp_path_factory, rows, sep
         ("1,2\n".encode("utf-16-le"), {}, "`encoding:`"),
         ("1,2\n", {"encoding": "nope"}, "no text encoding"),
         ("id,user_id,product\n1,2,3\n", {}, "which two columns"),
+        ("timestamp,buyer,sku\n1,2,3\n", {}, "which two columns"),
+        ("Gene::1,Disease::9\nGene::2,Disease::8\n", {}, 'both "," and "::"'),
+        ("a;s=1,tea\nb;s=2,cup\n", {}, 'both "," and ";"'),
+        ("ann@x.org,B00X4\n1,2\n3,4\n", {}, "could be a header or data"),
+        ("u,v\nAnn,Bob\nCy,Dee\n", {}, "could be a header or data"),
+        ("0,1\n100,200\n100,300\n", {}, "could be a header or data"),
+        ("who,what\n4,1,2\n9,1,3\n", {"header": True}, "header has 2 cells"),
         ("1,2\n", {"wieght": 2}, "Did you mean 'weight'"),
     ],
 )
@@ -151,6 +166,25 @@ def test_a_row_that_is_no_node_is_refused(write, role, content, message):
 def test_ids_that_look_alike_are_named(capsys, twin):
     assert hin.read_graph({KEY: ([1, 2], ["café", twin])}).num_nodes("item") == 2
     assert "differ only in letter case, Unicode form" in capsys.readouterr().err
+
+
+def test_parts_follow_the_header_of_the_first(write):
+    first = write("a.csv", "who,what\n1,10\n2,10\n")
+    assert read([first, write("b.csv", "what,who\n011,2\n")]) == PAIRS
+    with pytest.raises(hin.InputError, match="is not the header of"):
+        read([first, write("c.csv", "2,011\n3,10\n")], header=True)
+
+
+def test_a_split_file_is_one_list(write):
+    def train_ids(content):
+        lists = {"user": {"train": write("train.csv", content)}}
+        graph = hin.read_graph({KEY: (range(8), range(8))}, splits=lists)
+        return graph.ids("user")[graph.attributes("user")["split"].known].tolist()
+
+    assert train_ids(",0\n0,5\n1,6\n") == train_ids("5,cook\n6,poet\n") == ["5", "6"]
+    for content in ("id,split\n5,train\n6,test\n", "5,6,7\n", "0,5\n1,6\n"):
+        with pytest.raises(hin.InputError, match=r"several splits|may not be its ids"):
+            train_ids(content)
 
 
 def test_a_fault_far_down_a_large_file_has_its_line(write):

@@ -7,8 +7,8 @@ import numpy as np
 from pgl_hin.errors import InputError
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.relation import ends
+from pgl_hin.io.columns import default_columns
 from pgl_hin.io.dialect import Wanted
-from pgl_hin.io.roles import default_columns
 from pgl_hin.io.sources import read_tables
 from pgl_hin.io.specs import Source
 from pgl_hin.models import Model

@@ -67,6 +67,8 @@ class NetMF(Embedding, Seeded):
     """The longest walk that counts."""
     neg_num: Positive = 1.0
     """The number of negatives that the matrix is shifted by."""
+    popularity: Annotated[float, Field(ge=0, le=10)] = 0.3
+    """The weight of the log degree in recommendations."""
     verbose: bool = True
     """Show progress and unreached nodes on standard error."""
 
@@ -100,8 +102,15 @@ class NetMF(Embedding, Seeded):
         return self
 
     def link_scores(self, src: str, dst: str) -> Scores:
-        """The factors give pointwise mutual information; the degree is the prior to add back."""
-        queries = self.vectors(src).__getitem__
-        self.vectors(dst)
-        prior = np.log(np.maximum(self.degrees_[dst], 1e-30))
-        return Factors(queries, self.context_[dst], self.reached_[dst], bias=prior)
+        """The factors give pointwise mutual information; the degree is the prior to add back.
+
+        Clipping and truncation shrink that information, so the whole prior would swamp it. The
+        weakest direction is taken for the level of noise, which every direction is shrunk by.
+        """
+        sources, _ = self.vectors(src), self.vectors(dst)
+        values: Any = sum(np.einsum("ij,ij->j", v, v) for v in self.embeddings_.values())
+        trust = (1 - (np.min(values) * inverse(values)) ** 2).clip(0.01).astype(np.float32)
+        prior = self.popularity * np.log(np.maximum(self.degrees_[dst], 1e-30))
+        return Factors(
+            lambda rows: sources[rows] * trust, self.context_[dst], self.reached_[dst], bias=prior
+        )

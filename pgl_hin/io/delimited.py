@@ -21,7 +21,7 @@ from pgl_hin.errors import InputError
 from pgl_hin.graph.ids import TEXT, first_blank
 from pgl_hin.io import dialect
 from pgl_hin.io.dialect import Wanted
-from pgl_hin.io.header import find_header, is_plain
+from pgl_hin.io.header import find_header, is_plain, lacks_name_for_row_numbers
 from pgl_hin.io.specs import Source
 from pgl_hin.io.table import Table
 
@@ -83,7 +83,7 @@ def _load(path: Path, encoding: str) -> _Text:
     remedy = "Name its encoding with the `encoding:` key, such as gbk, latin-1 or utf-16."
     if not (is_ascii and codecs.lookup(encoding).name == "utf-8"):
         try:
-            data = str(data, encoding).removeprefix("\ufeff").encode()
+            data = str(data, encoding).replace("\ufeff", "").encode()
         except UnicodeDecodeError as error:
             line = data[: error.start].count(b"\n") + 1
             raise InputError(f"{path}, line {line}: the text is not {encoding}. {remedy}") from None
@@ -177,15 +177,21 @@ def read_delimited(path: Path, spec: Source, wanted: Wanted) -> Table:
     start = text.offset(spec.skip_rows)
     start += _COMMENTS.match(text.data[start : start + (1 << 16)]).end()  # type: ignore[union-attr]
     head = list(islice((line for line in text.lines(start) if line.strip()), _SAMPLE_ROWS))
-    sep = spec.sep or (dialect.find_separator(head) if head else None)
+    sep = spec.sep or (dialect.find_separator(head, text.source) if head else None)
     if sep == " " and not spec.sep and [*wanted.keys, *wanted.others] == [0]:
         sep = None  # a plain list of ids, which may hold spaces
     text.sep = sep or "\t"
     _settle_quoting(text, start)
     sample = list(islice(text.rows(start), _SAMPLE_ROWS))
+    if sample and spec.header is not False and lacks_name_for_row_numbers([c for _, c in sample]):
+        sample[0][1].insert(0, "")
+    if sample and sample[0][1][0] == "Unnamed: 0":  # pandas' row numbers, saved a second time
+        sample[0][1][0] = ""
     header = find_header(sample, wanted, spec.header, text.source) if sample else None
     names = None if header is None else sample[header][1]
     body = sample if header is None else sample[header + 1 :]
+    if names and body and all(re.fullmatch("--+", cell) for cell in body[0][1]):
+        body = body[1:]  # SQL clients rule the header off
     if not body:
         return Table(text.source, names, [], "empty")
     start = text.offset(body[0][0])

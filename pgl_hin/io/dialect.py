@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from pgl_hin.errors import InputError
+
 # In order of preference, when several fit equally well.
 SEPARATORS = {"\t": "tab", "::": "::", ";": "semicolon", ",": "comma", "|": "|", " ": "space"}
 # Stands in for a separator of several characters, which CSV parsers do not take.
@@ -59,7 +61,7 @@ def filled(cells: Sequence[str]) -> int:
     return next((len(cells) - i for i, cell in enumerate(reversed(cells)) if cell), 0)
 
 
-def find_separator(lines: Sequence[str]) -> str | None:
+def find_separator(lines: Sequence[str], source: str) -> str | None:
     """The separator that splits most lines alike; None for a single column."""
     unquoted = re.sub(r'(?<![^\s,;|:])"(?:[^"]|"")*"', "x", "".join(lines))
     bare = [line.strip(" ") for line in re.split("[\r\n]", unquoted) if line.strip()]
@@ -70,6 +72,14 @@ def find_separator(lines: Sequence[str]) -> str | None:
         return sum(map(bool, counts)) / len(bare), usual[0][1] / len(bare) if usual else 0.0
 
     fits = {sep: fit(sep) for sep in SEPARATORS}
+    if fits[","][1] == 1 and fits["\t"][0] < 1:
+        # A comma before a space is prose, and beside semicolons one within a number is decimal.
+        for sep, comma in (("::", r",\S"), (";", r"\D,\S|,[^\d\s]")):
+            if fits[sep][1] == 1 and all(re.search(comma, line) for line in bare):
+                raise InputError(
+                    f'{source}: both "," and "{sep}" split every line, such as {bare[0]!r:.60}. '
+                    "Set sep to the one that separates the columns."
+                )
     best = max(";,|", key=lambda sep: fits[sep][1])
     for sep in ("\t", "::"):  # these hardly occur by chance
         if fits[sep][0] >= 0.5 and (fits[sep][0] >= fits[best][0] or fits[best][1] < 1):

@@ -10,7 +10,7 @@ from pgl_hin.io.dialect import Wanted, filled, normal
 _COLUMN_WORDS = frozenset(
     "id ids idx key uid node nodes vertex source src target tgt dst dest destination from to head "
     "tail start end left right user item movie product weight rating score count timestamp name "
-    "title text type label labels class group category "
+    "relation title text type label labels class group category "
     "源 目标 用户 物品 商品 节点 标签 权重".split()
 )
 _MISSING = frozenset(["", "na", "n/a", "null", "none", "-", "?"])
@@ -59,17 +59,29 @@ class _Candidate:
         known = [{word, word.removesuffix("id")} & self.vocabulary for word in words]
         return bool(words) and (all(known) or words[-1] == "id")
 
+    def is_above_row_numbers(self) -> bool:
+        return self.row[0] == "" and all(self.row[1:]) and self._mostly(str.isdecimal, 0)
+
+    def _could_be_codes(self) -> bool:
+        """As `A7,B9` or an address could, unlike `V1,V2`."""
+        coded = [bool(re.search(r"[\d@/]", cell)) for cell in self.cells]
+        counted = len(self.cells) > 1 and len(set(map(_form, self.cells))) == 1
+        return any(coded) and not counted and not any(self.names)
+
     def is_plainly_data(self) -> bool:
-        # pandas names columns 0, 1, ... when they have no names.
-        unnamed = self.row == list(map(str, range(len(self.row))))
-        numbered = [
-            _has_digit(cell) and _form(cell) in map(_form, self._values(key))
+        if self.row == list(map(str, range(len(self.row)))):  # as pandas names unnamed columns
+            return all(any(re.fullmatch(r"\d\d?", v) for v in self._values(k)) for k in self.keys)
+        return any(self.recurring) or any(
+            _NUMBER.fullmatch(cell)
+            or cell.casefold() in _MISSING
+            or (_has_digit(cell) and _form(cell) in map(_form, self._values(key)))
             for key, cell in zip(self.keys, self.cells, strict=True)
-        ]
-        return all(numbered) if unnamed else any(self.recurring) or any(numbered)
+        )
 
     def is_header(self) -> bool | None:
         """None when the evidence does not settle it."""
+        if self.is_above_row_numbers():
+            return True
         if any(not cell or _NUMBER.fullmatch(cell) for cell in self.cells):
             return False
         if all(self.names) and not all(self.recurring):
@@ -79,7 +91,9 @@ class _Candidate:
         for column, cell in enumerate(self.row):
             is_word = cell.casefold() not in _MISSING and not _NUMBER.fullmatch(cell)
             if is_word and self._mostly(_NUMBER.fullmatch, column):
-                return True
+                return None if self._could_be_codes() else True
+        if [cell.casefold() for cell in self.cells] == ["u", "v"]:
+            return None
         if any(map(_NUMBER.fullmatch, self.row)):  # a weight or a feature
             return None if any(self.names) else False
         if all(
@@ -107,6 +121,11 @@ def find_header(
     if wanted.ragged or wanted.prose is not None:
         least, most = min(least, 2), max(map(len, rows))
     first = next((i for i, cells in enumerate(top) if least <= filled(cells) <= most), 0)
+    if header and first and _Candidate(rows[first:], wanted).is_plainly_data():
+        raise InputError(
+            f"{source}, line {numbered[0][0] + 1}: the header has {filled(rows[0])} cells, and the "
+            f"rows {least}. Name every column; or, if it is a title, set skip_rows."
+        )
     if header or names:
         return first
     # Or it happens to have as many, and only plain column names below give it away.
@@ -128,4 +147,13 @@ def find_header(
 def is_plain(rows: list[list[str]], wanted: Wanted, as_header: bool) -> bool:
     """Whether the first row needs no second look: it has usual names, or ids like those below."""
     first = _Candidate(rows, wanted)
-    return bool(wanted.names) or any(first.names) if as_header else first.is_plainly_data()
+    if as_header:
+        return bool(wanted.names) or any(first.names) or first.is_above_row_numbers()
+    return first.is_plainly_data()
+
+
+def lacks_name_for_row_numbers(rows: list[list[str]]) -> bool:
+    """R's `write.table` numbers its rows, and starts the header at the second column."""
+    names, *below = rows
+    numbered = all(len(c) == len(names) + 1 and c[0] == str(i) for i, c in enumerate(below, 1))
+    return numbered and len(names) > 1 < len(below) and not any(map(_NUMBER.fullmatch, names))

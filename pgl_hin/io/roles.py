@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,11 @@ import pyarrow.compute as pc
 
 from pgl_hin.errors import InputError
 from pgl_hin.graph import HeteroGraph
-from pgl_hin.graph.ids import TEXT, chained, find, intern
-from pgl_hin.graph.nodes import SPLIT
+from pgl_hin.graph.ids import TEXT, as_text, chained, find, intern
+from pgl_hin.graph.nodes import ROLES, SPLIT
 from pgl_hin.graph.relation import WEIGHT_RULE, first_bad_weight
-from pgl_hin.io.dialect import Column, Wanted, normal
+from pgl_hin.io.columns import default_columns
+from pgl_hin.io.dialect import Column, Wanted
 from pgl_hin.io.sources import read_tables
 from pgl_hin.io.specs import EdgeSource, LabelSource, NodeSource, Source
 from pgl_hin.io.strays import Mention, Mentions
@@ -37,29 +37,6 @@ class Log:
         titles = ", ".join(table.title(column) for column in used)
         facts = f"{len(table):,} rows; {table.note}; using columns {titles}"
         self.notes.append(f"{table.source}: {facts}")
-
-
-def default_columns(
-    table: Table, *choices: Sequence[str], taken: Sequence[Column] = ()
-) -> list[int]:
-    """For each role, the column with one of its likely names; else the first that is free."""
-    names = [normal(name) for name in table.names or []]
-    chosen: list[int | None] = []
-    for words in choices:
-        likely = [normal(word) + ending for word in words for ending in ("", "id")]
-        found = (names.index(name) for name in likely if name in names)
-        chosen.append(next((position for position in found if position not in chosen), None))
-    first = int(names[:1] == [""] and len(names) > len(choices))  # pandas' row numbers
-    used = {*chosen, *map(table.position, taken)}
-    free = (column for column in count(first) if column not in used)
-    result = [next(free) if column is None else column for column in chosen]
-    in_order = result == list(range(first, first + len(result)))
-    if len(set(chosen)) > 1 and None in chosen and not in_order and next(free) < len(names):
-        raise InputError(
-            f"{table.source}: its header ({', '.join(table.names or []):.80}) does not settle "
-            "which two columns to use. Name them, as `columns: [first, second]`."
-        )
-    return result
 
 
 @dataclass
@@ -193,12 +170,32 @@ def add_node_data(graph: HeteroGraph, node_type: str, parts: list[NodeTable]) ->
         graph.set_attribute(node_type, chained(owners), chained(values), name)
 
 
+def _require_one_list(table: Table, column: int) -> None:
+    if len(table.columns) == 1:
+        return
+    for other in range(len(table.columns)):
+        if pa.types.is_nested(table.columns[other].type):
+            continue
+        if len(set(pc.unique(pc.utf8_lower(table.text(other))).to_pylist()) & set(ROLES)) > 1:
+            raise InputError(
+                f"{table.source}: column {table.title(other)} names several splits. Pick one, as "
+                f"`where: [{other}, train]`."
+            )
+    numbered = table.text(column).equals(as_text(np.arange(len(table))))
+    if not table.names and (numbered or len(table) == 1):
+        raise InputError(
+            f"{table.source} has {len(table.columns)} columns, and the first may not be its ids. "
+            "Put one id on each line, or name their column `id`."
+        )
+
+
 def add_split(graph: HeteroGraph, node_type: str, specs: dict[str, Source], log: Log) -> None:
     graph.num_nodes(node_type)
     ids, parts = [], []
     for part, spec in specs.items():
         for table in read_tables(spec, Wanted([0], words=[node_type])):
             log.table(table, [column := default_columns(table, ["id", node_type])[0]])
+            _require_one_list(table, column)
             ids.append(table.ids(column))
             for row in np.flatnonzero(graph.nodes[node_type].find(ids[-1]) < 0)[:1].tolist():
                 raise table.error(

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from pgl_hin.errors import InputError
 from pgl_hin.graph.ids import TEXT, as_text
 from pgl_hin.io.delimited import read_delimited
-from pgl_hin.io.dialect import Column, Wanted
+from pgl_hin.io.dialect import Column, Wanted, normal
 from pgl_hin.io.specs import Source
 from pgl_hin.io.table import Table
 
@@ -51,7 +51,23 @@ def read_tables(spec: Source, wanted: Wanted) -> list[Table]:
         source = tables[0].source if tables else "The list of files"
         raise InputError(f"{source} is empty: it has no data rows. Check that it is the right one.")
     tables = [table for table in tables if len(table)]
+    tables = [_in_order_of(tables[0], table, spec.header) for table in tables]
     return _filtered(tables, *spec.where) if spec.where else tables
+
+
+def _in_order_of(first: Table, part: Table, header: bool | None) -> Table:
+    """Parts that name the same columns may order them otherwise."""
+    ours, theirs = ([normal(name) for name in table.names or []] for table in (part, first))
+    if ours != theirs and len(set(ours)) == len(ours) and sorted(ours) == sorted(theirs):
+        return replace(
+            part, names=first.names, columns=[part.columns[ours.index(n)] for n in theirs]
+        )
+    if header and not set(ours) & set(theirs):
+        raise InputError(
+            f"{part.source}: its first row ({', '.join(part.names or []):.60}) is not the header "
+            f"of {first.source}. Give every part that header, or list this one as its own table."
+        )
+    return part
 
 
 def _filtered(tables: list[Table], column: Column, values: list[str]) -> list[Table]:
@@ -67,7 +83,7 @@ def _filtered(tables: list[Table], column: Column, values: list[str]) -> list[Ta
 
 
 def _read_file(path: Path, spec: Source, wanted: Wanted) -> Table:
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".zip"):
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".zip", ".mtx"):
         raise InputError(f"{path} is not a delimited table. Save it as CSV, TSV or Parquet.")
     try:
         if path.suffix.lower() not in (".parquet", ".pq"):

@@ -35,7 +35,7 @@ class Source:
     path: Any
     """A file, folder, glob or list of them. In Python also a data frame."""
     sep: Separator | None = None
-    """What separates cells. By default tab, `::`, comma, semicolon, `|` or spaces, as fits."""
+    """What separates cells. By default tab, `::`, semicolon, comma, `|` or spaces, as fits."""
     header: bool | None = None
     """Whether the first row names the columns. By default, judged from the rows."""
     skip_rows: Annotated[int, Field(ge=0)] = 0

@@ -15,7 +15,7 @@ from pgl_hin.graph.ids import as_text, chained
 from pgl_hin.io.dialect import Column
 from pgl_hin.io.table import Table
 
-_COMPARED_ROWS = 100
+_TOY_ROWS = 5  # so few rows may well share no id
 _FOOTER = re.compile(r"((grand |sub)?totals?|sum|[合总小]计)\W?|```|\(\d+ rows\)", re.IGNORECASE)
 _EITHER = "could be a header or data: {}. Set header: true or header: false."
 
@@ -63,10 +63,10 @@ class Mentions:
             columns = self._tables.pop(0)
             table, last = columns[0].table, len(columns[0].table) - 1
             if table.may_have_header and last > 0:
-                first, *others = self._most(columns, slice(_COMPARED_ROWS))
-                if not first and np.mean(np.array(others) > 1) >= 0.5:
+                first, *others = self._most(columns, slice(_TOY_ROWS))
+                if not first and (last >= _TOY_ROWS or np.mean(np.array(others) > 1) >= 0.5):
                     cells = ", ".join(str(column[0].as_py()) for column in table.columns)
-                    cause = "unlike the other rows, it names nothing that occurs elsewhere"
+                    cause = "it names nothing that occurs elsewhere"
                     raise table.error(0, f"{cells!r:.80} {_EITHER.format(cause)}")
             for each in columns if table.header_may_be_data else ():
                 if self._count(each.kind, as_text([title := table.title(each.column)]))[0]:

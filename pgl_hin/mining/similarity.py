@@ -131,6 +131,7 @@ class WholeGraphMeasure(Similarity):
                 marks = np.zeros((graph.num_nodes(), WIDTH if padded else count), np.float32)
                 marks[rows[part] + graph.offsets[src], np.arange(count)] = 1
                 scores[part] = measure(marks)[graph.span(dst), :count].T
+            scores[~self.reached_[src][rows]] = -np.inf
             return scores
 
         return Swept(compute, self.reached_[dst])

@@ -19,7 +19,7 @@ def _edges_of(graph: Any) -> tuple[Edges, np.ndarray]:
     """A PGL graph's edges by receiver, and the order that sorts them so."""
     if graph not in _SORTED:
         sources, targets = np.asarray(graph.edges).reshape(-1, 2).T
-        order, count = np.argsort(targets, kind="stable"), int(graph.num_nodes)
+        order, count = np.argsort(targets, kind="stable"), int(np.asarray(graph.num_nodes).item())
         _SORTED[graph] = Edges.of(targets[order], sources[order], (count, count)), order
     return _SORTED[graph]
 

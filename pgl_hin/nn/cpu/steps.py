@@ -57,7 +57,7 @@ def dropout_keys(seed: int, piece: int) -> Iterator[int]:
 
 def draw_seed() -> int:
     """From Paddle's generator, so that `paddle.seed` governs our dropout too."""
-    return int(paddle.randint(0, 2**31 - 1, [1]))
+    return int(paddle.randint(0, 2**31 - 1, [1]).item())
 
 
 class Weights:
