@@ -113,6 +113,19 @@ def _flush(path: Path) -> None:
 
 
 @contextmanager
+def _failure_reported(folder: Path) -> Iterator[None]:
+    """NumPy and Arrow name neither the file nor, at times, the cause."""
+    try:
+        yield
+    except OSError as error:
+        free = shutil.disk_usage(folder).free / 1e6
+        raise OSError(
+            f"Cannot write in {folder} ({error}). Its disk has {free:,.0f} MB free; make room, or "
+            "choose another folder. What was there is intact."
+        ) from error
+
+
+@contextmanager
 def writing(path: PathLike, kind: str, files: Mapping[str, bytes] | None = None) -> Iterator[Path]:
     """Yield an empty folder whose contents replace those at `path` when the block ends well.
 
@@ -124,7 +137,7 @@ def writing(path: PathLike, kind: str, files: Mapping[str, bytes] | None = None)
     folder, files = Path(path), files or {}
     check_writable(folder, kind, tuple(files))
     folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / _LOCK):
+    with _failure_reported(folder), FileLock(folder / _LOCK):
         outdated = _manifest(folder)["files"] if (folder / MANIFEST).exists() else []
         data = folder / f"data-{uuid.uuid4().hex}"
         staged = data / "staged"
@@ -163,8 +176,9 @@ def replacing(path: PathLike) -> Iterator[Path]:
     target.parent.mkdir(parents=True, exist_ok=True)
     temporary = target.with_name(f".{uuid.uuid4().hex}-{target.name}")
     try:
-        yield temporary
-        temporary.replace(target)
+        with _failure_reported(target.parent):
+            yield temporary
+            temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)
 

@@ -162,7 +162,7 @@ class TestRunFolder:
 
         before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
         monkeypatch.setattr(np, "save", full_disk)
-        with pytest.raises(OSError, match="No space"):
+        with pytest.raises(OSError, match=r"No space.* MB free"):
             saved.save(tmp_path, {"metrics.json": b"new"})
         assert before == {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
 

@@ -181,6 +181,7 @@ def test_a_split_file_is_one_list(write):
         graph = hin.read_graph({KEY: (range(8), range(8))}, splits=lists)
         return graph.ids("user")[graph.attributes("user")["split"].known].tolist()
 
+    assert train_ids("note,user\na,5\nb,6\n") == ["5", "6"]
     assert train_ids(",0\n0,5\n1,6\n") == train_ids("5,cook\n6,poet\n") == ["5", "6"]
     for content in ("id,split\n5,train\n6,test\n", "5,6,7\n", "0,5\n1,6\n"):
         with pytest.raises(hin.InputError, match=r"several splits|may not be its ids"):

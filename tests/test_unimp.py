@@ -210,6 +210,7 @@ def test_early_stopping_keeps_the_best_epoch_and_a_run_resumes(graph, tmp_path):
         "valid_ratio": 0.3,
         "fill_features": "metapath2vec",
     }
+    reader = pytest.importorskip("visualdl").LogReader
     whole = make(**options, log_dir=tmp_path / "log").fit(graph)
     scores = whole.history_["validation"]
     assert len(scores) == np.argmax(scores) + 4 < 200
@@ -219,10 +220,8 @@ def test_early_stopping_keeps_the_best_epoch_and_a_run_resumes(graph, tmp_path):
     resumed = make(**options).fit(graph, hin.Checkpoints(tmp_path / "snapshot", resume=True))
     assert_same_arrays(arrays_of(resumed.network), arrays_of(whole.network), 0)
 
-    from visualdl import LogReader
-
     (log,) = (tmp_path / "log").iterdir()
-    logged = LogReader(file_path=str(log)).get_data("scalar", "valid/score")
+    logged = reader(file_path=str(log)).get_data("scalar", "valid/score")
     assert [point.value for point in logged] == pytest.approx(scores)
 
 

@@ -1,4 +1,5 @@
 # Which papers an author wrote. Authors have no text: their other papers' titles stand for them.
+# Not tuned. Co-authors tell more than titles here, so common neighbours score higher.
 graph: {layout: dblp_four_area, path: $PGL_HIN_DATA/dblp_four_area}
 model:
   name: erniesage

@@ -37,6 +37,8 @@ class _Candidate:
         self.cells = [self.row[key] if key < len(self.row) else "" for key in self.keys]
         own_words = re.split(r"[\W_]", " ".join(wanted.words).casefold())
         self.vocabulary = _COLUMN_WORDS | set(own_words)
+        self._id_names = {normal(word) + end for word in ("", *wanted.words) for end in ("", "id")}
+        self._id_names.discard("")
         ids_below = {value for key in self.keys for value in self._values(key)}
         self.recurring = [cell in ids_below for cell in self.cells]
         # "user1" is a column name above "alice", but an id above "user2".
@@ -88,6 +90,8 @@ class _Candidate:
             return True
         if any(self.recurring) or any(cell.casefold() in _MISSING for cell in self.cells):
             return False
+        if len(self.keys) == 1 < len(self.row) and self._id_names & set(map(normal, self.row)):
+            return True
         for column, cell in enumerate(self.row):
             is_word = cell.casefold() not in _MISSING and not _NUMBER.fullmatch(cell)
             if is_word and self._mostly(_NUMBER.fullmatch, column):
