@@ -34,11 +34,11 @@ def read_graph(edges: Any = None, *, verbose: bool = True, **keys: Any) -> Heter
     HeteroGraph(nodes=[film: 2, genre: 2], edges=[film2genre: 3])
     """
     source = build(GraphSource, keys | {"edges": edges}, "graph")
-    log = roles.Log()
-    graph, counts = _assemble(source, log)
+    notes: list[str] = []
+    graph, counts = _assemble(source, roles.Log(notes))  # the log holds the tables, so it must go
     pa.default_memory_pool().release_unused()
     if verbose:
-        report("\n".join([*(f"Read {note}" for note in log.notes), *summary(graph, counts)]))
+        report("\n".join([*(f"Read {note}" for note in notes), *summary(graph, counts)]))
     return graph
 
 
