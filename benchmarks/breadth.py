@@ -1,6 +1,6 @@
 """Every model and command, through Python and the command line, cold and warm, at three sizes.
 
-python benchmarks/breadth.py [JOB ...]; by default, all models and then `commands`.
+python benchmarks/breadth.py [JOB ...]; a job is a row's title, and the default is all of them.
 """
 
 import json
@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -105,16 +106,22 @@ def timed(commands, folder, **environment):
     return time.perf_counter() - started
 
 
+def warm(measure):
+    """A larger graph may need kernels that the smallest did not, so a short job runs twice."""
+    return measure() if (first := measure()) < 10 else first
+
+
 def through_commands(commands, folders):
     """Cold on the smallest graph, with an empty cache of compiled code; then warm on each."""
     with tempfile.TemporaryDirectory() as cache:
-        return [timed(commands, f, NUMBA_CACHE_DIR=cache) for f in (folders[0], *folders)]
+        runs = [partial(timed, commands, folder, NUMBA_CACHE_DIR=cache) for folder in folders]
+        return [runs[0](), *map(warm, runs)]
 
 
 def through_python(job, folders):
     """The same, in one new process. Its cold call also pays for the imports."""
     with tempfile.TemporaryDirectory() as cache:
-        command = [sys.executable, __file__, "--inside", job, folders[0], *folders]
+        command = [sys.executable, __file__, "--inside", job, *folders]
         output = subprocess.check_output(command, env=os.environ | {"NUMBA_CACHE_DIR": cache})
     return json.loads(output.splitlines()[-1])
 
@@ -216,17 +223,20 @@ def main(jobs, scratch):
         ask = tool("infer", "-m", name, "--type", "author", "--queries", "queries.txt")
         commands = [tool("train", "-c", f"{name}.yaml"), ask]
         report(name, through_python(name, folders), through_commands(commands, folders))
-    if "commands" in jobs:
-        for job, (arguments, call) in COMMANDS.items():
-            python = through_python(job, folders) if call else [np.nan] * 4
-            report(job, python, through_commands([tool(*arguments)], folders))
+    for job in filter(COMMANDS.__contains__, jobs):
+        arguments, call = COMMANDS[job]
+        for name in {RUN[1], *arguments} & MODELS.keys():
+            for folder in (each for each in folders if not (each / name).exists()):
+                timed([tool("train", "-c", f"{name}.yaml")], folder)
+        python = through_python(job, folders) if call else [np.nan] * 4
+        report(job, python, through_commands([tool(*arguments)], folders))
+    if "interrupt" in jobs:
         interrupt(folders[-1])
 
 
 if __name__ == "__main__" and sys.argv[1:2] == ["--inside"]:
-    print(json.dumps([inside(sys.argv[2], Path(folder)) for folder in sys.argv[3:]]))
+    calls = [partial(inside, sys.argv[2], Path(folder)) for folder in sys.argv[3:]]
+    print(json.dumps([calls[0](), *map(warm, calls)]))
 elif __name__ == "__main__":
-    given = sys.argv[1:] or [*MODELS, "commands"]
-    needed = ["metapath2vec", "erniesage"] * ("commands" in given)
     with tempfile.TemporaryDirectory() as temporary:
-        main(list(dict.fromkeys([*given, *needed])), Path(temporary))
+        main(sys.argv[1:] or [*MODELS, *COMMANDS, "interrupt"], Path(temporary))
