@@ -32,9 +32,8 @@ def default_columns(
         c for c, found in zip(result, chosen, strict=True) if found is None and c < len(names)
     ]
     unlikely = any(names[column] in _OTHER_NAMES for column in guessed)
-    if (unlikely or (len(set(chosen)) > 1 and guessed and not in_order)) and next(free) < len(
-        names
-    ):
+    half_named = len(set(chosen)) > 1 and guessed and not in_order
+    if (unlikely or half_named) and next(free) < len(names):
         raise InputError(
             f"{table.source}: its header ({', '.join(table.names or []):.80}) does not settle "
             f"which {'two columns' if choices[1:] else 'column'} to use. "

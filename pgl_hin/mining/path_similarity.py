@@ -82,10 +82,11 @@ class PathMeasure(Similarity, AutoPath):
             raise InputError(
                 f"This path leads from {own[0]} to {own[1]}. Ask for that, or change it."
             )
+        return self._once("scores", self._scores)
+
+    def _scores(self) -> ProductScores:
         terms = [chain.term() for chain in self._chains()]
-        return self._once(
-            "scores", lambda: ProductScores(terms, self._weights(), self.reached_[dst])
-        )
+        return ProductScores(terms, self._weights(), self.reached_[self._ends()[1]])
 
     def link_scores(self, src: str, dst: str) -> Scores:
         own = self._ends()

@@ -18,7 +18,7 @@ _QUERIES_PER_TASK = 512
 
 @dataclass
 class Term:
-    """(starts(x) @ right)[y], divided by sizes[x] + sizes[y] if there are any. None is negative."""
+    """(starts(x) @ right)[y], divided by sizes[x] + sizes[y] if given. No entry is negative."""
 
     starts: Callable[[np.ndarray], sparse.csr_array]
     right: sparse.csr_array

@@ -33,13 +33,10 @@ class Factors:
         )
 
     def block(self, rows: np.ndarray) -> np.ndarray:
-        return self.against(self.queries(rows), slice(None))
-
-    def against(self, queries: np.ndarray, items: np.ndarray | slice) -> np.ndarray:
-        scores: np.ndarray = queries @ self.items[items].T
+        scores: np.ndarray = self.queries(rows) @ self.items.T
         if self.scale is not None:
-            scores *= self.scale[items]
-        scores += self._offsets[items]
+            scores *= self.scale
+        scores += self._offsets
         return scores
 
 
