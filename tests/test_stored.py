@@ -1,8 +1,16 @@
 """Folders in `stored` were written by earlier code. They must open for ever: never rewrite them."""
 
+import json
+import shutil
+import zipfile
+
+import numpy as np
+import pytest
 from conftest import ROOT, edge_weights
+from stored_answers import answers_of
 
 import pgl_hin as hin
+from pgl_hin.cli import main
 
 
 def test_format_version_1():
@@ -18,3 +26,37 @@ def test_format_version_1():
     assert g.labels("user").to_lists() == [["a", "b"], []]
     assert (model.embed("user", [{"job": "spy"}])[0, 4:] == model.embeddings_["user"][1, 4:]).all()
     assert hin.Recommender(model, relation=("user", "item")).recommend(["007"], 1)[0] == [["cup"]]
+
+
+with zipfile.ZipFile(ARCHIVE := ROOT / "tests/stored/version1_models.zip") as archive:
+    RUNS = sorted(name[: -len(".npz")] for name in archive.namelist() if name.endswith(".npz"))
+
+
+@pytest.fixture(scope="module")
+def version1(tmp_path_factory):
+    """A run folder of every model, and beside each the answers that it gave when it was written."""
+    shutil.unpack_archive(ARCHIVE, folder := tmp_path_factory.mktemp("version1"))
+    return folder
+
+
+@pytest.mark.parametrize("run", RUNS)
+def test_every_model_of_version_1_gives_its_answers(run, version1, tmp_path):
+    if run.startswith("erniesage"):
+        pytest.importorskip("paddlenlp")
+    hin.load(version1 / run).save(tmp_path)
+    for folder in (version1 / run, tmp_path):
+        answers = answers_of(hin.load(folder))
+        for question, expected in np.load(version1 / f"{run}.npz").items():
+            if expected.dtype.kind == "U":
+                assert answers[question].tolist() == expected.tolist()
+            else:
+                np.testing.assert_allclose(
+                    answers[question], expected, 1e-4, 1e-5, err_msg=question
+                )
+
+
+def test_a_run_of_version_1_gives_its_scores(version1, capsys):
+    assert main(["eval", "-m", str(version1 / "scored"), "--json"]) == 0
+    scores = json.loads(capsys.readouterr().out)["links"]["scores"]["model"]
+    stored = json.loads((version1 / "scored/metrics.json").read_text())["links"]["scores"]["model"]
+    assert {name: scores[name] for name in stored} == pytest.approx(stored)
