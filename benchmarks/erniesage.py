@@ -9,7 +9,7 @@ import pyarrow as pa
 from common import DATA, heading, layout, row, seconds
 
 import pgl_hin as hin
-from pgl_hin.runtime import prepare_paddle
+from pgl_hin.core.runtime import prepare_paddle
 
 BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 ROWS = {
@@ -84,7 +84,7 @@ def plain_encode(network, texts, forest):
 def training():
     """Both sides tune every layer, with dropout, on the same batches and both cores."""
     prepare_paddle()  # the peer gets the MKL setting too
-    from pgl_hin.neural.text_tasks import LinkTask
+    from pgl_hin.models.erniesage.tasks import LinkTask
     from pgl_hin.training.loop import Loop
 
     heading("Texts", "Variant", "pgl_hin, pairs/s", "Plain, pairs/s", "Ratio")

@@ -10,7 +10,7 @@ from pathlib import Path
 from common import AUTHOR_PATH, blogcatalog, heading, layout, row, seconds
 
 import pgl_hin as hin
-from pgl_hin.distributed import world
+from pgl_hin.core.distributed import world
 
 OPTIONS = {"walk_times": 10, "threads": 1, "verbose": False}
 

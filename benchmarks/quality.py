@@ -6,8 +6,8 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 import pgl_hin as hin
-from pgl_hin.cli import experiment
 from pgl_hin.config import load_config
+from pgl_hin.pipeline import experiment
 
 SEEDS = (0, 1, 2)
 WITHOUT_ATTRIBUTES = ("model.name=metapath2vec", "model.attributes=null")

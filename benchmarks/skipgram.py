@@ -9,9 +9,9 @@ from common import AUTHOR_PATH, blogcatalog, heading, layout, row, seconds
 from gensim.models import Word2Vec
 
 import pgl_hin as hin
+from pgl_hin.core.runtime import thread_count
 from pgl_hin.evaluation.labels import classify, cluster
 from pgl_hin.io.corpus import node_tokens, write_corpus
-from pgl_hin.runtime import thread_count
 
 SETTINGS = {"walk_len": 100, "walk_times": 10, "win_size": 7, "neg_num": 5, "verbose": False}
 

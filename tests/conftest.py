@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+from pgl_hin.base import Checkpoints
+from pgl_hin.core.runtime import prepare_paddle
 from pgl_hin.io.generate import academic_network, shop
-from pgl_hin.models import Checkpoints
-from pgl_hin.runtime import prepare_paddle
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -19,7 +19,7 @@ settings.load_profile("quick")
 @pytest.fixture(autouse=True)
 def reproducible_skip_gram(monkeypatch):
     """Threads race, so a test gets one unless it asks for more."""
-    monkeypatch.setattr("pgl_hin.embedding.trainer.thread_count", lambda asked: asked or 1)
+    monkeypatch.setattr("pgl_hin.models.skipgram.trainer.thread_count", lambda asked: asked or 1)
 
 
 @pytest.fixture(scope="session")

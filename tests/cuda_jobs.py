@@ -20,7 +20,7 @@ SMALL = {
 
 
 def trainings():
-    from pgl_hin.embedding.gpu.self_check import prepared
+    from pgl_hin.models.skipgram.gpu.self_check import prepared
 
     graph = academic_network(authors=40, papers=60, venues=4)
     graph.add_nodes("author", ["dead end"])
@@ -37,7 +37,7 @@ def trainings():
 
 
 def changes(train):
-    from pgl_hin.embedding.gpu.self_check import both_tables
+    from pgl_hin.models.skipgram.gpu.self_check import both_tables
 
     for training in trainings():
         before = both_tables(training)
@@ -47,7 +47,7 @@ def changes(train):
 
 
 def simulate(path):
-    from pgl_hin.embedding.gpu.self_check import on_gpu
+    from pgl_hin.models.skipgram.gpu.self_check import on_gpu
 
     np.seterr(over="ignore")  # the random streams wrap around
     np.savez(path, *changes(lambda *walks: on_gpu(*walks, 1)))
@@ -57,7 +57,7 @@ def compile_for_h100():
     import numba
     from numba import cuda
 
-    from pgl_hin.embedding.gpu import kernels, trainer
+    from pgl_hin.models.skipgram.gpu import kernels, trainer
 
     # To compile a helper, numba-cuda asks the current device for its version.
     cuda.dispatcher.get_current_device = lambda: SimpleNamespace(compute_capability=(9, 0))

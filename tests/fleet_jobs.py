@@ -10,7 +10,7 @@ import numpy as np
 
 import pgl_hin as hin
 from pgl_hin.cli import main
-from pgl_hin.distributed import world
+from pgl_hin.core.distributed import world
 from pgl_hin.io.generate import academic_network, shop
 
 QUIET = {"threads": 1, "verbose": False}

@@ -9,7 +9,8 @@ import sys
 import numpy as np
 
 import pgl_hin as hin
-from pgl_hin.mining import products, sweeps
+from pgl_hin.base import products
+from pgl_hin.linalg import sweeps
 
 products.COMPILED_FROM = sweeps.COMPILED_FROM = 0
 

@@ -57,7 +57,7 @@ def test_the_paddle_layer_learns_with_sparse_gradients(academic):
 
 @needs_numba_cuda
 def test_the_cuda_kernels_agree_with_the_cpu_in_the_simulator(tmp_path):
-    from pgl_hin.embedding.gpu.self_check import on_cpu
+    from pgl_hin.models.skipgram.gpu.self_check import on_cpu
 
     run("simulate", tmp_path / "out.npz", NUMBA_ENABLE_CUDASIM="1", NUMBA_DISABLE_JIT="1")
     for gpu, cpu in zip(
@@ -85,7 +85,7 @@ def test_asking_for_a_missing_gpu_is_an_error(academic):
 
 @needs_numba_cuda
 def test_the_self_check_passes_a_sound_gpu_and_fails_a_wrong_one(monkeypatch):
-    from pgl_hin.embedding.gpu import self_check
+    from pgl_hin.models.skipgram.gpu import self_check
 
     def stand_in(slip):
         return lambda training, first, last, _: self_check.on_cpu(training, first + slip, last)

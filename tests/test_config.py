@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pgl_hin import InputError
+from pgl_hin.base.registry import models
 from pgl_hin.config import load_config
-from pgl_hin.registry import models
 
 MINIMAL = "graph: {layout: generated_academic}\nmodel: {name: deepwalk}\n"
 FLAT = """

@@ -14,8 +14,8 @@ import pgl_hin as hin
 from pgl_hin.cli import main
 from pgl_hin.config import load_config
 from pgl_hin.io.generate import shop
-from pgl_hin.neural.text_graph import TextGraph
-from pgl_hin.neural.text_tasks import LinkTask
+from pgl_hin.models.erniesage.tasks import LinkTask
+from pgl_hin.models.erniesage.text_graph import TextGraph
 from pgl_hin.nn import erniesage
 from pgl_hin.nn.weights import arrays_of
 from pgl_hin.sampling.neighbours import Forest

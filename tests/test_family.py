@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from scipy import sparse, stats
 
 import pgl_hin as hin
-from pgl_hin.embedding import netmf
-from pgl_hin.embedding.huffman import huffman_tree, paths
 from pgl_hin.io.corpus import write_corpus
+from pgl_hin.models import netmf
+from pgl_hin.models.skipgram.huffman import huffman_tree, paths
 from pgl_hin.sampling.edges import EdgeDraws
 
 PATH = "author-paper-conf-paper-author"

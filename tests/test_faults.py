@@ -17,10 +17,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pgl_hin as hin
-from pgl_hin import storage
 from pgl_hin.cli import doctor, main
-from pgl_hin.compiled import kernel
 from pgl_hin.config.files import overridden
+from pgl_hin.core import storage
+from pgl_hin.core.compiled import kernel
 from pgl_hin.io.generate import academic_network
 from pgl_hin.io.pgl_formats import named_paths
 

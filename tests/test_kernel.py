@@ -3,9 +3,9 @@ import paddle
 import pytest
 from scipy import stats
 
-from pgl_hin.compiled.pairs import Sampling
-from pgl_hin.embedding.kernel import Sums, train_walks
-from pgl_hin.embedding.trainer import new_table
+from pgl_hin.core.compiled.pairs import Sampling
+from pgl_hin.models.skipgram.kernel import Sums, train_walks
+from pgl_hin.models.skipgram.trainer import new_table
 from pgl_hin.sampling.alias import alias_table
 
 

@@ -8,11 +8,12 @@ from scipy import sparse
 from sklearn.metrics import ndcg_score
 
 import pgl_hin as hin
+from pgl_hin.base import products
+from pgl_hin.base.search import Probes, Search
+from pgl_hin.evaluation import link_baselines as link_scores
+from pgl_hin.evaluation.link_baselines import BASELINES, Baseline
 from pgl_hin.evaluation.links import ranking_metrics
-from pgl_hin.mining import link_scores, products
-from pgl_hin.mining.link_scores import BASELINES, Baseline
-from pgl_hin.mining.pagerank import pagerank
-from pgl_hin.models.search import Probes, Search
+from pgl_hin.linalg.pagerank import pagerank
 
 KEY = ("user", "item")
 

@@ -5,10 +5,11 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import pgl_hin as hin
+from pgl_hin.base.scores import Factors
+from pgl_hin.base.search import Search
 from pgl_hin.graph.ids import Finder, as_text
 from pgl_hin.io.generate import academic_network
-from pgl_hin.models.scores import Factors, top_k
-from pgl_hin.models.search import Search
+from pgl_hin.linalg.top_k import top_k
 
 WROTE = ("author", "paper")
 

@@ -8,9 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pgl_hin as hin
-from pgl_hin import runtime
+from pgl_hin.base import products
 from pgl_hin.cli import main
-from pgl_hin.mining import products, sweeps
+from pgl_hin.core import runtime
+from pgl_hin.linalg import sweeps
 
 PATH = "author-paper-conf-paper-author"
 TOY = "author-venue-author"

@@ -12,8 +12,8 @@ from conftest import Interrupting, assert_same_arrays, gradients
 from scipy import sparse
 
 import pgl_hin as hin
+from pgl_hin.base.labeller import TRAIN
 from pgl_hin.cli import main
-from pgl_hin.models.labeller import TRAIN
 from pgl_hin.nn import TransformerConv
 from pgl_hin.nn.cpu import graph_transformer
 from pgl_hin.nn.edges import Edges
@@ -151,7 +151,7 @@ def test_only_training_labels_are_read_and_never_a_nodes_own(graph, samples):
 
 @pytest.mark.parametrize("samples", [None, 4])
 def test_it_learns_and_layer_wise_inference_is_exact(graph, samples, monkeypatch):
-    monkeypatch.setattr("pgl_hin.neural.unimp_inputs._EDGES_PER_BATCH", 500)
+    monkeypatch.setattr("pgl_hin.models.unimp.inputs._EDGES_PER_BATCH", 500)
     model = make(epochs=30, test_ratio=0.4, valid_ratio=0.2, samples=samples, batch_size=50).fit(
         graph
     )

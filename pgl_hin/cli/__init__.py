@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from pgl_hin.cli.arguments import parser
-from pgl_hin.errors import InputError
+from pgl_hin.core.errors import InputError
 
 
 def main(argv: Sequence[str] | None = None) -> int:

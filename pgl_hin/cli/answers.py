@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from pgl_hin.base import Clusterer, Labeller
+from pgl_hin.base.search import Search
 from pgl_hin.graph.ids import TEXT, as_text
 from pgl_hin.graph.nodes import Nodes
-from pgl_hin.models import Clusterer, Labeller
-from pgl_hin.models.search import Search
 
 Batches = Iterator[pa.RecordBatch]
 _CELLS_PER_BATCH = 1 << 18

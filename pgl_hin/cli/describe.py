@@ -4,12 +4,12 @@ from argparse import Namespace
 
 import numpy as np
 
-from pgl_hin.cli import experiment
 from pgl_hin.cli.output import aligned
 from pgl_hin.config.schema import load_data_config
+from pgl_hin.evaluation.meta_paths import candidate_paths, choosing_rows, default_target
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.relation import ends
-from pgl_hin.mining.choosing import candidate_paths, choosing_rows, default_target
+from pgl_hin.pipeline import experiment
 
 
 def run(arguments: Namespace) -> None:

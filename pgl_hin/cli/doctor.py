@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from pgl_hin import __version__
 from pgl_hin.cli.output import aligned
-from pgl_hin.errors import InputError
-from pgl_hin.runtime import available_memory, map_tasks, thread_count
+from pgl_hin.core.errors import BadInputError
+from pgl_hin.core.runtime import available_memory, map_tasks, thread_count
 
 
 class Check(NamedTuple):
@@ -84,4 +84,4 @@ def run(arguments: Namespace) -> None:
     rows = [(check.package, found[0], check.purpose, found[1]) for check, found in findings.items()]
     print(aligned(["package", "version", "for", "state"], rows))
     if faulty := [check.package for check, found in findings.items() if found[2]]:
-        raise InputError(f"{', '.join(faulty)}: see the remedy above.")
+        raise BadInputError(f"{', '.join(faulty)}: see the remedy above.")

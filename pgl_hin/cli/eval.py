@@ -3,17 +3,18 @@
 import json
 from argparse import Namespace
 
-from pgl_hin import storage
-from pgl_hin.cli import experiment
+from pgl_hin.base import Embedding, Labeller
+from pgl_hin.base.registry import load_model
+from pgl_hin.cli.scores import described
 from pgl_hin.config.files import overridden, read_config
 from pgl_hin.config.schema import Rescoring, Scoring, without_nulls
-from pgl_hin.errors import InputError
+from pgl_hin.core import storage
+from pgl_hin.core.errors import BadInputError
+from pgl_hin.core.settings import build
 from pgl_hin.evaluation.labels import RATIOS
+from pgl_hin.evaluation.splits import given_edges
 from pgl_hin.io.reader import read_labels
-from pgl_hin.models import Embedding, Labeller
-from pgl_hin.registry import load_model
-from pgl_hin.settings import build
-from pgl_hin.splits import given_edges
+from pgl_hin.pipeline import experiment
 
 _OPEN_KEYS = {"relation", "k", "max_queries"}
 
@@ -44,20 +45,16 @@ def run(arguments: Namespace) -> None:
         elif (
             held is None or held.relation != split.relation or top.eval["links"].keys() - _OPEN_KEYS
         ):
-            raise InputError(
+            raise BadInputError(
                 "A trained model has seen every edge that was not held out then. Give new ones as "
                 "eval.links.test, or train with this eval.links."
             )
     metrics = experiment.score(model, held, scoring, top.seed, RATIOS)
     if not any(metrics.values()) and not isinstance(model, Embedding | Labeller):
-        raise InputError(f"{model.name} is scored on edges. Train it with eval.links.")
+        raise BadInputError(f"{model.name} is scored on edges. Train it with eval.links.")
     if not any(metrics.values()):
-        raise InputError(
+        raise BadInputError(
             "This run has no labels and no test edges. Add -o labels.TYPE=FILE, or "
             "-o eval.links.relation=SRC-DST eval.links.test=FILE."
         )
-    print(
-        json.dumps(metrics, indent=2)
-        if arguments.json
-        else "\n".join(experiment.described(metrics))
-    )
+    print(json.dumps(metrics, indent=2) if arguments.json else "\n".join(described(metrics)))

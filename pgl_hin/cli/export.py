@@ -3,8 +3,8 @@
 from argparse import Namespace
 from pathlib import Path
 
-from pgl_hin.exporting import FORMATS, export
-from pgl_hin.registry import load_embedding
+from pgl_hin.base.registry import load_embedding
+from pgl_hin.serving.exporting import FORMATS, export
 
 
 def run(arguments: Namespace) -> None:

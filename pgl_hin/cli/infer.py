@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from pgl_hin import storage
+from pgl_hin.base import Clusterer, Labeller, Model, Ranker
+from pgl_hin.base.registry import load_model
 from pgl_hin.cli import answers, queries
 from pgl_hin.cli.answers import Batches
 from pgl_hin.cli.output import write_rows
-from pgl_hin.errors import InputError
-from pgl_hin.models import Clusterer, Labeller, Model, Ranker
-from pgl_hin.recommend import Recommender
-from pgl_hin.registry import load_model
-from pgl_hin.runtime import report
+from pgl_hin.core import storage
+from pgl_hin.core.errors import BadInputError
+from pgl_hin.core.log import report
+from pgl_hin.serving import Recommender
 
 
 def run(arguments: Namespace) -> None:
     if arguments.neighbours and not arguments.text:
-        raise InputError("--neighbours are those of new text. Add --text.")
+        raise BadInputError("--neighbours are those of new text. Add --text.")
     if arguments.save and arguments.graph is None:
-        raise InputError("--save keeps the results for an updated graph. Add --graph.")
+        raise BadInputError("--save keeps the results for an updated graph. Add --graph.")
     model = load_model(arguments.model)
     if arguments.graph is not None:
         model = _updated(model, arguments)
@@ -34,7 +34,7 @@ def run(arguments: Namespace) -> None:
     )
     if arguments.top is not None:
         if not isinstance(model, Clusterer):
-            raise InputError(
+            raise BadInputError(
                 f"--top lists clusters, and {model.name} makes none. Use --for or --all."
             )
         batches = answers.top_nodes(model, arguments.top or model.answered_types(), arguments.k)
@@ -47,15 +47,15 @@ def run(arguments: Namespace) -> None:
 
 
 def _updated(model: Model, arguments: Namespace) -> Model:
-    from pgl_hin.cli import experiment
     from pgl_hin.config.schema import Run, Scoring, TopLevel, load_data_config
+    from pgl_hin.pipeline import experiment
 
     if (
         arguments.save
         and Path(arguments.save, storage.MANIFEST).exists()
         and Path(arguments.save, experiment.METRICS).exists()
     ):
-        raise InputError(
+        raise BadInputError(
             f"{arguments.save} holds a trained run and its scores. Save to a new folder."
         )
     if arguments.save:
@@ -78,20 +78,22 @@ def _require_same_columns(before: dict[str, Any], after: dict[str, Any]) -> None
         tables = before["nodes"][node_type], after["nodes"][node_type]
         old, new = (table.get("features") if isinstance(table, dict) else None for table in tables)
         if isinstance(old, list) and isinstance(new, list) and old != new and set(old) == set(new):
-            raise InputError(
+            raise BadInputError(
                 f"The model read the features of {node_type} as {old}. Keep that order."
             )
 
 
 def _labels(model: Labeller, arguments: Namespace, every_class: bool) -> Batches:
     if arguments.recommend or arguments.similar or arguments.explain:
-        raise InputError(
+        raise BadInputError(
             f"{model.name} gives labels and ranks nothing. Ask with only --for or --all."
         )
     if not arguments.text:
         return answers.labels(model, *queries.queries(model, arguments), every_class)
     if not hasattr(model, "classify_text"):
-        raise InputError(f"{model.name} does not read text. Train erniesage_classifier for that.")
+        raise BadInputError(
+            f"{model.name} does not read text. Train erniesage_classifier for that."
+        )
     chances = model.classify_text(arguments.text, queries.neighbours(model.graph_, arguments))
     return answers.text_labels(model, arguments.text, chances, every_class)
 
@@ -109,7 +111,9 @@ def _ranked(model: Ranker, arguments: Namespace) -> Batches:
     src, rows = queries.queries(model, arguments)
     dst = arguments.recommend or arguments.similar or src
     if arguments.explain and dst != src:
-        raise InputError(f"--explain says why two {src} nodes are alike. Leave out the type {dst}.")
+        raise BadInputError(
+            f"--explain says why two {src} nodes are alike. Leave out the type {dst}."
+        )
     relation = (src, *filter(None, [arguments.relation]), dst)
     recommender = Recommender(model, relation=relation, index=arguments.index, cache=cache)
     if arguments.recommend:

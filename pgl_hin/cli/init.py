@@ -4,7 +4,7 @@ import shlex
 from argparse import Namespace
 from pathlib import Path
 
-from pgl_hin.errors import InputError
+from pgl_hin.core.errors import BadInputError
 from pgl_hin.io.generate import academic_network
 
 _CONFIG = """\
@@ -33,7 +33,7 @@ def run(arguments: Namespace) -> None:
     folder = Path(arguments.folder)
     for name in files:
         if (folder / name).exists():
-            raise InputError(
+            raise BadInputError(
                 f"{folder / name} exists already. Name a new folder: pgl-hin init NAME"
             )
     folder.mkdir(parents=True, exist_ok=True)

@@ -10,7 +10,7 @@ from argparse import Namespace
 from importlib import metadata
 from pathlib import Path
 
-from pgl_hin.errors import InputError
+from pgl_hin.core.errors import BadInputError
 
 VERSION = "2.2.6"
 _SHA256 = "d360147afefa34600d8c6db9ae43623fc28b1341550c213a4180b6a24cf9f200"
@@ -26,7 +26,7 @@ def _python(
         command, cwd=cwd, env=environment, capture_output=True, text=True, check=False
     )
     if done.returncode:
-        raise InputError(f"{(done.stdout + done.stderr)[-2000:]}\n{remedy}")
+        raise BadInputError(f"{(done.stdout + done.stderr)[-2000:]}\n{remedy}")
     return done.stdout
 
 
@@ -53,7 +53,7 @@ def run(_: Namespace) -> None:
         _python(*fetch, remedy=online, tools=tools)
         archive = folder / f"pgl-{VERSION}.tar.gz"
         if hashlib.sha256(archive.read_bytes()).hexdigest() != _SHA256:
-            raise InputError(
+            raise BadInputError(
                 "The PGL source that was fetched has the wrong checksum. Check the index."
             )
         with tarfile.open(archive) as sources:

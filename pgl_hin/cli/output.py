@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from pgl_hin import storage
+from pgl_hin.core import storage
 from pgl_hin.graph.ids import TEXT
 from pgl_hin.io.text import joined_cells, text_bytes, tsv_cells
 

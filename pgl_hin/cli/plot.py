@@ -3,10 +3,10 @@
 from argparse import Namespace
 from pathlib import Path
 
-from pgl_hin.errors import InputError
+from pgl_hin.base import Embedding
+from pgl_hin.base.registry import load_embedding, load_model
+from pgl_hin.core.errors import BadInputError
 from pgl_hin.evaluation import plots
-from pgl_hin.models import Embedding
-from pgl_hin.registry import load_embedding, load_model
 
 
 def run(arguments: Namespace) -> None:
@@ -22,6 +22,6 @@ def run(arguments: Namespace) -> None:
             elif losses:
                 figure = plots.plot_loss(losses)
             else:
-                raise InputError(f"{model.name} has no loss curve. Plot pca or tsne.")
+                raise BadInputError(f"{model.name} has no loss curve. Plot pca or tsne.")
             plots.save(figure, path := folder / f"{kind}.{arguments.format}")
             print(path)

@@ -4,16 +4,16 @@ from argparse import Namespace
 
 import numpy as np
 
-from pgl_hin.errors import InputError
+from pgl_hin.base import Model
+from pgl_hin.core.errors import BadInputError
+from pgl_hin.core.settings import build
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.relation import ends
 from pgl_hin.io.columns import default_columns
 from pgl_hin.io.dialect import Wanted
 from pgl_hin.io.sources import read_tables
 from pgl_hin.io.specs import Source
-from pgl_hin.models import Model
-from pgl_hin.recommend.lookup import UnknownNode, resolve
-from pgl_hin.settings import build
+from pgl_hin.serving.lookup import UnknownNode, resolve
 
 
 def queries(model: Model, arguments: Namespace) -> tuple[str, np.ndarray]:
@@ -27,7 +27,9 @@ def queries(model: Model, arguments: Namespace) -> tuple[str, np.ndarray]:
         src, asked = _typed(model, arguments.nodes, arguments)
         return src, resolve(graph, src, asked)
     if not arguments.queries:
-        raise InputError("Say which nodes to answer for: --for TYPE:ID, --queries FILE or --all.")
+        raise BadInputError(
+            "Say which nodes to answer for: --for TYPE:ID, --queries FILE or --all."
+        )
     sep = None if ".csv" in arguments.queries.lower() else "\t"  # names may hold commas
     keys = {"path": arguments.queries, "encoding": arguments.encoding, "sep": sep}
     spec = build(Source, keys, "--queries")
@@ -53,7 +55,7 @@ def _default_type(model: Model, arguments: Namespace) -> str:
         pairs = [ends(*direction) for direction in model.graph_.directions()]
         options = list(dict.fromkeys(src for src, dst in pairs if dst == target)) or options
     if len(options) > 1:
-        raise InputError(
+        raise BadInputError(
             f"Say which type the queries have, as {options[0]}:ID or --type: {', '.join(options)}."
         )
     return options[0]
@@ -65,7 +67,7 @@ def _typed(model: Model, queries: list[str], arguments: Namespace) -> tuple[str,
         parts = [query.partition(":") for query in queries]
         types = {head for head, colon, _ in parts if colon and head in model.graph_.nodes}
         if len(types) > 1:
-            raise InputError(
+            raise BadInputError(
                 f"The queries mix the types {', '.join(sorted(types))}. Ask one at a time."
             )
         if types:
@@ -81,7 +83,7 @@ def neighbours(graph: HeteroGraph, arguments: Namespace) -> list[dict[str, list[
         if node_type not in graph.nodes:
             if len(graph.nodes) > 1:
                 types = ", ".join(graph.nodes)
-                raise InputError(f"--neighbours {given}: write TYPE:ID, with one of {types}.")
+                raise BadInputError(f"--neighbours {given}: write TYPE:ID, with one of {types}.")
             node_type, query = graph.node_types[0], given
         ids.setdefault(node_type, []).extend(
             graph.nodes[node_type].ids_at(resolve(graph, node_type, query))

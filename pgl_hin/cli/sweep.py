@@ -11,15 +11,15 @@ import numpy as np
 import pyarrow as pa
 import yaml
 
-from pgl_hin import storage
-from pgl_hin.cli import experiment
 from pgl_hin.cli.output import aligned, write_rows
 from pgl_hin.config import load_config
 from pgl_hin.config.files import parse_yaml
-from pgl_hin.errors import InputError, unknown
+from pgl_hin.core import storage
+from pgl_hin.core.errors import BadInputError, InputError, unknown
+from pgl_hin.core.log import report
 from pgl_hin.evaluation import plots
 from pgl_hin.graph.ids import TEXT
-from pgl_hin.runtime import report
+from pgl_hin.pipeline import experiment
 
 MAX_RUNS = 10_000
 
@@ -30,7 +30,7 @@ def _grid(items: list[str]) -> dict[str, list[str]]:
     for item in items:
         key, _, text = item.partition("=")
         if not text or key in grid:
-            raise InputError(f"--grid {item!r}: give each key once, as model.win_size=3,5,7.")
+            raise BadInputError(f"--grid {item!r}: give each key once, as model.win_size=3,5,7.")
         values = parse_yaml(f"[{text}]", f"--grid {key}")
         dumped = (
             yaml.safe_dump([v], default_flow_style=True, allow_unicode=True, width=math.inf)
@@ -38,7 +38,7 @@ def _grid(items: list[str]) -> dict[str, list[str]]:
         )
         grid[key] = [text.strip()[1:-1] for text in dumped]
     if not 0 < (runs := math.prod(map(len, grid.values()))) <= MAX_RUNS:
-        raise InputError(f"The grid has {runs:,} runs. Give it between 1 and {MAX_RUNS:,}.")
+        raise BadInputError(f"The grid has {runs:,} runs. Give it between 1 and {MAX_RUNS:,}.")
     return grid
 
 
@@ -72,7 +72,7 @@ def run(arguments: Namespace) -> None:
             source, whole = config.graph, experiment.graph_of(config)
         graph, held = experiment.training_graph(whole, config)
         if not held and not any(map(graph.labels, graph.nodes)):
-            raise InputError(
+            raise BadInputError(
                 "There is nothing to compare runs by. Give graph.labels or eval.links."
             )
         started = time.perf_counter()
@@ -88,7 +88,7 @@ def run(arguments: Namespace) -> None:
         results.append(valid | _flat(metrics) | {"seconds": seconds})
         write_rows([_table(points, results)], "tsv", folder / "results.tsv")
     if not any(results):
-        raise InputError("Every run failed. See the messages above.")
+        raise BadInputError("Every run failed. See the messages above.")
 
     table = _table(points, results)
     write_rows([table], "tsv", folder / "results.tsv")
@@ -97,7 +97,7 @@ def run(arguments: Namespace) -> None:
         key=lambda title: (title == "seconds", title != "validation"),
     )
     if measured == ["seconds"] and not arguments.metric:
-        raise InputError("No run has a score. Set eval.links, or a classifier's test_ratio.")
+        raise BadInputError("No run has a score. Set eval.links, or a classifier's test_ratio.")
     if (metric := arguments.metric or measured[0]) not in measured:
         raise unknown("metric", metric, measured, f"--metric (the results are in {folder})")
     scores = np.array([result.get(metric, np.nan) for result in results])

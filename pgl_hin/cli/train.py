@@ -7,16 +7,17 @@ from contextlib import nullcontext
 
 import numpy as np
 
-from pgl_hin import storage
-from pgl_hin.cli import experiment, sharing
-from pgl_hin.cli.experiment import CONFIG, HELD_OUT, METRICS
+from pgl_hin.base import Checkpoints
+from pgl_hin.base.registry import load_model
+from pgl_hin.cli.scores import described
 from pgl_hin.config import Run, load_config
-from pgl_hin.distributed import world
-from pgl_hin.errors import InputError
+from pgl_hin.core import storage
+from pgl_hin.core.distributed import world
+from pgl_hin.core.errors import BadInputError
+from pgl_hin.evaluation.splits import HeldOut
 from pgl_hin.graph import HeteroGraph
-from pgl_hin.models import Checkpoints
-from pgl_hin.registry import load_model
-from pgl_hin.splits import HeldOut
+from pgl_hin.pipeline import experiment, sharing
+from pgl_hin.pipeline.experiment import CONFIG, HELD_OUT, METRICS
 
 _CHECKPOINT = "checkpoint"
 
@@ -38,7 +39,7 @@ def run(arguments: Namespace) -> None:
 def _train(config: Run, graph: HeteroGraph, held: HeldOut | None, checkpoints: Checkpoints) -> None:
     ranks, save_dir = world(), config.save_dir
     finished = np.array([checkpoints.resume and ranks.leads and _is_finished(config, graph)])
-    ranks.follow_leader(finished)
+    ranks.broadcast(finished)
     if finished[0]:
         if ranks.leads:
             checkpoints.clear()
@@ -59,7 +60,7 @@ def _train(config: Run, graph: HeteroGraph, held: HeldOut | None, checkpoints: C
 
     loss = f"; loss {metrics['loss']:.3f}" if "loss" in metrics else ""
     print(f"Trained {model.name} in {metrics['train_seconds']:.1f} s{loss}")
-    print(*experiment.described(metrics), f"Saved to {save_dir}", sep="\n")
+    print(*described(metrics), f"Saved to {save_dir}", sep="\n")
 
 
 def _is_finished(config: Run, graph: HeteroGraph) -> bool:
@@ -70,7 +71,7 @@ def _is_finished(config: Run, graph: HeteroGraph) -> bool:
     if saved.identity(saved.graph_) == config.model.identity(graph):
         return True
     if not (config.save_dir / _CHECKPOINT / storage.MANIFEST).exists():
-        raise InputError(
+        raise BadInputError(
             f"{config.save_dir} has nothing to resume: it holds a finished run with another graph "
             "or other settings. To replace that, train without -r."
         )

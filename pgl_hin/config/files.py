@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from pgl_hin.errors import InputError
+from pgl_hin.core.errors import BadInputError
 
 MAX_CHARACTERS = 1 << 20
 MAX_VALUES = 100_000
@@ -66,14 +66,14 @@ def parse_yaml(text: str, source: str) -> Any:
         _check_size(root)
         return loader.construct_document(root)
     except RecursionError:
-        raise InputError(
+        raise BadInputError(
             f"{source} has over {MAX_VALUES:,} values or {MAX_DEPTH} levels, aliases included. "
             "Simplify it."
         ) from None
     except (yaml.YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f"{source}, line {mark.line + 1}" if mark else source
-        raise InputError(
+        raise BadInputError(
             f"{where}: {getattr(error, 'problem', error)}. Correct the YAML: indent with spaces, "
             "and quote values that hold `:`, `#`, `|` or `*`."
         ) from None
@@ -130,17 +130,21 @@ def read_config(
         return read[real]
     if real in _chain or len(_chain) >= MAX_DEPTH:
         names = " -> ".join(link.name for link in (*_chain, real))
-        raise InputError(f"_BASE_ files loop or nest too deep: {names}. Remove one of the links.")
+        raise BadInputError(
+            f"_BASE_ files loop or nest too deep: {names}. Remove one of the links."
+        )
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_CHARACTERS + 1)
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+        raise BadInputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+        raise BadInputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     tree = parse_yaml(text, str(path)) if len(text) <= MAX_CHARACTERS else None
     if not isinstance(tree, dict):
-        raise InputError(f"{path} is not a config: it must hold keys and values, in at most 1 MB.")
+        raise BadInputError(
+            f"{path} is not a config: it must hold keys and values, in at most 1 MB."
+        )
     bases = absolute(tree.pop("_BASE_", None) or [], path.parent)
     result: Tree = {}
     for base in bases if isinstance(bases, list) else [bases]:
@@ -156,7 +160,7 @@ def overridden(tree: Tree, overrides: list[str]) -> Tree:
     for override in overrides:
         key, equals, text = override.partition("=")
         if not equals or not all(parts := key.strip().split(".")) or len(parts) > MAX_DEPTH:
-            raise InputError(f"-o {override!r:.80} is not key=value. Try model.embed_size=64.")
+            raise BadInputError(f"-o {override!r:.80} is not key=value. Try model.embed_size=64.")
         literal = parts[-1] in PATH_KEYS and text != "null" and not text.startswith("[")
         tree = _with(tree, parts, text if literal else parse_yaml(text, f"-o {key}"), key)
     return anchored(tree, Path())
@@ -168,8 +172,8 @@ def _with(tree: Any, parts: list[str], value: Any, key: str) -> Any:
     head, *rest = parts
     if isinstance(tree, list):
         if head not in map(str, range(len(tree))):
-            raise InputError(f"-o {key}: {head!r} must be a position from 0 to {len(tree) - 1}.")
+            raise BadInputError(f"-o {key}: {head!r} must be a position from 0 to {len(tree) - 1}.")
         return [_with(v, rest, value, key) if str(i) == head else v for i, v in enumerate(tree)]
     if not isinstance(tree, dict | None):
-        raise InputError(f"-o {key}: {tree!r:.40} has no key {head!r}. Set the whole value.")
+        raise BadInputError(f"-o {key}: {tree!r:.40} has no key {head!r}. Set the whole value.")
     return (tree or {}) | {head: _with((tree or {}).get(head), rest, value, key)}

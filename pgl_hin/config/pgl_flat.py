@@ -6,9 +6,9 @@ from pathlib import Path
 
 from pgl_hin.config import pgl_text
 from pgl_hin.config.files import Tree, absolute, merged
-from pgl_hin.errors import InputError, unknown
+from pgl_hin.core.errors import BadInputError, unknown
+from pgl_hin.core.log import report
 from pgl_hin.io.pgl_formats import named_paths
-from pgl_hin.runtime import report
 
 _FILES = ("etype2files", "ntype2files")
 _MODEL = ("meta_path", "walk_len", "walk_times", "win_size", "neg_num", "embed_size", "epochs")
@@ -64,7 +64,7 @@ def _check_first_types(stated: object, meta_path: object) -> None:
         path.strip().split("-")[0].split("2")[0] for path in meta_path.split(";") if path.strip()
     }
     if {part.strip() for part in str(stated).replace(",", ";").split(";")} != firsts:
-        raise InputError(
+        raise BadInputError(
             f"first_node_type is {stated!r}, but meta_path starts at {', '.join(sorted(firsts))}. "
             "Walks start where their path does, so correct one of the two."
         )

@@ -6,11 +6,11 @@ from typing import Any
 import pyarrow.compute as pc
 
 from pgl_hin.config.files import Tree, absolute
-from pgl_hin.errors import InputError, unknown
+from pgl_hin.core.errors import BadInputError, unknown
+from pgl_hin.core.settings import build
 from pgl_hin.io.dialect import Wanted
 from pgl_hin.io.sources import read_tables
 from pgl_hin.io.specs import Source
-from pgl_hin.settings import build
 
 _VARIANTS = {"erniesagev1": "node", "erniesagev2": "edge", "erniesagev3": "neighbour"}
 _TASKS = {"link_predict": True, "link_prediction": True, "node_classification": False}
@@ -47,7 +47,9 @@ def translated(flat: Tree) -> tuple[Tree, Tree]:
     if task not in _TASKS:
         raise unknown("task", task, _TASKS)
     if not {"graph_data", "train_data"} <= flat.keys():
-        raise InputError("An ERNIESage config needs both graph_data and train_data. Add the other.")
+        raise BadInputError(
+            "An ERNIESage config needs both graph_data and train_data. Add the other."
+        )
     if "output_path" in flat:
         flat.setdefault("save_dir", absolute(flat.pop("output_path"), Path()))
     form = {"sep": "\t", "header": False, "encoding": flat.pop("encoding", None)}

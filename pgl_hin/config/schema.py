@@ -8,13 +8,22 @@ from typing import Annotated, Any
 import yaml
 from pydantic import Field
 
+from pgl_hin.base import Checkpoints, Classifier, Model
+from pgl_hin.base.registry import model_class
 from pgl_hin.config import pgl_flat
 from pgl_hin.config.files import FLAT_KEYS, Tree, overridden, read_config
-from pgl_hin.errors import InputError
-from pgl_hin.models import Checkpoints, Classifier, Model
-from pgl_hin.registry import model_class
-from pgl_hin.settings import Count, Device, OneOrMore, Seed, build, keys_of, settings, values_of
-from pgl_hin.splits import LinkSplit
+from pgl_hin.core.errors import BadInputError
+from pgl_hin.core.settings import (
+    Count,
+    Device,
+    OneOrMore,
+    Seed,
+    build,
+    keys_of,
+    settings,
+    values_of,
+)
+from pgl_hin.evaluation.splits import LinkSplit
 
 _NO_GRAPH = "graph is missing. Add graph.edges or graph.layout."
 
@@ -131,7 +140,7 @@ def _top_level(path: str | os.PathLike[str], overrides: list[str]) -> TopLevel:
 def load_data_config(path: str | os.PathLike[str], overrides: list[str]) -> Data:
     """For the commands that need no model."""
     if not (top := _top_level(path, overrides)).graph:
-        raise InputError(_NO_GRAPH)
+        raise BadInputError(_NO_GRAPH)
     return Data(top.graph, build(Scoring, top.eval, "eval"), top.seed)
 
 
@@ -146,11 +155,11 @@ def load_config(path: str | os.PathLike[str], overrides: list[str] | None = None
         offered["auto_for"] = split.relation
     keywords = {key: value for key, value in offered.items() if key in keys_of(kind)}
     if top.device == "gpu" and "device" not in keywords:
-        raise InputError(f"{kind.name} runs on the CPU only. Set device: cpu or auto.")
+        raise BadInputError(f"{kind.name} runs on the CPU only. Set device: cpu or auto.")
     keywords |= without_nulls({"warm_start_from": top.warm_start_from}) | top.model
     model = build(kind, {key: value for key, value in keywords.items() if key != "name"}, "model")
     if model.needs_graph and not top.graph:
-        raise InputError(_NO_GRAPH)
+        raise BadInputError(_NO_GRAPH)
     if isinstance(model, Classifier):
         top.graph.setdefault("unknown_labels", "error")
     save_dir = Path(top.save_dir or Path("output", Path(path).stem)).absolute()

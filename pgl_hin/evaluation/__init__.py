@@ -2,6 +2,6 @@
 
 from pgl_hin.evaluation.labels import evaluate
 from pgl_hin.evaluation.links import evaluate_links
-from pgl_hin.splits import hold_out
+from pgl_hin.evaluation.splits import hold_out
 
 __all__ = ["evaluate", "evaluate_links", "hold_out"]

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from pgl_hin.errors import InputError
+from pgl_hin.base import Embedding, Labeller, Model
+from pgl_hin.core.errors import BadInputError
 from pgl_hin.evaluation.predictions import agreement, score_predictions
-from pgl_hin.models import Embedding, Labeller, Model
 
 RATIOS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 MAX_SCORED_NODES = 50_000
@@ -77,7 +77,7 @@ def evaluate(
         return score_predictions(model) if isinstance(model, Labeller) else {}
     ratios = np.atleast_1d(ratios).tolist()
     if repeats < 1 or not ratios or not all(0 < ratio < 1 for ratio in ratios):
-        raise InputError("Give ratios between 0 and 1, and at least one repeat.")
+        raise BadInputError("Give ratios between 0 and 1, and at least one repeat.")
     results: dict[str, dict[str, Any]] = {}
     for node_type, vectors in model.embeddings_.items():
         if (labels := model.graph_.labels(node_type)) is None:

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from pgl_hin.errors import InputError
-from pgl_hin.mining.link_scores import BASELINES, Baseline
-from pgl_hin.models import Ranker
-from pgl_hin.models.search import Probes, Search
-from pgl_hin.splits import HeldOut, LinkSplit
+from pgl_hin.base import Ranker
+from pgl_hin.base.search import Probes, Search
+from pgl_hin.core.errors import BadInputError
+from pgl_hin.evaluation.link_baselines import BASELINES, Baseline
+from pgl_hin.evaluation.splits import HeldOut, LinkSplit
 
 _NEGATIVE_TRIES = 30
 
@@ -53,14 +53,14 @@ def evaluate_links(
         rows, columns = np.concatenate([rows, columns]), np.concatenate([columns, rows])
     truth = sparse.csr_array((np.ones(len(rows), bool), (rows, columns)), shape=seen.shape)
     if leaked := truth.multiply(_pattern(seen)).nnz:
-        raise InputError(
+        raise BadInputError(
             f"{leaked:,} test edges are in the graph that this model trained on, so the scores "
             "would be too good. Train with eval.links in the config, which holds them out."
         )
     random = np.random.default_rng(seed)
     queries = np.flatnonzero(np.diff(truth.indptr))
     if not len(queries):
-        raise InputError("No test edge joins two nodes of the graph. Check the test table.")
+        raise BadInputError("No test edge joins two nodes of the graph. Check the test table.")
     queries = np.sort(random.permutation(queries)[:max_queries])
     truth = truth[queries]
     negatives = _non_edges(truth, _pattern(seen)[queries], queries if src == dst else None, random)

@@ -14,11 +14,11 @@ from matplotlib.patheffects import withStroke
 from matplotlib.text import Text
 from noto_cjk_sans_otc import FONT_PATH
 
-from pgl_hin import storage
-from pgl_hin.errors import InputError
-from pgl_hin.mining.pagerank import pagerank
-from pgl_hin.models import Embedding
-from pgl_hin.models.scores import unit_rows
+from pgl_hin.base import Embedding
+from pgl_hin.base.scores import unit_rows
+from pgl_hin.core import storage
+from pgl_hin.core.errors import BadInputError
+from pgl_hin.linalg.pagerank import pagerank
 
 _MOST_GROUPS = 10
 _OTHER = "(other)"
@@ -44,7 +44,7 @@ def _project(vectors: np.ndarray, method: str, seed: int) -> np.ndarray:
     from sklearn.manifold import TSNE
 
     if min(vectors.shape) < 2 or len(vectors) < 4:
-        raise InputError("A plot needs four nodes or more, with vectors of two numbers or more.")
+        raise BadInputError("A plot needs four nodes or more, with vectors of two numbers or more.")
     unit = unit_rows(vectors)
     reduced = PCA(min(50, *unit.shape), random_state=seed).fit_transform(unit)
     if method == "pca":
@@ -83,7 +83,7 @@ def plot_vectors(
     labelled = [t for t in node_types or model.embeddings_ if t in graph.nodes and graph.labels(t)]
     color = color or ("label" if labelled else "type")
     if color == "label" and not labelled:
-        raise InputError("These node types have no labels. Colour by type instead.")
+        raise BadInputError("These node types have no labels. Colour by type instead.")
     node_types = node_types or (labelled if color == "label" else list(model.embeddings_))
     for node_type in node_types:
         model.vectors(node_type)

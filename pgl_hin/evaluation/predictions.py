@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from pgl_hin.models import Classifier, Labeller
-from pgl_hin.models.labeller import TEST, TRAIN, VALID, likeliest
+from pgl_hin.base import Classifier, Labeller
+from pgl_hin.base.labeller import TEST, TRAIN, VALID, likeliest
 
 
 def agreement(classes: np.ndarray, clusters: np.ndarray) -> dict[str, float]:

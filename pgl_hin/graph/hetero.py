@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from pgl_hin import storage
-from pgl_hin.errors import InputError, unknown
+from pgl_hin.core import storage
+from pgl_hin.core.errors import InputError, unknown
 from pgl_hin.graph import building, pgl_bridge, store
 from pgl_hin.graph.ids import MAX_NODES, TEXT, as_ids, as_text, intern
 from pgl_hin.graph.nodes import Categories, Matrix, Nodes, as_categories, as_features, scattered

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pgl_hin.errors import InputError
+from pgl_hin.core.errors import InputError
 
 TEXT = pa.large_string()
 MAX_NODES = 2**31 - 1

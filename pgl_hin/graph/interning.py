@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 from numpy import uint64
 
-from pgl_hin.compiled import helper, kernel
-from pgl_hin.compiled.rng import mix
-from pgl_hin.compiled.simd import load_word, prefetch
-from pgl_hin.errors import InputError
+from pgl_hin.core.compiled import helper, kernel
+from pgl_hin.core.compiled.rng import mix
+from pgl_hin.core.compiled.simd import load_word, prefetch
+from pgl_hin.core.errors import InputError
 
 _BLOCK = 64
 _BATCH = 1 << 18

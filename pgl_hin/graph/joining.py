@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from pgl_hin.errors import InputError
+from pgl_hin.core.errors import InputError
 from pgl_hin.graph.hetero import HeteroGraph
 from pgl_hin.graph.ids import TEXT
 from pgl_hin.graph.nodes import Categories, Nodes, scattered

@@ -8,7 +8,7 @@ from itertools import islice
 
 from scipy import sparse
 
-from pgl_hin.errors import InputError, unknown
+from pgl_hin.core.errors import InputError, unknown
 from pgl_hin.graph.hetero import HeteroGraph
 from pgl_hin.graph.relation import RelationKey, ends, mirrored_name
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from pgl_hin.errors import InputError
+from pgl_hin.core.errors import InputError
 from pgl_hin.graph.ids import TEXT, Finder, as_text
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from pgl_hin.errors import InputError
+from pgl_hin.core.errors import InputError
 from pgl_hin.graph.building import Parts
 from pgl_hin.graph.ids import as_text, find, intern
 from pgl_hin.graph.nodes import Nodes

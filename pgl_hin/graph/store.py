@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from pgl_hin.core.storage import map_array, read_json, write_json
 from pgl_hin.graph.building import Parts
 from pgl_hin.graph.nodes import Categories, Nodes
 from pgl_hin.graph.relation import Relation, RelationKey
-from pgl_hin.storage import map_array, read_json, write_json
 
 _CSR_PARTS = ("data", "indices", "indptr")
 

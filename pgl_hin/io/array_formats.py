@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.csv
 from scipy import sparse
 
-from pgl_hin.errors import InputError, unknown
+from pgl_hin.core.errors import InputError, unknown
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.ids import MAX_NODES, as_text
 from pgl_hin.graph.nodes import ROLES, SPLIT, Categories, Nodes, as_features

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import count, takewhile
 
-from pgl_hin.errors import InputError
+from pgl_hin.core.errors import InputError
 from pgl_hin.io.dialect import Column, normal
 from pgl_hin.io.table import Table
 

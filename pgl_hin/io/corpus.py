@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pgl_hin import storage
-from pgl_hin.errors import InputError
+from pgl_hin.core import storage
+from pgl_hin.core.errors import InputError
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.ids import TEXT, as_text, find, intern
 from pgl_hin.io.sources import files_of

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from pgl_hin.errors import InputError
+from pgl_hin.core.errors import InputError
 from pgl_hin.graph.ids import TEXT, first_blank
 from pgl_hin.io import dialect
 from pgl_hin.io.dialect import Wanted

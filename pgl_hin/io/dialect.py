@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from pgl_hin.errors import InputError
+from pgl_hin.core.errors import InputError
 
 # In order of preference, when several fit equally well.
 SEPARATORS = {"\t": "tab", "::": "::", ";": "semicolon", ",": "comma", "|": "|", " ": "space"}

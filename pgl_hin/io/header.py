@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable
 
-from pgl_hin.errors import InputError
+from pgl_hin.core.errors import InputError
 from pgl_hin.io.dialect import Wanted, filled, normal
 
 _COLUMN_WORDS = frozenset(

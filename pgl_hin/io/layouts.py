@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pgl_hin.errors import InputError, unknown
+from pgl_hin.core.errors import InputError, unknown
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.io import array_formats, pgl_formats, text_formats
 from pgl_hin.io.dialect import Wanted

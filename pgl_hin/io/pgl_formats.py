@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 import pyarrow.compute as pc
 
-from pgl_hin.errors import InputError, unknown
+from pgl_hin.core.errors import InputError, unknown
 from pgl_hin.graph import HeteroGraph, pgl_bridge
 from pgl_hin.graph.ids import as_text, chained
 from pgl_hin.io.dialect import Wanted

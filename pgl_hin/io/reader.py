@@ -10,15 +10,15 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from pgl_hin.errors import InputError
+from pgl_hin.core.errors import InputError
+from pgl_hin.core.log import report
+from pgl_hin.core.settings import build
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.ids import chained
 from pgl_hin.graph.relation import RelationKey, relation_key
 from pgl_hin.io import layouts, pgl_formats, roles
 from pgl_hin.io.specs import EdgeSource, GraphSource, LabelSource, NodeSource, Source
 from pgl_hin.io.summary import summary
-from pgl_hin.runtime import report
-from pgl_hin.settings import build
 
 S = TypeVar("S", bound=Source)
 

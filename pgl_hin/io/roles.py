@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pgl_hin.errors import InputError
+from pgl_hin.core.errors import InputError
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.ids import TEXT, as_text, chained, find, intern
 from pgl_hin.graph.nodes import ROLES, SPLIT

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pgl_hin.errors import InputError
+from pgl_hin.core.errors import InputError
 from pgl_hin.graph.ids import TEXT, as_text
 from pgl_hin.io.delimited import read_delimited
 from pgl_hin.io.dialect import Column, Wanted, normal

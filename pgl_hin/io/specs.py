@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from pgl_hin.settings import OneOrMore, settings
+from pgl_hin.core.settings import OneOrMore, settings
 
 
 def _known_encoding(name: str) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pgl_hin.errors import InputError
+from pgl_hin.core.errors import InputError
 from pgl_hin.graph.ids import as_text, chained
 from pgl_hin.io.dialect import Column
 from pgl_hin.io.table import Table

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pgl_hin.errors import InputError, unknown
+from pgl_hin.core.errors import InputError, unknown
 from pgl_hin.graph.ids import TEXT, as_text, first_blank
 from pgl_hin.io.dialect import Column, normal
 

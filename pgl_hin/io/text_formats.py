@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from pgl_hin.errors import InputError
+from pgl_hin.core.errors import InputError
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.nodes import ROLES, SPLIT
 from pgl_hin.io.dialect import Wanted

@@ -4,4 +4,3 @@ from .erniesage import ERNIESageNode as ERNIESageNode
 from .skipgram import SkipGramLayer as SkipGramLayer
 from .text_encoder import TextEncoder as TextEncoder
 from .transformer_conv import TransformerConv as TransformerConv
-from .unimp import UniMPNetwork as UniMPNetwork

@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 import paddle
 
-from pgl_hin import storage
-from pgl_hin.errors import InputError, unknown
+from pgl_hin.core import storage
+from pgl_hin.core.errors import BadInputError, InputError, unknown
+from pgl_hin.core.runtime import slices
 from pgl_hin.nn.sequences import Texts
 from pgl_hin.nn.weights import assign
-from pgl_hin.runtime import slices
 
 _CONFIG_KEYS = """
     vocab_size hidden_size num_hidden_layers num_attention_heads intermediate_size hidden_act
@@ -53,7 +53,7 @@ _LETTERS_PER_TOKEN = 128
 
 def require_text_extra() -> None:
     if missing := [name for name in ("paddlenlp", "tokenizers") if find_spec(name) is None]:
-        raise InputError(
+        raise BadInputError(
             f"Text models need {' and '.join(missing)}. In the pgl_hin clone, on Python 3.10 to "
             '3.12, run: pip install ".[text]"'
         )
@@ -122,14 +122,20 @@ def load_backbone(name: str, dropout: float | None = None) -> tuple[Backbone, An
     elif re.fullmatch(r"\w[\w.-]*/[\w.-]+", name):
         backbone, weights = _read_folder(_download_from_hub(name))
     elif "/" in name:
-        raise InputError(f"ernie_name: there is no folder {name}. Check the path.")
+        raise BadInputError(f"ernie_name: there is no folder {name}. Check the path.")
     else:
         usual = [each for each in known if each.startswith("ernie-3.0") and "tiny" not in each]
-        raise InputError(f"{unknown('ernie_name', name, usual)} Or give a folder, or owner/name.")
+        raise BadInputError(
+            f"{unknown('ernie_name', name, usual)} Or give a folder, or owner/name."
+        )
     if missing := set(_SPECIAL) - set(backbone.vocabulary):
-        raise InputError(f"The vocabulary of {name} lacks {min(missing)}. Use a WordPiece model.")
+        raise BadInputError(
+            f"The vocabulary of {name} lacks {min(missing)}. Use a WordPiece model."
+        )
     if len(backbone.vocabulary) > backbone.config["vocab_size"]:
-        raise InputError(f"The vocab.txt of {name} is larger than its model's. Use the right one.")
+        raise BadInputError(
+            f"The vocab.txt of {name} is larger than its model's. Use the right one."
+        )
     if dropout is not None:
         backbone.config |= {"hidden_dropout_prob": dropout, "attention_probs_dropout_prob": dropout}
     assign(ernie := backbone.network(), _renamed(weights), name)
@@ -137,7 +143,7 @@ def load_backbone(name: str, dropout: float | None = None) -> tuple[Backbone, An
 
 
 def _not_downloaded(name: str, error: Exception) -> InputError:
-    return InputError(
+    return BadInputError(
         f"Cannot download the backbone {name} ({type(error).__name__}). Check the name and the "
         "network, or copy its folder from another machine and give that as ernie_name."
     )
@@ -157,7 +163,7 @@ def _download_ernie(name: str, config: Mapping[str, Any]) -> tuple[Backbone, dic
     paddlenlp = _paddlenlp()
     model, tokenizer = paddlenlp.transformers.ErnieModel, paddlenlp.transformers.ErnieTokenizer
     if name not in tokenizer.pretrained_init_configuration or name == "ernie-tiny":
-        raise InputError(f"{name} has no WordPiece vocabulary. Use an ERNIE 3.0 model.")
+        raise BadInputError(f"{name} has no WordPiece vocabulary. Use an ERNIE 3.0 model.")
     cache = str(Path(paddlenlp.utils.env.MODEL_HOME, name))
     try:
         vocabulary, weights = (
@@ -176,7 +182,9 @@ def _download_ernie(name: str, config: Mapping[str, Any]) -> tuple[Backbone, dic
 def _read_folder(folder: Path) -> tuple[Backbone, dict[str, Any]]:
     def first_of(*names: str) -> Path:
         if not (found := [folder / name for name in names if (folder / name).is_file()]):
-            raise InputError(f"The backbone {folder} has no {' or '.join(names)}. Add that file.")
+            raise BadInputError(
+                f"The backbone {folder} has no {' or '.join(names)}. Add that file."
+            )
         return found[0]
 
     def optional(name: str) -> Any:
@@ -186,7 +194,7 @@ def _read_folder(folder: Path) -> tuple[Backbone, dict[str, Any]]:
         config = storage.read_json(first_of("config.json", "model_config.json"))
         kind = config.get("model_type", "ernie"), config.get("position_embedding_type", "absolute")
         if kind not in (("bert", "absolute"), ("ernie", "absolute")):
-            raise InputError(f"{folder} holds a {kind[0]} model. Give a BERT or an ERNIE.")
+            raise BadInputError(f"{folder} holds a {kind[0]} model. Give a BERT or an ERNIE.")
         backbone = Backbone(
             _shape(config),
             _lines(first_of("vocab.txt")),
@@ -227,7 +235,7 @@ def _read_weights(path: Path) -> dict[str, np.ndarray]:
             stored = _ArraysOnly(file, encoding="latin-1").load()
         return {name: v[1] if isinstance(v, tuple) else v for name, v in stored.items()}
     except Exception as error:  # each format has errors of its own
-        raise InputError(f"Cannot read {path} ({error}). Download it again.") from error
+        raise BadInputError(f"Cannot read {path} ({error}). Download it again.") from error
 
 
 def _renamed(weights: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

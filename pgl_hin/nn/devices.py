@@ -7,9 +7,10 @@ from contextlib import contextmanager
 import numpy as np
 import paddle
 
-from pgl_hin.errors import InputError
+from pgl_hin.core.errors import BadInputError
+from pgl_hin.core.log import report
+from pgl_hin.core.runtime import thread_count
 from pgl_hin.nn.cpu import steps
-from pgl_hin.runtime import report, thread_count
 
 
 def _gpu_agrees(gpu: str) -> bool:
@@ -31,7 +32,7 @@ def choose(device: str) -> str:
     if device != "cpu" and present and _gpu_agrees(gpu):
         return gpu
     if device == "gpu":
-        raise InputError(
+        raise BadInputError(
             "device: gpu was asked for, but Paddle finds no working GPU. Install paddlepaddle-gpu "
             "on a machine that has one, or set device: cpu."
         )

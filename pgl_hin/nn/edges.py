@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from pgl_hin.errors import InputError
+from pgl_hin.core.errors import BadInputError
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,9 @@ class Edges:
         """From edges in order of `targets`; `counts` are those of receivers and of all nodes."""
         for nodes, count in zip((targets, sources), counts, strict=True):
             if len(nodes) and not 0 <= nodes.min() <= nodes.max() < count:
-                raise InputError(f"An edge names a node outside 0 to {count - 1}. Check num_nodes.")
+                raise BadInputError(
+                    f"An edge names a node outside 0 to {count - 1}. Check num_nodes."
+                )
         bounds = np.append(0, np.cumsum(np.bincount(targets, minlength=counts[0])))
         kinds = None if kinds is None else kinds.astype(np.int32)
         return cls(bounds, sources.astype(np.int32), counts[1], kinds, features)

@@ -7,7 +7,7 @@ import numpy as np
 import paddle
 from paddle.nn import functional
 
-from pgl_hin.errors import InputError, unknown
+from pgl_hin.core.errors import BadInputError, unknown
 from pgl_hin.nn.functional import normalize
 from pgl_hin.nn.sequences import Texts
 from pgl_hin.nn.text_encoder import TextEncoder
@@ -62,7 +62,7 @@ class ConvolutionLayer(paddle.nn.Layer):
         try:
             import pgl
         except ImportError as error:
-            raise InputError(
+            raise BadInputError(
                 f"The aggregator {name} needs PGL. Run: pgl-hin install-pgl"
             ) from error
         kind = getattr(pgl.nn, name)

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import paddle
 
-from pgl_hin.errors import InputError
+from pgl_hin.core.errors import BadInputError
+from pgl_hin.core.runtime import available_memory, map_tasks
 from pgl_hin.nn.backbones import Backbone, load_backbone
 from pgl_hin.nn.cpu import ernie as fused
 from pgl_hin.nn.cpu import steps
 from pgl_hin.nn.sequences import Texts, buckets
-from pgl_hin.runtime import available_memory, map_tasks
 
 _TOKENS_PER_THREAD = 768
 _TOKENS_PER_BUCKET = 16_384
@@ -109,7 +109,7 @@ class TextEncoder(paddle.nn.Layer):
         lengths = texts.lengths(members)
         last = (lengths[:, 0] + lengths[:, 1:].max(axis=1, initial=0)).max(initial=0)
         if last >= (limit := self.backbone.config["max_position_embeddings"]):
-            raise InputError(f"This backbone reads {limit} positions. Lower max_seqlen.")
+            raise BadInputError(f"This backbone reads {limit} positions. Lower max_seqlen.")
         totals = 1 + lengths.sum(axis=1)
         if self.fused and steps.applies_to(self.ernie.embeddings.word_embeddings.weight):
             return self._run_fused(texts, members, totals, cached)

@@ -7,7 +7,7 @@ import numpy as np
 import paddle
 from paddle.nn import functional
 
-from pgl_hin.errors import InputError
+from pgl_hin.core.errors import BadInputError
 from pgl_hin.nn.cpu import steps
 from pgl_hin.nn.cpu.graph_transformer import LayerPass
 from pgl_hin.nn.edges import Edges
@@ -87,12 +87,12 @@ class TransformerConv(paddle.nn.Layer):
     def _check(self, edges: Edges, feature: Any, edge_feat: Any) -> None:
         """The kernels do not check their indices."""
         if len(feature) != edges.num_nodes:
-            raise InputError(
+            raise BadInputError(
                 f"{len(feature):,} feature rows for {edges.num_nodes:,} nodes. Give one each."
             )
         for rows in (edge_feat, edges.features, edges.kinds):
             if rows is not None and len(rows) != len(edges.sources):
-                raise InputError(
+                raise BadInputError(
                     f"{len(rows):,} feature rows for {len(edges.sources):,} edges. Give one each."
                 )
         size = 0 if self.edge_weight is None else self.edge_weight.shape[0]
@@ -100,7 +100,9 @@ class TransformerConv(paddle.nn.Layer):
         kinds = np.zeros(0, int) if edges.kinds is None else edges.kinds
         too_many = columns + kinds.max(initial=-1) >= size or kinds.min(initial=0) < 0
         if too_many or (size and edge_feat is not None):
-            raise InputError(f"The edges' columns do not fit edge_size={size}. Change one of them.")
+            raise BadInputError(
+                f"The edges' columns do not fit edge_size={size}. Change one of them."
+            )
 
     def _plain(self, edges: Edges, feature: Any, edge_feat: Any) -> Any:
         x = functional.dropout(feature, self.feat_drop, training=self.training)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pgl_hin.errors import InputError
+from pgl_hin.core.errors import BadInputError
 
 
 def arrays_of(layer: Any) -> dict[str, np.ndarray]:
@@ -16,10 +16,10 @@ def assign(layer: Any, arrays: Mapping[str, np.ndarray], source: str) -> None:
     """Set every weight of `layer`. One that is missing, misshapen or not finite is an error."""
     for name, tensor in layer.state_dict().items():
         if name not in arrays:
-            raise InputError(f"{source} lacks the weight {name}. Give a complete checkpoint.")
+            raise BadInputError(f"{source} lacks the weight {name}. Give a complete checkpoint.")
         values = np.ascontiguousarray(arrays[name], np.float32)
         if list(values.shape) != list(tensor.shape) or not np.isfinite(values.sum()):
-            raise InputError(
+            raise BadInputError(
                 f"{source}: the weight {name} has shape {list(values.shape)}, and must be finite "
                 f"with shape {list(tensor.shape)}. Check that the config belongs to the weights."
             )

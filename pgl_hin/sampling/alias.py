@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pgl_hin.compiled import kernel
+from pgl_hin.core.compiled import kernel
 
 
 @kernel

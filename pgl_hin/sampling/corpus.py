@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from pgl_hin.distributed import world
+from pgl_hin.core.distributed import world
+from pgl_hin.core.log import progress
+from pgl_hin.core.runtime import require_memory, run_tasks
 from pgl_hin.graph import HeteroGraph
-from pgl_hin.runtime import progress, require_memory, run_tasks
 from pgl_hin.sampling import walk_kernels
 
 _STEPS_PER_TASK = 1 << 19
@@ -89,7 +90,7 @@ class Corpus:
 
         with progress("Counting", count // world().size, " walks", verbose, delay=1) as bar:
             run_tasks(add, len(own), self.threads)
-        return world().total(counts)
+        return world().all_reduce(counts)
 
 
 class Recorded(Corpus):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pgl_hin.errors import InputError
+from pgl_hin.core.errors import BadInputError
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.relation import ends
 from pgl_hin.sampling import walk_kernels
@@ -33,7 +33,7 @@ class EdgeDraws(Corpus):
                 weights.append(entries.data[kept].astype(np.float64))
                 types += [src, dst]
         if not pairs:
-            raise InputError("The graph has no edges to draw. Give it some.")
+            raise BadInputError("The graph has no edges to draw. Give it some.")
         bounds = np.cumsum([0, *map(len, pairs)])
         self._bounds = bounds if in_turn else bounds[[0, -1]]
         self._pairs, self._alias = np.vstack(pairs), alias_table(self._bounds, np.hstack(weights))

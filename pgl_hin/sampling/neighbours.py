@@ -8,9 +8,9 @@ import numpy as np
 from numpy import uint64
 from scipy import sparse
 
-from pgl_hin.compiled import helper, kernel
-from pgl_hin.compiled.rng import advance, stream
-from pgl_hin.errors import unknown
+from pgl_hin.core.compiled import helper, kernel
+from pgl_hin.core.compiled.rng import advance, stream
+from pgl_hin.core.errors import unknown
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.relation import ends
 

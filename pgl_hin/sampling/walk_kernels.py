@@ -6,9 +6,9 @@ The graph comes as one CSR over node indices. `alias` is empty when steps are un
 import numpy as np
 from numpy import uint64
 
-from pgl_hin.compiled import helper, kernel
-from pgl_hin.compiled.rng import advance, alias_draw, fraction, stream
-from pgl_hin.compiled.stepping import close_gaps, draw_edge, next_edge, restarted
+from pgl_hin.core.compiled import helper, kernel
+from pgl_hin.core.compiled.rng import advance, alias_draw, fraction, stream
+from pgl_hin.core.compiled.stepping import close_gaps, draw_edge, next_edge, restarted
 
 # Walks advance side by side, so that the processor overlaps their cache misses.
 _ABREAST = 64

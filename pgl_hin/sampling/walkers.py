@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 from scipy import sparse
 
-from pgl_hin.errors import InputError
+from pgl_hin.core.errors import BadInputError
 from pgl_hin.graph import HeteroGraph, MetaPath
 from pgl_hin.graph.metapath import Hop, PathSpec
 from pgl_hin.sampling import walk_kernels
@@ -69,7 +69,7 @@ class Walker(Corpus):
         self.walk_len, self.seed, self.threads = options.walk_len, options.seed, options.threads
         self._set_routes(routes)
         if not self.per_round or not graph.num_edges():
-            raise InputError("The graph has no edges to walk on. Give it some.")
+            raise BadInputError("The graph has no edges to walk on. Give it some.")
 
         visited = dict.fromkeys(visited)
         self.kept = np.ones(graph.num_nodes() if self.skips else 0, bool)
@@ -77,7 +77,7 @@ class Walker(Corpus):
             self.kept[graph.span(node_type)] = False
         self.node_types = [t for t in visited if t not in options.skip_types]
         if not self.node_types:
-            raise InputError("skip_types leaves out every type that the walks visit. Keep one.")
+            raise BadInputError("skip_types leaves out every type that the walks visit. Keep one.")
 
         nodes = sum(map(graph.num_nodes, visited))
         edges = sum(graph.num_edges(key) for key in graph.relations if {*key[::2]} <= {*visited})
@@ -181,7 +181,7 @@ def _check_repeatable(path: MetaPath, matrices: dict[Hop, sparse.csr_array]) -> 
     types = path.node_types
     if types[0] != types[-1]:
         closed = "-".join(types + types[-2::-1])
-        raise InputError(
+        raise BadInputError(
             f"Meta-path {path}: walks repeat a path, so it must end at the type where it starts. "
             f"Try {closed}."
         )
@@ -190,7 +190,7 @@ def _check_repeatable(path: MetaPath, matrices: dict[Hop, sparse.csr_array]) -> 
         reached = matrices[arrival].indices
         # The first edges nearly always settle it.
         if not (leaves[reached[:1000]].any() or leaves[reached].any()):
-            raise InputError(
+            raise BadInputError(
                 f"Meta-path {path}: no {arrival.dst} that is reached from {arrival.src} has an "
                 f"edge to {departure.dst}. Check that both relations spell the {arrival.dst} ids "
                 "alike and have their columns in the right order."

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from pgl_hin.errors import InputError
+from pgl_hin.core.errors import BadInputError
+from pgl_hin.core.settings import Count, OneOrMore, Seeded, Share, build, settings
 from pgl_hin.graph import HeteroGraph, as_graph
-from pgl_hin.settings import Count, OneOrMore, Seeded, Share, build, settings
 
 if TYPE_CHECKING:
     from pgl_hin.sampling.walkers import Walker
@@ -84,5 +84,5 @@ def walk(graph: Any, meta_path: Any = None, **options: Any) -> np.ndarray:
     if meta_path is not None:
         kind, options = MetaPathWalks, options | {"meta_path": meta_path}
     if kind is not UniformWalks and "restart" in options:
-        raise InputError("Only uniform walks restart. Leave out restart, or meta_path, p and q.")
+        raise BadInputError("Only uniform walks restart. Leave out restart, or meta_path, p and q.")
     return build(kind, options, "walk").walker(as_graph(graph)).all_walks()

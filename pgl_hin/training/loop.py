@@ -9,11 +9,11 @@ from typing import Any, Protocol
 import numpy as np
 import paddle
 
-from pgl_hin.distributed import RankLost, world
-from pgl_hin.errors import InputError
-from pgl_hin.models.checkpoints import Checkpoints, starting_point
-from pgl_hin.runtime import progress
-from pgl_hin.training.ranks import add_up_gradients
+from pgl_hin.base.checkpoints import Checkpoints, starting_point
+from pgl_hin.core.distributed import world
+from pgl_hin.core.errors import BadInputError, DivergenceError, RankLostError
+from pgl_hin.core.log import progress
+from pgl_hin.training.ranks import all_reduce_gradients
 from pgl_hin.training.settings import Trained
 
 _FINAL_RATE_SHARE = 0.1
@@ -112,7 +112,7 @@ class Loop:
                         if checkpoints and world().leads and checkpoints.is_due():
                             checkpoints.save(run, self._state(), self._done)
                     first += stage.epochs
-            except RankLost:
+            except RankLostError:
                 if checkpoints and world().leads:
                     checkpoints.save(run, self._state(), self._done)
                 raise
@@ -132,7 +132,7 @@ class Loop:
         state = self._state()
         self._done = starting_point(checkpoints, run, state)
         for values in () if self._done else state[: len(self._parameters)]:
-            world().follow_leader(values)
+            world().broadcast(values)
         for tensor, values in zip(self._tensors, state, strict=False):
             tensor.set_value(values.reshape(tensor.shape))
 
@@ -173,9 +173,9 @@ class Loop:
         with paddle.amp.auto_cast(dtype=kind) if self._mixed else nullcontext():
             loss = self._task.loss(epoch, step)
         if not math.isfinite(value := float(loss.detach())):
-            raise InputError(f"Training diverged at lr={self._settings.lr:g}. Lower lr.")
+            raise DivergenceError(self._settings.lr)
         (self._scaler.scale(loss) if self._scaler else loss).backward()
-        add_up_gradients([p for p in self._parameters if not p.stop_gradient])
+        all_reduce_gradients([p for p in self._parameters if not p.stop_gradient])
         if self._scaler:
             self._scaler.step(self._optimiser)
             self._scaler.update()
@@ -209,6 +209,6 @@ def _scalars(folder: str | None) -> Iterator[Any]:
     try:
         from visualdl import LogWriter
     except ImportError as error:
-        raise InputError("log_dir needs VisualDL. Run: pip install visualdl") from error
+        raise BadInputError("log_dir needs VisualDL. Run: pip install visualdl") from error
     with LogWriter(folder) as writer:
         yield writer.add_scalar

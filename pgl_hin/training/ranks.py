@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import paddle
 
-from pgl_hin.distributed import world
+from pgl_hin.core.distributed import world
 
 
 def shared_out(compute: Callable[[slice], Any], count: int) -> Any:
@@ -21,7 +21,7 @@ def shared_out(compute: Callable[[slice], Any], count: int) -> Any:
         return compute(share)
     idle = share.start == share.stop  # it still needs the rows' width, and gradients of zero
     own = compute(slice(0, 1) if idle else share).astype("float32")
-    parts = ranks.gather(own.numpy()[: share.stop - share.start])
+    parts = ranks.all_gather(own.numpy()[: share.stop - share.start])
     others = [paddle.to_tensor(part) for part in parts]
     if idle:
         return paddle.concat(others) + 0 * own
@@ -34,13 +34,13 @@ def owners(count: int) -> np.ndarray:
     return np.repeat(np.arange(world().size), np.diff(bounds))
 
 
-def add_up_gradients(parameters: Sequence[Any]) -> None:
+def all_reduce_gradients(parameters: Sequence[Any]) -> None:
     """In one collective. Paddle's `DataParallel` hooks do not support `PyLayer`s."""
     if world().size == 1:
         return
     grads = [paddle.zeros_like(p) if p.grad is None else p.grad for p in parameters]
     used = paddle.to_tensor([float(p.grad is not None) for p in parameters])
-    world().add_up(flat := paddle.concat([*(grad.flatten() for grad in grads), used]))
+    world().all_reduce_tensor(flat := paddle.concat([*(grad.flatten() for grad in grads), used]))
     *sums, users = paddle.split(flat, [*(int(grad.size) for grad in grads), len(parameters)])
     for parameter, total, count in zip(parameters, sums, users.tolist(), strict=True):
         if count:

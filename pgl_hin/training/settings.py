@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from pgl_hin.settings import Count, Device, PathText, Positive, Seeded, Share, settings
+from pgl_hin.core.settings import Count, Device, PathText, Positive, Seeded, Share, settings
 
 Epochs = Annotated[int, Field(ge=0, le=1_000_000)]
 

@@ -7,9 +7,9 @@ are projected onto the edges' `features` and `kinds` (`asks`), and weights summe
 import numpy as np
 from numpy import float32, uint64
 
-from pgl_hin.compiled import float_kernel, helper
-from pgl_hin.compiled.floats import exp_below_zero
-from pgl_hin.compiled.simd import prefetch_to_read
+from pgl_hin.core.compiled import float_kernel, helper
+from pgl_hin.core.compiled.floats import exp_below_zero
+from pgl_hin.core.compiled.simd import prefetch_to_read
 
 _AHEAD = 4
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from pgl_hin.core.runtime import map_tasks, slices
 from pgl_hin.nn.cpu import attention_kernels as attention
 from pgl_hin.nn.cpu import kernels, steps
 from pgl_hin.nn.edges import Edges
-from pgl_hin.runtime import map_tasks, slices
 
 NODES_PER_BLOCK = 1024
 _EPSILON = 1e-5

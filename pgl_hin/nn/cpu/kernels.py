@@ -3,8 +3,8 @@
 import numpy as np
 from numpy import float32
 
-from pgl_hin.compiled import float_kernel, helper
-from pgl_hin.compiled.floats import dropout_gain, exp_below_zero
+from pgl_hin.core.compiled import float_kernel, helper
+from pgl_hin.core.compiled.floats import dropout_gain, exp_below_zero
 
 _MASKED = float32(-1e30)
 

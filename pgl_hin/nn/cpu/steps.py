@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 import paddle
 
+from pgl_hin.core.runtime import thread_count
 from pgl_hin.nn.cpu import kernels
-from pgl_hin.runtime import thread_count
 
 Back = Callable[[np.ndarray], np.ndarray]
 Step = tuple[np.ndarray, Back]

@@ -1,0 +1,92 @@
+"""Snapshots of a training in progress."""
+
+import shutil
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pgl_hin.core import storage
+from pgl_hin.core.distributed import world
+from pgl_hin.core.errors import BadInputError
+from pgl_hin.core.log import report
+
+# However large the tables, writing them takes at most a twentieth of the run.
+_WORK_PER_WRITE = 20
+_INNER = "pgl_hin_prepared"
+
+
+@dataclass
+class Checkpoints:
+    """Pass one to `fit` to keep a snapshot in `folder`; with `resume`, `fit` goes on from it."""
+
+    folder: storage.PathLike
+    every: float = 60.0
+    """Seconds between snapshots."""
+    resume: bool = False
+    _due: float = field(default=0.0, init=False)
+
+    def check_writable(self) -> None:
+        """The folder is deleted in the end, so it must not be one of the user's."""
+        storage.check_writable(self.folder, "checkpoint")
+        if foreign := [n for n in storage.foreign_entries(self.folder) if n != _INNER]:
+            raise BadInputError(
+                f"{self.folder} is for checkpoints, but holds {foreign[0]}. Move it."
+            )
+
+    def restore(self, run: dict[str, Any], arrays: list[np.ndarray]) -> int:
+        """Fill `arrays` from the snapshot of this same run, and return its progress, or 0."""
+        self.check_writable()
+        self._due = time.monotonic() + self.every
+        if not self.resume or not Path(self.folder, storage.MANIFEST).exists():
+            return 0
+        with storage.reading(self.folder) as folder:
+            saved = storage.read_json(folder / "checkpoint.json")
+            if changed := [key for key in run if saved["run"].get(key) != run[key]]:
+                raise BadInputError(
+                    f"The checkpoint in {self.folder} was made with another {', '.join(changed)}. "
+                    "Undo that change, or train afresh without resuming."
+                )
+            for number, array in enumerate(arrays):
+                with (folder / f"{number}.bin").open("rb") as file:
+                    if file.readinto(array.data) != array.nbytes:
+                        raise ValueError(f"{number}.bin is cut short")
+            report(f"Resuming from {self.folder}")
+            return int(saved["done"])
+
+    def inner(self) -> "Checkpoints":
+        """A second snapshot, for what a run prepares once. It is cleared with this one."""
+        return Checkpoints(Path(self.folder, _INNER), self.every, self.resume)
+
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._due
+
+    def save(self, run: dict[str, Any], arrays: list[np.ndarray], done: int) -> None:
+        started = time.monotonic()
+        with storage.writing(self.folder, "checkpoint") as folder:
+            storage.write_json(folder / "checkpoint.json", {"run": run, "done": done})
+            for number, array in enumerate(arrays):
+                (folder / f"{number}.bin").write_bytes(array.data)
+        ended = time.monotonic()
+        self._due = ended + max(self.every, _WORK_PER_WRITE * (ended - started))
+
+    def clear(self) -> None:
+        """Delete the snapshot, once the finished model is safe."""
+        self.check_writable()
+        # The manifest goes first, so that a half-deleted snapshot is never read.
+        Path(self.folder, storage.MANIFEST).unlink(missing_ok=True)
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def starting_point(
+    checkpoints: Checkpoints | None, run: dict[str, Any], arrays: list[np.ndarray]
+) -> int:
+    """Restore on rank 0, the only one that needs the folder, and pass its state to the others."""
+    world().require_same(run)
+    done = np.array([checkpoints.restore(run, arrays) if checkpoints and world().leads else 0])
+    world().broadcast(done)
+    for array in arrays if done[0] else ():
+        world().broadcast(array)
+    return int(done[0])

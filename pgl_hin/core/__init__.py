@@ -1,0 +1,1 @@
+"""What every other package needs: errors, settings, threads, folders, ranks and kernels."""

@@ -1,0 +1,29 @@
+"""Scalar functions without branches or calls, so that loops over them run on vectors."""
+
+import numpy as np
+from numpy import float32, int32, uint32
+
+from pgl_hin.core.compiled import helper
+
+
+@helper
+def exp_below_zero(x: float32) -> float32:
+    """exp(x) for x <= 0, within 2e-7. It stops at 1e-26, clear of slow denormal numbers."""
+    power = (x if x > float32(-60) else float32(-60)) * float32(1.4426950408889634)
+    whole = np.rint(power)
+    rest = power - whole
+    series = float32(0.00015403530) * rest + float32(0.0013333558)  # Taylor series of 2**rest
+    series = series * rest + float32(0.0096181291)
+    series = series * rest + float32(0.0555041087)
+    series = series * rest + float32(0.2402265070)
+    series = series * rest + float32(0.6931471806)
+    return (series * rest + float32(1)) * int32((int32(whole) + 127) << 23).view(float32)
+
+
+@helper
+def dropout_gain(key: int, number: int, rate: float) -> float32:
+    """0 with chance `rate`, else 1 / (1 - rate): the same whenever key and number are."""
+    bits = uint32(uint32(number) * uint32(0x9E3779B9) + uint32(key))
+    bits = uint32(uint32(bits ^ (bits >> uint32(16))) * uint32(0x7FEB352D))
+    bits = uint32(uint32(bits ^ (bits >> uint32(15))) * uint32(0x846CA68B))
+    return float32(1 / (1 - rate)) if bits >= uint32(rate * 2.0**32) else float32(0)

@@ -1,0 +1,197 @@
+"""The ranks of a job that `paddle.distributed.launch` or `fleetrun` started."""
+
+import json
+import os
+import socket
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from pgl_hin.core.errors import BadInputError, InputError, RankLostError
+from pgl_hin.core.runtime import prepare_paddle
+
+SILENCE_SECONDS = 30.0
+"""A rank whose heartbeat stops for this long is dead. One that is merely busy keeps beating."""
+_ALONE = ContextVar("alone", default=False)
+
+
+class World:
+    """A single process. Every rank must make the same calls in the same order."""
+
+    rank, size = 0, 1
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def share(self, count: int) -> slice:
+        """This rank's part of so many items."""
+        return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
+
+    @contextmanager
+    def in_step(self) -> Iterator[None]:
+        """Wait for all ranks once, for several collectives with little work between them."""
+        yield
+
+    def all_reduce_tensor(self, tensor: Any) -> None:
+        """Replace a Paddle tensor by its sum over all ranks."""
+
+    def all_reduce(self, array: np.ndarray) -> np.ndarray:
+        """The sum over all ranks, which may overwrite `array`."""
+        return array
+
+    def all_gather(self, array: np.ndarray) -> list[np.ndarray]:
+        """Every rank's array. They may differ in their number of rows."""
+        return [array]
+
+    def join(self, array: np.ndarray) -> np.ndarray:
+        """The ranks' rows, one after the other."""
+        return array if self.size == 1 else np.concatenate(self.all_gather(array))
+
+    def broadcast(self, array: np.ndarray) -> None:
+        """Overwrite an array with that of rank 0."""
+
+    def require_same(self, facts: Mapping[str, Any]) -> None:
+        encoded = np.frombuffer(json.dumps(facts).encode(), np.uint8)
+        first, *others = (json.loads(each.tobytes()) for each in self.all_gather(encoded))
+        for rank, other in enumerate(others, 1):
+            if differing := [key for key in first | other if first.get(key) != other.get(key)]:
+                raise BadInputError(
+                    f"Ranks 0 and {rank} disagree on {', '.join(differing)}. Give every rank the "
+                    "same data and config."
+                )
+
+
+class _Fleet(World):
+    def __init__(self) -> None:
+        prepare_paddle()
+        import paddle
+        from paddle.distributed import fleet
+
+        # This skips fleet's subgroups, which we do not use. Under gloo, making them can fail on
+        # the stale addresses of the first group.
+        (strategy := fleet.DistributedStrategy()).heter_ccl_mode = True
+        fleet.init(is_collective=True, strategy=strategy)
+        self._paddle, self.rank, self.size = paddle, fleet.worker_index(), fleet.worker_num()
+        self._place = paddle.get_device()  # where the backend wants its tensors
+        self._store = paddle.base.core.create_or_get_global_tcp_store()
+        self._lock, self._meetings = threading.Lock(), 0
+        self._in_step = False
+        _send_without_delay()
+        threading.Thread(target=self._beat, daemon=True).start()
+
+    def _count(self, key: str, step: int) -> int:
+        with self._lock:
+            return int(self._store.add(f"pgl_hin/{key}", step))
+
+    def _beat(self) -> None:
+        with suppress(Exception):  # the store goes with rank 0, which the next collective reports
+            while True:
+                self._count(f"beats/{self.rank}", 1)
+                time.sleep(1)
+
+    def _meet(self) -> None:
+        """Wait for every living rank, however long. A gloo collective gives up after 30 s."""
+        self._meetings += 1
+        arrived, started = self._count("arrivals", 1), time.monotonic()
+        heard: dict[int, tuple[int, float]] = {}
+        while arrived < self._meetings * self.size:
+            waited = (now := time.monotonic()) - started
+            time.sleep(min(waited / 10, 0.5))
+            for rank in range(self.size) if waited > 1 else ():
+                beats = self._count(f"beats/{rank}", 0)
+                if rank not in heard or heard[rank][0] != beats:
+                    heard[rank] = beats, now
+                elif now - heard[rank][1] > SILENCE_SECONDS:
+                    raise RankLostError(f"Rank {rank}")
+            arrived = self._count("arrivals", 0)
+
+    @contextmanager
+    def in_step(self) -> Iterator[None]:
+        outer, self._in_step = self._in_step, True
+        try:
+            if not outer:
+                self._meet()
+            yield
+        except InputError:
+            raise
+        except (RuntimeError, OSError, ValueError) as error:
+            raise RankLostError from error
+        finally:
+            self._in_step = outer
+
+    def _words(self, array: np.ndarray, size: int) -> Any:
+        """Bytes travel as int64, which every backend carries unchanged."""
+        words = np.zeros(size // 8 + 1, np.int64)
+        words.view(np.uint8)[: array.nbytes] = array.reshape(-1).view(np.uint8)
+        return self._paddle.from_dlpack(words).to(self._place)
+
+    def all_reduce_tensor(self, tensor: Any) -> None:
+        with self.in_step():
+            self._paddle.distributed.all_reduce(tensor)
+
+    def all_reduce(self, array: np.ndarray) -> np.ndarray:
+        if not array.size:
+            return array
+        tensor = self._paddle.from_dlpack(array)
+        if self._place != "cpu":
+            self.all_reduce_tensor(tensor := tensor.to(self._place))
+            return np.asarray(tensor.numpy())
+        self.all_reduce_tensor(tensor)
+        return array
+
+    def all_gather(self, array: np.ndarray) -> list[np.ndarray]:
+        array = np.ascontiguousarray(array)
+        counts: list[Any] = []
+        parts: list[Any] = []
+        with self.in_step():  # `all_gather` needs equal sizes
+            self._paddle.distributed.all_gather(counts, self._words(np.array([array.nbytes]), 8))
+            sizes = [int(count[0]) for count in counts]
+            self._paddle.distributed.all_gather(parts, self._words(array, max(sizes)))
+        return [
+            part.numpy().view(np.uint8)[:size].view(array.dtype).reshape(-1, *array.shape[1:])
+            for part, size in zip(parts, sizes, strict=True)
+        ]
+
+    def broadcast(self, array: np.ndarray) -> None:
+        with self.in_step():
+            self._paddle.distributed.broadcast(words := self._words(array, array.nbytes), 0)
+        array[...] = (
+            words.numpy().view(np.uint8)[: array.nbytes].view(array.dtype).reshape(array.shape)
+        )
+
+
+def _send_without_delay() -> None:
+    """Paddle's store sends a request in pieces, so Nagle's algorithm makes each take 45 ms."""
+    import psutil
+
+    master = os.environ.get("PADDLE_MASTER") or os.environ["PADDLE_TRAINER_ENDPOINTS"].split(",")[0]
+    for link in psutil.Process().net_connections("tcp"):
+        if link.raddr and master.endswith(f":{link.raddr.port}"):
+            with socket.fromfd(link.fd, link.family, link.type) as copy:
+                copy.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+
+@cache
+def _job() -> World:
+    return _Fleet() if int(os.environ.get("PADDLE_TRAINERS_NUM", 1)) > 1 else World()
+
+
+def world() -> World:
+    return World() if _ALONE.get() else _job()
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """For work that this rank does by itself, whether or not the others do."""
+    token = _ALONE.set(True)
+    try:
+        yield
+    finally:
+        _ALONE.reset(token)

@@ -1,0 +1,114 @@
+"""Validated keyword settings. A class's fields are both its Python keywords and its YAML keys."""
+
+import copy
+import dataclasses
+import os
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal, TypeVar
+
+import pydantic
+from pydantic import BeforeValidator, ConfigDict, Field
+from typing_extensions import dataclass_transform
+
+from pgl_hin.core.errors import BadInputError, InputError, unknown
+
+T = TypeVar("T")
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Count = Annotated[int, Field(ge=1, lt=2**31)]
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+PathText = Annotated[
+    str, BeforeValidator(lambda v: os.fspath(v) if isinstance(v, os.PathLike) else v)
+]
+Threads = Annotated[int, Field(ge=1, le=1024)] | None
+Device = Literal["auto", "cpu", "gpu"]
+OneOrMore = Annotated[list[T], BeforeValidator(_as_list)]
+_FanOut = Annotated[int, Field(ge=-1, le=100_000)]
+FanOuts = Annotated[OneOrMore[_FanOut | dict[str, _FanOut]], Field(max_length=16)]
+RelationSpec = Annotated[
+    tuple[str, str] | tuple[str, str, str],
+    BeforeValidator(lambda value: value.split("-") if isinstance(value, str) else value),
+]
+
+INCLUDED_GROUPS = "included_settings"
+"""The class attribute in which `including` records its groups."""
+_CONFIG = ConfigDict(extra="forbid", defer_build=True, coerce_numbers_to_str=True)
+
+
+@dataclass_transform(field_specifiers=(dataclasses.field,))
+def settings(cls: type[T]) -> type[T]:
+    """Make a dataclass whose constructor checks types and ranges."""
+    return pydantic.dataclasses.dataclass(cls, config=_CONFIG, eq=False)  # type: ignore[return-value]
+
+
+def including(*groups: type) -> Callable[[type[T]], type[T]]:
+    """Give a class the keywords of some settings classes, without inheriting from them.
+
+    Put it below `@settings`. A keyword that the class declares itself keeps that declaration.
+    `group_of` hands a group's values to the part of the model that needs them.
+    """
+
+    def include(cls: type[T]) -> type[T]:
+        included = {}
+        for group in groups:
+            for field in dataclasses.fields(group):
+                if field.name not in cls.__annotations__:
+                    included[field.name] = field.type
+                    setattr(cls, field.name, copy.copy(field))
+        cls.__annotations__ = included | cls.__annotations__
+        setattr(cls, INCLUDED_GROUPS, groups)
+        return cls
+
+    return include
+
+
+def group_of(owner: object, group: type[T]) -> T:
+    """The values that `owner` has for the keywords of a settings class, as an instance of it."""
+    return group(**{key: getattr(owner, key) for key in keys_of(group)})
+
+
+@settings
+class Seeded:
+    _: dataclasses.KW_ONLY
+    seed: Seed = 0
+    """In YAML, the top-level `seed` by default."""
+    threads: Threads = None
+    """By default, one per core. Only 1 is reproducible to the bit."""
+
+
+def keys_of(cls: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(cls)]
+
+
+def values_of(instance: Any) -> dict[str, Any]:
+    return {key: getattr(instance, key) for key in keys_of(instance)}
+
+
+def build(cls: type[T], values: Any, where: str) -> T:
+    """Construct `cls` from a mapping; an error names the key as `where.key`."""
+    if not isinstance(values, Mapping):
+        raise BadInputError(
+            f"{where or 'The config'} must hold keys and values, not {values!r:.60}."
+        )
+    keys = keys_of(cls)
+    for key in values:
+        if key not in keys:
+            raise unknown("key", key, keys, where)
+    try:
+        return cls(**values)
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(str(part) for part in (where, *first["loc"][:1]) if part)
+        if isinstance(cause := first.get("ctx", {}).get("error"), InputError):
+            raise cause from None
+        if first["type"] == "missing":
+            raise BadInputError(f"{key} is missing. Add it.") from None
+        reason = first["msg"].removeprefix("Value error, ")
+        given = f" (got {first['input']!r:.60})" if first["loc"] else ""
+        raise BadInputError(f"{key}: {reason}{given}.") from None

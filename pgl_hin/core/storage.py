@@ -1,0 +1,205 @@
+"""Versioned folders that change atomically.
+
+A save fills a new `data-*` subfolder, then replaces the manifest that points to it, and only then
+deletes the previous one. A reader therefore sees the old contents or the new, never a mixture.
+"""
+
+import json
+import os
+import re
+import shutil
+import tempfile
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pgl_hin.core.errors import BadInputError, DamagedFolderError, InputError
+
+FORMAT_VERSION = 1
+MANIFEST = "pgl_hin.json"
+_LOCK, _CLAIM = ".pgl_hin.lock", ".pgl_hin.run.lock"
+_DATA_FOLDER = re.compile(r"data-[0-9a-f]{32}")
+
+PathLike = str | os.PathLike[str]
+
+
+def write_json(path: Path, content: Any) -> None:
+    path.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_text(encoding="utf-8"))
+
+
+def map_array(path: Path) -> np.ndarray:
+    """Memory-map a `.npy` file. Writes stay private to this process."""
+    return np.asarray(np.load(path, mmap_mode="c"))
+
+
+def _manifest(folder: Path) -> dict[str, Any]:
+    if not (folder / MANIFEST).is_file():
+        raise BadInputError(f"{folder} has no {MANIFEST}. Give a folder that pgl_hin saved.")
+    with damage_reported(folder):
+        manifest = read_json(folder / MANIFEST)
+        if manifest["version"] > FORMAT_VERSION:
+            raise BadInputError(
+                f"{folder} has format version {manifest['version']}, and this pgl_hin reads up to "
+                f"{FORMAT_VERSION}. Upgrade pgl_hin."
+            )
+        if not _DATA_FOLDER.fullmatch(manifest["data"]):
+            raise ValueError("its manifest points elsewhere")
+        return {key: manifest[key] for key in ("kind", "data", "files")}
+
+
+@contextmanager
+def damage_reported(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, ValueError, EOFError, KeyError, TypeError) as error:
+        raise DamagedFolderError(
+            f"{folder} is damaged ({error}). Restore it or save it again."
+        ) from error
+
+
+def stored_kind(path: PathLike) -> str:
+    return str(_manifest(Path(path))["kind"])
+
+
+@contextmanager
+def reading(path: PathLike) -> Iterator[Path]:
+    """The folder that holds the current contents; a failure to read them becomes a clear error."""
+    folder = Path(path)
+    with damage_reported(folder):
+        yield folder / _manifest(folder)["data"]
+
+
+def check_writable(path: PathLike, kind: str, files: tuple[str, ...] = ()) -> None:
+    """Refuse a destination that cannot be written, or where a save would replace other things."""
+    folder = Path(path)
+    ours = []
+    if (folder / MANIFEST).exists():
+        manifest = _manifest(folder)
+        if manifest["kind"] != kind:
+            raise BadInputError(
+                f"{folder} holds a saved {manifest['kind']}. Choose another folder."
+            )
+        ours = manifest["files"]
+    for name in files:
+        if name not in ours and (folder / name).exists():
+            raise BadInputError(
+                f"Saving would replace your {folder / name}. Choose another folder."
+            )
+    try:
+        nearest = next(parent for parent in (folder, *folder.absolute().parents) if parent.exists())
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise BadInputError(
+            f"Cannot write to {folder}: {error.strerror}. Choose another folder."
+        ) from error
+
+
+def foreign_entries(path: PathLike) -> list[str]:
+    """What a folder holds besides its manifest and stored contents."""
+    names = [entry.name for entry in Path(path).glob("*")]
+    return [n for n in names if n not in (MANIFEST, _LOCK) and not _DATA_FOLDER.fullmatch(n)]
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def _failure_reported(folder: Path) -> Iterator[None]:
+    """NumPy and Arrow name neither the file nor, at times, the cause."""
+    try:
+        yield
+    except OSError as error:
+        free = shutil.disk_usage(folder).free / 1e6
+        raise OSError(
+            f"Cannot write in {folder} ({error}). Its disk has {free:,.0f} MB free; make room, or "
+            "choose another folder. What was there is intact."
+        ) from error
+
+
+@contextmanager
+def writing(path: PathLike, kind: str, files: Mapping[str, bytes] | None = None) -> Iterator[Path]:
+    """Yield an empty folder whose contents replace those at `path` when the block ends well.
+
+    `files` are small ones for people to read. They are stored with the contents, and copied beside
+    the manifest. Anything else that the user keeps at `path` is left alone.
+    """
+    from filelock import FileLock
+
+    folder, files = Path(path), files or {}
+    check_writable(folder, kind, tuple(files))
+    folder.mkdir(parents=True, exist_ok=True)
+    with _failure_reported(folder), FileLock(folder / _LOCK):
+        outdated = _manifest(folder)["files"] if (folder / MANIFEST).exists() else []
+        data = folder / f"data-{uuid.uuid4().hex}"
+        staged = data / "staged"
+        try:
+            staged.mkdir(parents=True)
+            yield data
+            for name, content in files.items():
+                (data / name).write_bytes(content)
+                (staged / name).write_bytes(content)
+            manifest = {"version": FORMAT_VERSION, "kind": kind, "data": data.name}
+            write_json(staged / MANIFEST, manifest | {"files": list(files)})
+            for written in (*data.rglob("*"), data):
+                _flush(written)
+        except BaseException:
+            shutil.rmtree(data, ignore_errors=True)
+            raise
+        for name in (MANIFEST, *files):
+            (staged / name).replace(folder / name)
+        staged.rmdir()
+        _flush(folder)
+        for entry in folder.iterdir():
+            if entry != data and _DATA_FOLDER.fullmatch(entry.name):
+                shutil.rmtree(entry, ignore_errors=True)
+            elif entry.name in outdated and entry.name not in files:
+                entry.unlink()
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Yield a temporary name that becomes the file `path` when the block ends well."""
+    target = Path(path)
+    if target.exists() and not target.is_file():  # a pipe or device cannot be replaced
+        yield target
+        return
+    target = target.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    temporary = target.with_name(f".{uuid.uuid4().hex}-{target.name}")
+    try:
+        with _failure_reported(target.parent):
+            yield temporary
+            temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def claimed(path: PathLike) -> Iterator[None]:
+    """Keep other runs out of a folder: they would mix their checkpoints with this one's."""
+    from filelock import FileLock, Timeout
+
+    Path(path).mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(Path(path, _CLAIM)).acquire(blocking=False)
+    except Timeout:
+        raise BadInputError(
+            f"Another run is using {path}. Wait for it, or set another save_dir."
+        ) from None
+    with lock:
+        yield

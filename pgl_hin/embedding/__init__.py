@@ -1,1 +1,0 @@
-"""Models that give each node a vector."""

@@ -1,0 +1,1 @@
+"""Whatever a node has, as a model's input."""

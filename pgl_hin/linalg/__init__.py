@@ -1,0 +1,1 @@
+"""Sparse products, truncated SVD and top-k selection."""

@@ -1,0 +1,1 @@
+"""Ranking-based clustering: RankClus, NetClus and PathSelClus."""

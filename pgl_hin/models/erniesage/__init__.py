@@ -1,0 +1,1 @@
+"""ERNIESage. Paddle loads only when a model has to compute."""

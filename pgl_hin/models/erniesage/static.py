@@ -1,0 +1,48 @@
+"""An ERNIESage network as a static graph, which `paddle.inference` runs without Python."""
+
+import tempfile
+import warnings
+from pathlib import Path
+from typing import Any
+
+import paddle
+from paddle.static import InputSpec
+
+from pgl_hin.core.errors import BadInputError
+from pgl_hin.nn.erniesage import SageLayer
+
+
+class _Served(paddle.nn.Layer):
+    def __init__(self, network: Any) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, inputs: list[Any]) -> Any:
+        vectors = self.network(*inputs)
+        return self.network.logits(vectors) if hasattr(self.network, "classifier") else vectors
+
+
+def save_static(network: Any, folder: Path) -> None:
+    if not all(isinstance(layer, SageLayer) for layer in network.layers):
+        raise BadInputError(
+            "PGL's convolutions have no static form. Train with a built-in aggregator."
+        )
+    if (folder / "vocab.txt").exists() and not (folder / "model.pdiparams").exists():
+        raise BadInputError(
+            f"Exporting would replace your {folder / 'vocab.txt'}. Choose another folder."
+        )
+    hops = range(1, 1 + len(network.layers))
+    indices = ["rows_0", *(f"rows_{hop}" for hop in hops), *(f"parents_{hop}" for hop in hops)]
+    specs = [InputSpec([None, None], "int64", name) for name in ("tokens", "positions", "parts")]
+    specs += [InputSpec([None], "int64", name) for name in indices]
+    (served := _Served(network)).eval()
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder) as staging, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the tracer's notes on Paddle's own layers
+        static = paddle.jit.to_static(served, input_spec=[specs], full_graph=True)
+        paddle.jit.save(static, f"{staging}/model")
+        static.forward.rollback()
+        vocabulary = "".join(f"{token}\n" for token in network.encoder.backbone.vocabulary)
+        Path(staging, "vocab.txt").write_text(vocabulary, "utf-8")
+        for name in ("model.pdiparams", "model.json", "vocab.txt"):
+            Path(staging, name).replace(folder / name)

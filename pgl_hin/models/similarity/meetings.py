@@ -1,0 +1,46 @@
+"""Pairs of random walks, for SimRank's corrections."""
+
+import numpy as np
+from numpy import uint64
+
+from pgl_hin.core.compiled import kernel
+from pgl_hin.core.compiled.rng import advance, fraction, stream
+from pgl_hin.core.compiled.stepping import next_edge
+
+
+@kernel
+def later_meetings(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    alias: np.ndarray,
+    first: int,
+    trials: int,
+    decay: float,
+    seed: int,
+    out: np.ndarray,
+) -> None:
+    """For each node from `first` on: how often two walks part at their first step, then meet.
+
+    A node's pairs advance side by side, so that their cache misses overlap. They are all alike, so
+    any share of them can be the one that `decay` stops.
+    """
+    nodes, edges = np.empty(2 * trials, np.int32), np.empty(2 * trials, np.int64)
+    for offset in range(len(out)):
+        node, met, steps = first + offset, 0, 0
+        pairs, state = trials * (indptr[node + 1] - indptr[node] > 1), stream(seed, node)
+        nodes[: 2 * pairs] = node
+        while pairs:
+            for i in range(uint64(2 * pairs)):
+                edges[i], state = next_edge(indptr, alias, nodes[i], 0, state)
+            for i in range(uint64(2 * pairs)):
+                nodes[i] = indices[uint64(edges[i])] if edges[i] >= 0 else -1
+            apart = 0
+            for i in range(pairs):
+                a, b = nodes[uint64(2 * i)], nodes[uint64(2 * i + 1)]
+                nodes[uint64(2 * apart)], nodes[uint64(2 * apart + 1)] = a, b
+                live = (a >= 0) & (b >= 0)
+                met += live & (a == b) & (steps > 0)
+                apart += live & (a != b)
+            state, bits = advance(state)
+            pairs, steps = min(apart, int(apart * decay + fraction(bits))), steps + 1
+        out[offset] = met / trials

@@ -1,0 +1,45 @@
+"""Skip-gram on walks from a file."""
+
+from dataclasses import KW_ONLY
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from typing_extensions import Self
+
+from pgl_hin.base.checkpoints import Checkpoints
+from pgl_hin.core.settings import PathText, settings
+from pgl_hin.graph import HeteroGraph
+from pgl_hin.models.skipgram.base import WindowSkipGram
+
+if TYPE_CHECKING:
+    from pgl_hin.sampling.corpus import Corpus
+
+
+@settings
+class CorpusSkipGram(WindowSkipGram):
+    """Trains on a text file with a walk per line, such as `pgl-hin walk` writes.
+
+    With a graph, tokens must name its nodes. Without one, the tokens become the nodes.
+    """
+
+    name: ClassVar[str] = "corpus"
+    needs_graph: ClassVar[bool] = False
+
+    path: PathText
+    """The corpus: a file, folder or glob."""
+    _: KW_ONLY
+    typed: bool | None = None
+    """Whether tokens are `type:id`. By default, only if the graph has several types."""
+    encoding: str = "utf-8"
+    """The encoding of the corpus."""
+
+    def fit(self, graph: Any = None, checkpoints: Checkpoints | None = None) -> Self:
+        return super().fit(HeteroGraph({}, {}) if graph is None else graph, checkpoints)
+
+    def corpus(self, graph: HeteroGraph) -> "Corpus":
+        from pgl_hin.io.corpus import read_corpus
+        from pgl_hin.sampling.corpus import Recorded
+
+        typed = len(graph.nodes) > 1 if self.typed is None else self.typed
+        walks = read_corpus(Path(self.path), graph, typed, self.encoding)
+        return Recorded(*walks, self.seed, self.threads)

@@ -1,0 +1,1 @@
+"""UniMP. Paddle loads only when a model has to compute."""

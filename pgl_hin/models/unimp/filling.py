@@ -1,0 +1,116 @@
+"""Vectors for the node types that have no features."""
+
+from dataclasses import KW_ONLY, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from pgl_hin.base.checkpoints import Checkpoints, starting_point
+from pgl_hin.core.distributed import world
+from pgl_hin.core.errors import BadInputError, unknown
+from pgl_hin.core.settings import PathText, settings
+from pgl_hin.graph import HeteroGraph
+from pgl_hin.graph.metapath import paths_to_each_type
+from pgl_hin.training.settings import Trained
+
+FILLED = "filled"
+"""The name of the feature."""
+Source = Literal["metapath2vec", "ernie"]
+
+
+@settings
+class Filling(Trained):
+    _: KW_ONLY
+    fill_features: Literal["auto", "none"] | Source | dict[str, Source] = "auto"
+    """For types without features, or as `{type: which}`. `auto` is metapath2vec if none has any."""
+    meta_path: str | list[str] = "auto"
+    """For those metapath2vec vectors. `auto` goes from the labelled type to each other and back."""
+    ernie_name: PathText = "ernie-3.0-nano-zh"
+    """The backbone for those ERNIE vectors."""
+
+    def _types_to_fill(self, graph: HeteroGraph, source: Source) -> list[str]:
+        if isinstance(self.fill_features, dict):
+            for node_type in self.fill_features.keys() - graph.nodes.keys():
+                raise unknown("node type", node_type, graph.nodes, "fill_features")
+            return [t for t, wanted in self.fill_features.items() if wanted == source]
+        bare = [t for t, nodes in graph.nodes.items() if not nodes.features.keys() - {FILLED}]
+        if source == "ernie":
+            bare = [t for t in bare if "text" in graph.nodes[t].strings] or bare
+        if self.fill_features == "auto":  # labels alone are too little to learn from
+            return bare if source == "metapath2vec" and len(bare) == len(graph.nodes) else []
+        return bare if self.fill_features == source else []
+
+    def _fill(
+        self, graph: HeteroGraph, target: str, checkpoints: Checkpoints | None, run: Any
+    ) -> None:
+        self._fill_from_text(graph)
+        if not (types := self._types_to_fill(graph, "metapath2vec")):
+            return
+        from pgl_hin.models.skipgram.walk_models import MetaPath2Vec
+
+        # Racing threads would not give a resumed run the same vectors, so they are kept.
+        kept = checkpoints and checkpoints.inner()
+        vectors = [
+            np.zeros((graph.num_nodes(t), MetaPath2Vec.embed_size), np.float32) for t in types
+        ]
+        if not starting_point(kept, run, vectors):
+            # Not metapath2vec's own `auto`, which would read validation and test labels.
+            paths = (
+                paths_to_each_type(graph, target) if self.meta_path == "auto" else self.meta_path
+            )
+            shared: Any = {"seed": self.seed, "threads": self.threads, "verbose": self.verbose}
+            model = MetaPath2Vec(paths, device="cpu" if self.device == "cpu" else "auto", **shared)
+            learnt = model.fit(graph).embeddings_
+            vectors = [learnt.get(t, zeros) for t, zeros in zip(types, vectors, strict=True)]
+            vectors = list(map(np.ascontiguousarray, vectors))
+            if kept and world().leads:
+                kept.save(run, vectors, 1)
+        for node_type, matrix in zip(types, vectors, strict=True):
+            _set(graph, node_type, matrix)
+
+    def _fill_from_text(self, graph: HeteroGraph) -> None:
+        if not (types := self._types_to_fill(graph, "ernie")):
+            return
+        from pgl_hin.nn import TextEncoder
+
+        encoder = TextEncoder.from_pretrained(self.ernie_name)
+        for node_type in types:
+            if "text" not in graph.nodes[node_type].strings:
+                raise BadInputError(
+                    f"fill_features: no {node_type} has text. Name its text column."
+                )
+            texts = graph.text(node_type)
+            _set(
+                graph,
+                node_type,
+                world().join(encoder.embed(texts[world().share(len(texts))].tolist())),
+            )
+
+    def _refill(self, graph: HeteroGraph, old: HeteroGraph) -> None:
+        """Known nodes keep their metapath2vec vectors, and a new one takes its neighbours' mean."""
+        self._fill_from_text(graph)
+        if not (types := [t for t in self._types_to_fill(old, "metapath2vec") if t in graph.nodes]):
+            return
+        rows = {t: old.nodes[t].rows_of(graph.nodes[t]) for t in types}
+        known = graph.by_index({t: rows[t] >= 0 for t in types})
+        vectors = (
+            graph.by_index({t: old.features(t, FILLED)[rows[t]] for t in types}) * known[:, None]
+        )
+        links = graph.square_matrix(weighted=False)
+        links = (links + links.T)[~known].astype(np.float32)
+        vectors[~known] = links @ vectors / np.maximum(links @ known, 1)[:, None]
+        for node_type in types:
+            _set(graph, node_type, vectors[graph.span(node_type)])
+
+
+def _set(graph: HeteroGraph, node_type: str, vectors: np.ndarray) -> None:
+    nodes = graph.nodes[node_type]
+    graph.nodes[node_type] = replace(nodes, features=nodes.features | {FILLED: vectors})
+
+
+def without_filled(graph: HeteroGraph) -> HeteroGraph:
+    nodes = {
+        node_type: replace(each, features={k: v for k, v in each.features.items() if k != FILLED})
+        for node_type, each in graph.nodes.items()
+    }
+    return HeteroGraph(nodes, graph.relations)

@@ -1,1 +1,0 @@
-"""The models that Paddle trains. Paddle loads only when one of them has to compute."""

@@ -1,0 +1,73 @@
+"""What `train`, `eval` and `sweep` share: getting the graph, scoring, and showing the scores."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from pgl_hin.base import Model, Ranker
+from pgl_hin.config.schema import Data, Run, Scoring
+from pgl_hin.core.errors import BadInputError
+from pgl_hin.core.log import report
+from pgl_hin.core.settings import values_of
+from pgl_hin.evaluation import evaluate, evaluate_links, hold_out
+from pgl_hin.evaluation.splits import HeldOut
+from pgl_hin.graph import HeteroGraph
+from pgl_hin.io import read_graph
+
+CONFIG, METRICS, HELD_OUT = "config.yaml", "metrics.json", "held_out.arrow"
+
+
+def graph_of(run: Data, verbose: bool = True) -> HeteroGraph:
+    return read_graph(**run.graph, verbose=verbose) if run.graph else HeteroGraph({}, {})
+
+
+def training_graph(graph: HeteroGraph, run: Run) -> tuple[HeteroGraph, HeldOut | None]:
+    if run.scoring.links and not isinstance(run.model, Ranker):
+        raise BadInputError(f"{run.model.name} predicts no edges. Leave out eval.links.")
+    if run.scoring.links and not run.model.needs_graph:
+        raise BadInputError("eval.links cannot take edges out of a corpus. Score it with `eval`.")
+    return split_graph(graph, run)
+
+
+def split_graph(graph: HeteroGraph, run: Data) -> tuple[HeteroGraph, HeldOut | None]:
+    if (split := run.scoring.link_split(run.graph.get("encoding"))) is None:
+        return graph, None
+    graph, held = hold_out(graph, seed=run.seed, **values_of(split))
+    report(f"Held out {len(held.edges):,} {'-'.join(held.relation)} edges for testing")
+    return graph, held
+
+
+def held_out_bytes(held: HeldOut) -> bytes:
+    schema = held.edges.schema.with_metadata({"relation": "\t".join(held.relation)})
+    with pa.ipc.new_file(sink := io.BytesIO(), schema) as writer:
+        writer.write_table(held.edges)
+    return sink.getvalue()
+
+
+def read_held_out(path: Path) -> HeldOut:
+    edges = pa.ipc.open_file(path).read_all()
+    return HeldOut(tuple(edges.schema.metadata[b"relation"].decode().split("\t")), edges)
+
+
+def score(
+    model: Model,
+    held: HeldOut | None,
+    scoring: Scoring,
+    seed: int,
+    ratios: Any = (0.5,),
+    baselines: bool = True,
+) -> dict[str, Any]:
+    """`ratios` serve where the config gives none."""
+    metrics: dict[str, Any] = {
+        "labels": evaluate(model, scoring.ratios or ratios, scoring.repeats, seed)
+    }
+    if held and isinstance(model, Ranker) and (split := scoring.link_split()):
+        options: dict[str, Any] = {
+            "max_queries": split.max_queries,
+            "baselines": baselines,
+            "seed": seed,
+        }
+        metrics["links"] = evaluate_links(model, held, split.k, **options)
+    return metrics

@@ -1,5 +1,0 @@
-"""Similar nodes and recommendations from a trained model."""
-
-from pgl_hin.recommend.recommender import Recommender
-
-__all__ = ["Recommender"]

@@ -1,0 +1,143 @@
+"""Approximate search with a FAISS inverted file."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pgl_hin.base.scores import Factors
+from pgl_hin.base.search import Probes, Search
+from pgl_hin.core import storage
+from pgl_hin.core.errors import BadInputError
+from pgl_hin.core.log import report
+from pgl_hin.core.runtime import slices
+
+_ITEMS_PER_BLOCK = 1 << 16
+_TRAINING_ITEMS_PER_LIST = 40
+_TRIAL_QUERIES, _TRIAL_K = 500, 10
+_QUERIES_PER_BATCH = 1024
+_LIGHT, _ITEMS_PER_SEEN = 256, 200
+
+
+class IndexedSearch(Search):
+    """Items are clustered, and a query scans its most promising clusters with exact scores.
+
+    How many it scans is found by trial: the fewest that reach `recall` on a sample of `askers`.
+    """
+
+    scores: Factors
+
+    def __init__(
+        self, exact: Search, askers: np.ndarray, recall: float, cache: Path | None
+    ) -> None:
+        try:
+            import faiss
+        except ImportError as error:
+            raise BadInputError("The index needs FAISS. Run: pip install faiss-cpu") from error
+        if not isinstance(exact.scores, Factors):
+            raise BadInputError("This model's score is no dot product. Use the exact search.")
+        if not 0 < recall <= 1:
+            raise BadInputError(f"recall must be above 0 and at most 1, not {recall}.")
+        super().__init__(exact.scores, exact.seen, exact.same_type)
+        self._rows = np.flatnonzero(exact.scores.eligible)
+        random = np.random.default_rng(0)
+        trial = np.sort(random.choice(askers, min(len(askers), _TRIAL_QUERIES), replace=False))
+        path = cache / f"index-{self._signature(trial, recall):08x}.faiss" if cache else None
+        if path and path.exists():
+            self._index: Any = faiss.read_index(str(path), faiss.IO_FLAG_MMAP_IFC)
+            return
+        self._index = self._build(faiss, random)
+        self._calibrate(trial, exact.best(trial, _TRIAL_K)[0], recall)
+        if path:
+            with suppress(OSError, RuntimeError), storage.replacing(path) as temporary:
+                faiss.write_index(self._index, str(temporary))  # a read-only folder only costs time
+
+    def _signature(self, trial: np.ndarray, recall: float) -> int:
+        spread = self._rows[:: max(1, len(self._rows) // 1000)]
+        facts = np.array([len(self._rows), recall, len(self.left_out(trial)[0])])
+        parts = self._items(spread), self._queries(trial), facts
+        return zlib.crc32(b"".join(part.tobytes() for part in parts))
+
+    def _items(self, rows: np.ndarray) -> np.ndarray:
+        """With the scale applied, and the bias as a last coordinate that queries set to 1."""
+        factors = self.scores
+        items = factors.items[rows] * (1 if factors.scale is None else factors.scale[rows, None])
+        bias = np.zeros(len(rows)) if factors.bias is None else factors.bias[rows]
+        return np.column_stack([items, bias]).astype(np.float32)
+
+    def _queries(self, rows: np.ndarray) -> np.ndarray:
+        return np.column_stack([self.scores.queries(rows), np.ones(len(rows), np.float32)])
+
+    def _build(self, faiss: Any, random: np.random.Generator) -> Any:
+        """Items join the nearest centre by distance, but queries rank centres by their score.
+
+        The score of a centre is then the mean score of its items, whatever their lengths and bias.
+        """
+        count = len(self._rows)
+        lists = max(1, min(int(4 * count**0.5), count // _TRAINING_ITEMS_PER_LIST))
+        report(f"Indexing {count:,} vectors", count > _ITEMS_PER_BLOCK)
+        sample = self._items(random.permutation(self._rows)[: lists * _TRAINING_ITEMS_PER_LIST])
+        width = sample.shape[1]
+        k_means = faiss.Kmeans(width, lists, niter=8, min_points_per_centroid=1)
+        k_means.train(sample)
+        centres = faiss.IndexFlatIP(width)
+        centres.add(k_means.centroids)
+        index = faiss.IndexIVFFlat(centres, width, lists, faiss.METRIC_INNER_PRODUCT)
+        for rows in np.split(self._rows, range(_ITEMS_PER_BLOCK, count, _ITEMS_PER_BLOCK)):
+            items = self._items(rows)
+            homes = np.ascontiguousarray(k_means.assign(items)[1], np.int64)
+            index.add_core(len(rows), *map(faiss.swig_ptr, (items, rows, homes)))
+        return index
+
+    def _calibrate(self, trial: np.ndarray, truth: np.ndarray, recall: float) -> None:
+        index = self._index
+        while index.nprobe < index.nlist:
+            found = self.best(trial, _TRIAL_K)[0]
+            if (found[:, :, None] == truth[:, None, :]).any(axis=1).mean() >= recall:
+                break
+            index.nprobe = min(index.nlist, int(index.nprobe * 1.3) + 1)
+
+    def _batches(self, rows: np.ndarray, seen: np.ndarray) -> Iterator[np.ndarray]:
+        """A batch asks for as many extra answers as it may drop, so its queries have seen about as
+        much. Those that have seen very much are left to the exact search, which is then faster.
+        """
+        light = np.flatnonzero(seen <= max(_LIGHT, len(self._rows) // _ITEMS_PER_SEEN))
+        sizes = np.log2(np.maximum(seen[light] // 8, 1)).astype(int)
+        for size in np.unique(sizes):
+            alike = light[sizes == size]
+            # Queries of one cluster scan the same items, which then stay in the cache.
+            if len(alike) > _QUERIES_PER_BATCH:
+                homes = self._index.quantizer.assign(self._queries(rows[alike]), 1)
+                alike = alike[np.argsort(homes[:, 0])]
+            yield from (alike[part] for part in slices(len(alike), _QUERIES_PER_BATCH))
+
+    def _fill(
+        self, rows: np.ndarray, found: np.ndarray, scores: np.ndarray, probes: Probes
+    ) -> None:
+        if len(probes.candidates):
+            super()._fill(rows, found, scores, probes)
+            return
+        k, width = found.shape[1], len(self.scores.eligible)
+        seen = (
+            np.zeros(len(rows), int)
+            if self.seen is None
+            else self.seen.indptr[rows + 1] - self.seen.indptr[rows]
+        )
+        found[:] = -1
+        for batch in self._batches(rows, seen):
+            asked = k + int(seen[batch].max(initial=0)) + 1
+            values, items = self._index.search(self._queries(rows[batch]), asked)
+            positions, left_out = self.left_out(rows[batch])
+            pairs = np.arange(len(batch))[:, None] * width + items
+            dropped = (items < 0) | np.isin(pairs, positions * width + left_out)
+            kept = np.argsort(dropped, axis=1, kind="stable")[:, :k]
+            found[batch] = np.take_along_axis(np.where(dropped, -1, items), kept, axis=1)
+            scores[batch] = np.take_along_axis(values, kept, axis=1)
+        # The scanned clusters may hold fewer than k answers.
+        if len(short := np.flatnonzero((found < 0).any(axis=1))):
+            found[short], scores[short] = Search(self.scores, self.seen, self.same_type).best(
+                rows[short], k
+            )
