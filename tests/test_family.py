@@ -33,7 +33,7 @@ def test_huffman_codes_are_optimal(counts):
 def test_hierarchical_softmax_learns_the_transition_probabilities():
     club = nx.karate_club_graph()
     model = hin.DeepWalk(hierarchical_softmax=True, win_size=1, walk_times=600).fit(club)
-    learnt = np.exp(model.link_scores("node", "node").block(np.arange(34)))
+    learnt = np.exp(model.link_scores(("node", "node")).block(np.arange(34)))
     weights = nx.to_numpy_array(club)
     np.testing.assert_allclose(learnt.sum(axis=1), 1, atol=1e-4)
     np.testing.assert_allclose(learnt, weights / weights.sum(axis=1, keepdims=True), atol=0.05)

@@ -144,7 +144,7 @@ def test_searches_that_skip_candidates_match_the_dense_one(name, same_type, acad
     seen = seen @ seen.T if same_type else seen
     if name == "votes":
         model = hin.PathSim("author-paper-author").fit(academic)
-        scores = model.link_scores("author", "author" if same_type else "paper")
+        scores = model.link_scores(("author", "author" if same_type else "paper"))
         search = model.search(scores, seen, same_type)
     else:
         monkeypatch.setattr(link_scores, "_DENSE_SHARE", 1)

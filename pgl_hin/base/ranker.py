@@ -22,9 +22,9 @@ class Ranker(Model):
         """How alike nodes are."""
         raise NotImplementedError
 
-    def link_scores(self, src: str, dst: str) -> Scores:
-        """How likely an edge is. A model that needs more than similarity says so here."""
-        return self.similarity_scores(src, dst)
+    def link_scores(self, relation: tuple[str, ...]) -> Scores:
+        """How likely an edge of `(src, name, dst)` is; for `(src, dst)`, an edge of any name."""
+        return self.similarity_scores(relation[0], relation[-1])
 
     def search(self, scores: Scores, seen: Any = None, same_type: bool = False) -> Search:
         """The exact search over these scores. A model that knows a faster one returns it."""

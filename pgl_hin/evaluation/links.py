@@ -65,7 +65,7 @@ def evaluate_links(
     truth = truth[queries]
     negatives = _non_edges(truth, _pattern(seen)[queries], queries if src == dst else None, random)
 
-    searches = {"model": model.search(model.link_scores(src, dst), seen, src == dst)}
+    searches = {"model": model.search(model.link_scores(test.relation), seen, src == dst)}
     searches |= {n: Baseline(n, seen, src == dst).search(seen) for n in BASELINES if baselines}
     results = {n: _measure(each, queries, truth, negatives, k) for n, each in searches.items()}
     counts = {"queries": len(queries), "test_edges": int(truth.nnz), "unknown_edges": unknown}

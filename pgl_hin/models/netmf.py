@@ -103,12 +103,13 @@ class NetMF(Embedding):
         self._report_unreached(self.verbose)
         return self
 
-    def link_scores(self, src: str, dst: str) -> Scores:
+    def link_scores(self, relation: tuple[str, ...]) -> Scores:
         """The factors give pointwise mutual information; the degree is the prior to add back.
 
         Clipping and truncation shrink that information, so the whole prior would swamp it. The
         weakest direction is taken for the level of noise, which every direction is shrunk by.
         """
+        src, dst = relation[0], relation[-1]
         sources, _ = self.vectors(src), self.vectors(dst)
         values: Any = sum(np.einsum("ij,ij->j", v, v) for v in self.embeddings_.values())
         trust = (1 - (np.min(values) * inverse(values)) ** 2).clip(0.01).astype(np.float32)

@@ -12,12 +12,19 @@ from pgl_hin.base import Embedding, Ranker
 from pgl_hin.base.search import Search
 from pgl_hin.core.errors import BadInputError, unknown
 from pgl_hin.core.storage import PathLike
-from pgl_hin.graph import as_graph
+from pgl_hin.graph import HeteroGraph, as_graph
 from pgl_hin.graph.relation import relation_key
 from pgl_hin.serving.lookup import resolve
 
 Answers = tuple[np.ndarray, np.ndarray]
 """Ids and scores, queries by k. Where too few answers remain, the id is None."""
+
+
+def _default_relation(model: Ranker, graph: HeteroGraph) -> tuple[str, ...] | None:
+    """The relation that the model was trained to predict, or else the graph's only one."""
+    if own := getattr(model, "relation_", None):
+        return tuple(own)
+    return next(iter(graph.relations)) if len(graph.relations) == 1 else None
 
 
 class Recommender:
@@ -52,7 +59,10 @@ class Recommender:
         if index not in ("exact", "faiss"):
             raise unknown("index", index, ("exact", "faiss"))
         self.model, self.graph = model, model.graph_ if graph is None else as_graph(graph)
-        self.relation = None if relation is None else tuple(relation)
+        self.relation = (
+            _default_relation(model, self.graph) if relation is None else tuple(relation)
+        )
+        self._query_type = (relation or model.answered_types())[0]
         self._index, self._recall, self._cache = index, recall, Path(cache) if cache else None
         self._searches: dict[tuple[str, ...], Search] = {}
 
@@ -60,7 +70,7 @@ class Recommender:
         self, queries: Any, k: int = 10, *, node_type: str | None = None, among: str | None = None
     ) -> Answers:
         """The nodes of type `among` most like each query. By default, those of its own type."""
-        src = node_type or (self.relation or self.model.answered_types())[0]
+        src = node_type or self._query_type
         search = self.similarity_search(src, among or src)
         rows = self.model.reached_rows(src, resolve(self.model.graph_, src, queries))
         return self._answers(search, rows, k, among or src)
@@ -83,7 +93,7 @@ class Recommender:
         `neighbours` has a `{node type: ids}` for each text; those nodes are no answers to it.
         `among` defaults to the relation's destination.
         """
-        among = among or (self.relation or getattr(self.model, "relation_", None) or [""])[-1]
+        among = among or (self.relation or [""])[-1]
         search, count = self.text_search(texts, neighbours, among)
         return self._answers(search, np.arange(count), k, among)
 
@@ -119,7 +129,7 @@ class Recommender:
         if (key := ("link", src, dst, str(keep_seen))) not in self._searches:
             seen = self._seen(src, dst)
             exact = self.model.search(
-                self.model.link_scores(src, dst), None if keep_seen else seen, src == dst
+                self.model.link_scores(self.relation), None if keep_seen else seen, src == dst
             )
             self._searches[key] = self._indexed(exact, key)
         return self._searches[key]

@@ -78,11 +78,12 @@ class Similarity(Ranker):
                     f"This {self.name} scores {own} nodes, not {node_type}. Change its path."
                 )
 
-    def link_scores(self, src: str, dst: str) -> Scores:
+    def link_scores(self, relation: tuple[str, ...]) -> Scores:
         """What a node's peers are linked to; or the peers of what it is linked to."""
+        src, dst = relation[0], relation[-1]
         if src == dst:
             return self.similarity_scores(src, dst)
-        links, count = self.graph_.adjacency((src, dst)), self.graph_.num_nodes(dst)
+        links, count = self.graph_.adjacency(relation), self.graph_.num_nodes(dst)
         if src in self.answered_types():
             search = self.search(self.similarity_scores(src, src), same_type=True)
             return ProductScores.of(partial(self._peers, search), links, pads=False)

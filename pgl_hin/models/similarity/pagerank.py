@@ -34,5 +34,5 @@ class PersonalisedPageRank(WholeGraphMeasure):
         real = not (matrix != matrix.T).nnz
         return lambda marks: spread.fixed_point(marks * (1 - damping), damping, _TOLERANCE, real)
 
-    def link_scores(self, src: str, dst: str) -> Scores:
-        return self.similarity_scores(src, dst)
+    def link_scores(self, relation: tuple[str, ...]) -> Scores:
+        return self.similarity_scores(relation[0], relation[-1])

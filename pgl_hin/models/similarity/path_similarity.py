@@ -88,11 +88,12 @@ class PathMeasure(Similarity, AutoPath):
         terms = [chain.term() for chain in self._chains()]
         return ProductScores(terms, self._weights(), self.reached_[self._ends()[1]])
 
-    def link_scores(self, src: str, dst: str) -> Scores:
+    def link_scores(self, relation: tuple[str, ...]) -> Scores:
+        src, dst = relation[0], relation[-1]
         own = self._ends()
         if own[0] != own[1] or own == (src, dst):
             return self.similarity_scores(src, dst)
-        return super().link_scores(src, dst)
+        return super().link_scores(relation)
 
 
 @settings

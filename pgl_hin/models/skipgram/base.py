@@ -132,8 +132,9 @@ class SkipGram(Embedding):
     def _by_type(self, array: np.ndarray, training: "Training") -> dict[str, np.ndarray]:
         return self.graph_.by_type(array, training.corpus.node_types)
 
-    def link_scores(self, src: str, dst: str) -> Scores:
+    def link_scores(self, relation: tuple[str, ...]) -> Scores:
         """`in . out` is pointwise mutual information, so the negatives' prior is added back."""
+        src, dst = relation[0], relation[-1]
         for node_type in (src, dst):
             self.vectors(node_type)
         queries, prior = self._queries(src, dst), self._log_prior(dst)
@@ -232,11 +233,11 @@ class WindowSkipGram(SkipGram):
         to_inputs = np.linalg.solve(gram, outputs.T @ self._inputs(dst, sample)).astype(np.float32)
         return lambda rows: (self._inputs(src, rows) + self.context_[src][rows] @ to_inputs.T) / 2
 
-    def link_scores(self, src: str, dst: str) -> Scores:
+    def link_scores(self, relation: tuple[str, ...]) -> Scores:
         return (
-            _PathScores(self, src, dst)
+            _PathScores(self, relation[0], relation[-1])
             if self.hierarchical_softmax
-            else super().link_scores(src, dst)
+            else super().link_scores(relation)
         )
 
 
