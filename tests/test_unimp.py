@@ -123,7 +123,8 @@ def test_the_fused_network_matches_the_plain_one_on_typed_edges(graph, samples):
     for fused in (True, False):
         for layer in (model.network.input, *model.network.layers):
             layer.fused = fused
-        results.append(gradients(model.network, model._task(model.network, "author").loss(0, 0)))
+        task = model._task(model._encoder(model.network, "author"), "author")
+        results.append(gradients(model.network, task.loss(0, 0)))
     assert np.abs(results[0]["layers.0.edge_weight"]).max() > 0
     assert_same_arrays(*results, 2e-5)
 
@@ -131,12 +132,12 @@ def test_the_fused_network_matches_the_plain_one_on_typed_edges(graph, samples):
 @pytest.mark.parametrize("samples", [None, 5])
 def test_only_training_labels_are_read_and_never_a_nodes_own(graph, samples):
     model = make(test_ratio=0.3, samples=samples, batch_size=32).fit(graph)
-    task, train = model._task(model.network, "author"), model.known("author", TRAIN)
-    chosen, visible = task.mask(0, 0)
-    before = task.logits(train.rows[chosen], visible, 0).numpy()
-    for changed, same in ((chosen, True), (visible, False)):
-        task._inputs.train.labels[changed] = np.roll(train.labels[changed], 1, axis=1)
-        assert np.array_equal(task.logits(train.rows[chosen], visible, 0).numpy(), before) == same
+    encoder, train = model._encoder(model.network, "author"), model.known("author", TRAIN)
+    batch = model._task(encoder, "author").batch(0, 0)[0]
+    before = encoder.training_logits(batch, slice(None)).numpy()
+    for changed, same in ((np.isin(train.rows, batch.rows), True), (batch.visible, False)):
+        encoder._inputs.train.labels[changed] = np.roll(train.labels[changed], 1, axis=1)
+        assert np.array_equal(encoder.training_logits(batch, slice(None)).numpy(), before) == same
 
     held = np.flatnonzero(model.roles_["author"] != TRAIN)
     model.graph_.set_labels("author", held, ["retrieval"] * len(held))

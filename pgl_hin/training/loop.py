@@ -13,8 +13,9 @@ from pgl_hin.base.checkpoints import Checkpoints, starting_point
 from pgl_hin.core.distributed import world
 from pgl_hin.core.errors import BadInputError, DivergenceError, RankLostError
 from pgl_hin.core.log import progress
+from pgl_hin.training.network import History
 from pgl_hin.training.ranks import all_reduce_gradients
-from pgl_hin.training.settings import Trained
+from pgl_hin.training.settings import Training
 
 _FINAL_RATE_SHARE = 0.1
 
@@ -65,7 +66,7 @@ class Loop:
     def __init__(
         self,
         task: Task,
-        settings: Trained,
+        settings: Training,
         groups: Sequence[tuple[Sequence[Any], float]],
         stages: Sequence[Stage],
     ) -> None:
@@ -101,7 +102,7 @@ class Loop:
         for parameter, was_frozen in zip(self._parameters, frozen, strict=True):
             parameter.stop_gradient = was_frozen
 
-    def run(self, checkpoints: Checkpoints | None, run: dict[str, Any]) -> dict[str, Any]:
+    def run(self, checkpoints: Checkpoints | None, run: dict[str, Any]) -> History:
         """Leave the network with its best weights, and return the history. `run` identifies it."""
         self._restore(checkpoints, run)
         first = 0

@@ -13,13 +13,13 @@ from pgl_hin.base import Model
 from pgl_hin.core import storage
 from pgl_hin.core.distributed import world
 from pgl_hin.core.settings import settings
-from pgl_hin.training.settings import Trained
+from pgl_hin.training.settings import Training
 
 _WEIGHTS = "weight_names.json"
 
 
 @settings
-class NeuralModel(Trained, Model):
+class NeuralModel(Training, Model):
     """After `fit`, `history_` has each epoch's `loss` and `validation` score."""
 
     def _new_network(self) -> Any:
@@ -51,7 +51,7 @@ class NeuralModel(Trained, Model):
         with computing_on(self.device, self.threads):
             yield
 
-    def _adopt(self, network: Any, history: dict[str, Any]) -> None:
+    def _adopt(self, network: Any, history: Any) -> None:
         self._network, self.history_ = network, history
 
     def _copy(self) -> Self:

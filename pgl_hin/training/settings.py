@@ -11,7 +11,7 @@ Epochs = Annotated[int, Field(ge=0, le=1_000_000)]
 
 
 @settings
-class Trained(Seeded):
+class Training(Seeded):
     _: KW_ONLY
     epochs: Epochs = 100
     """Passes over the training data."""

@@ -11,7 +11,7 @@ from pgl_hin.core.errors import BadInputError, unknown
 from pgl_hin.core.settings import PathText, settings
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.metapath import paths_to_each_type
-from pgl_hin.training.settings import Trained
+from pgl_hin.training.settings import Training
 
 FILLED = "filled"
 """The name of the feature."""
@@ -19,7 +19,7 @@ Source = Literal["metapath2vec", "ernie"]
 
 
 @settings
-class Filling(Trained):
+class Filling:
     _: KW_ONLY
     fill_features: Literal["auto", "none"] | Source | dict[str, Source] = "auto"
     """For types without features, or as `{type: which}`. `auto` is metapath2vec if none has any."""
@@ -40,8 +40,13 @@ class Filling(Trained):
             return bare if source == "metapath2vec" and len(bare) == len(graph.nodes) else []
         return bare if self.fill_features == source else []
 
-    def _fill(
-        self, graph: HeteroGraph, target: str, checkpoints: Checkpoints | None, run: Any
+    def fill(
+        self,
+        graph: HeteroGraph,
+        target: str,
+        training: Training,
+        checkpoints: Checkpoints | None,
+        run: Any,
     ) -> None:
         self._fill_from_text(graph)
         if not (types := self._types_to_fill(graph, "metapath2vec")):
@@ -58,8 +63,14 @@ class Filling(Trained):
             paths = (
                 paths_to_each_type(graph, target) if self.meta_path == "auto" else self.meta_path
             )
-            shared: Any = {"seed": self.seed, "threads": self.threads, "verbose": self.verbose}
-            model = MetaPath2Vec(paths, device="cpu" if self.device == "cpu" else "auto", **shared)
+            shared: Any = {
+                "seed": training.seed,
+                "threads": training.threads,
+                "verbose": training.verbose,
+            }
+            model = MetaPath2Vec(
+                paths, device="cpu" if training.device == "cpu" else "auto", **shared
+            )
             learnt = model.fit(graph).embeddings_
             vectors = [learnt.get(t, zeros) for t, zeros in zip(types, vectors, strict=True)]
             vectors = list(map(np.ascontiguousarray, vectors))
@@ -86,7 +97,7 @@ class Filling(Trained):
                 world().join(encoder.embed(texts[world().share(len(texts))].tolist())),
             )
 
-    def _refill(self, graph: HeteroGraph, old: HeteroGraph) -> None:
+    def refill(self, graph: HeteroGraph, old: HeteroGraph) -> None:
         """Known nodes keep their metapath2vec vectors, and a new one takes its neighbours' mean."""
         self._fill_from_text(graph)
         if not (types := [t for t in self._types_to_fill(old, "metapath2vec") if t in graph.nodes]):

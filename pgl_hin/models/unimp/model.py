@@ -1,28 +1,34 @@
 """UniMP as an estimator."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
+import numpy as np
 from pydantic import Field
 from typing_extensions import Self
 
 from pgl_hin.base import Checkpoints, Classifier
 from pgl_hin.base.labeller import TRAIN, VALID
 from pgl_hin.core.runtime import require_memory
-from pgl_hin.core.settings import Count, FanOuts, OneOrMore, Share, settings
+from pgl_hin.core.settings import Count, FanOuts, OneOrMore, Share, group_of, including, settings
 from pgl_hin.graph import HeteroGraph, as_graph
 from pgl_hin.models.unimp.filling import Filling, without_filled
-from pgl_hin.training.model import NeuralModel
+from pgl_hin.training.network import TrainedNetwork, computing
+from pgl_hin.training.settings import Training
 
 if TYPE_CHECKING:
-    from pgl_hin.models.unimp.task import MaskedLabels
+    from pgl_hin.models.unimp.encoder import GraphEncoder
+    from pgl_hin.training.labels import LabelTask
 
 _TABLES_PER_LAYER = 7
 
 
 @settings
-class UniMP(Filling, NeuralModel, Classifier):
+@including(Training, Filling)
+class UniMP(Classifier):
     """A graph transformer that reads features and some labels (Shi et al., IJCAI 2021).
 
     Each step hides some training labels and predicts them from the rest. Prediction shows all
@@ -76,31 +82,60 @@ class UniMP(Filling, NeuralModel, Classifier):
         (node_type,) = self._take_labels(graph, labels)
         run = self.identity(self.graph_)
         self._check_room()
-        with self._computing():
+        training = group_of(self, Training)
+        with computing(training.device, self.threads):
             import paddle
 
             from pgl_hin.models.unimp.inputs import schema_of
             from pgl_hin.training.loop import Loop, Stage
 
-            self._fill(self.graph_, node_type, checkpoints, run)
+            group_of(self, Filling).fill(self.graph_, node_type, training, checkpoints, run)
             self.schema_ = schema_of(self.graph_, self.features)
             paddle.seed(self.seed % 2**31)
-            task = self._task(network := self._new_network(), node_type)
-            loop = Loop(
-                task, self, [(network.parameters(), self.lr)], [Stage("Training", self.epochs)]
-            )
-            self._adopt(network, loop.run(checkpoints, run))
-            self.probabilities_ = {node_type: task.predict(self.graph_.num_nodes(node_type))}
+            network = self._new_network()
+            encoder = self._encoder(network, node_type)
+            groups = [(network.parameters(), training.lr)]
+            stages = [Stage("Training", training.epochs)]
+            loop = Loop(self._task(encoder, node_type), training, groups, stages)
+            self.history_ = loop.run(checkpoints, run)
+            self._trained = TrainedNetwork(self.history_, network)
+            self._predict(encoder, node_type)
         return self
 
     def applied_to(self, graph: Any) -> Self:
-        model, node_type = self._copy(), self.answered_types()[0]
+        node_type, model = self.answered_types()[0], copy.copy(self)
         model._move_to(as_graph(graph))
-        with self._computing():
-            self._refill(model.graph_, self.graph_)
-            task = model._task(self.network, node_type)
-            model.probabilities_ = {node_type: task.predict(model.graph_.num_nodes(node_type))}
+        with self._trained.in_use(self.device, self.threads):
+            group_of(self, Filling).refill(model.graph_, self.graph_)
+            model._predict(model._encoder(self.network, node_type), node_type)
         return model
+
+    def _predict(self, encoder: "GraphEncoder", node_type: str) -> None:
+        from pgl_hin.training.classification import probabilities
+
+        logits = encoder.exact_logits(np.arange(self.graph_.num_nodes(node_type)))
+        self.probabilities_ = {node_type: probabilities(logits, self.multi_label_)}
+
+    @property
+    def network(self) -> Any:
+        """The trained `paddle.nn.Layer`."""
+        self.require_trained()
+        return self._trained.layer(self._new_network)
+
+    @property
+    def loss_(self) -> list[float]:
+        """The mean loss of each epoch."""
+        return list(self.history_["loss"])
+
+    def training_summary(self) -> dict[str, Any]:
+        return self._trained.summary()
+
+    def _write_more(self, folder: Path) -> None:
+        self._trained.write(folder)
+
+    def _read_more(self, folder: Path) -> None:
+        self._trained = TrainedNetwork.read(folder, self.history_)
+        self.device = "auto"  # This machine may lack the device that trained the model.
 
     def identity(self, graph: HeteroGraph) -> dict[str, Any]:
         return super().identity(without_filled(graph))
@@ -131,10 +166,25 @@ class UniMP(Filling, NeuralModel, Classifier):
             edge_size=sum(edges) + kinds * (kinds > 1),
         )
 
-    def _task(self, network: Any, node_type: str) -> "MaskedLabels":
+    def _encoder(self, network: Any, node_type: str) -> "GraphEncoder":
+        from pgl_hin.models.unimp.encoder import GraphEncoder
         from pgl_hin.models.unimp.inputs import Inputs
-        from pgl_hin.models.unimp.task import MaskedLabels
 
         inputs = Inputs(self.graph_, self.schema_, node_type, self.known(node_type, TRAIN))
-        inputs.sampler.check(self.fan_outs())
-        return MaskedLabels(self, network, inputs, self.known(node_type, VALID))
+        batch_size = self.batch_size if self.samples else None
+        return GraphEncoder(
+            network, inputs, self.fan_outs(), batch_size, self.label_rate > 0, self.seed
+        )
+
+    def _task(self, encoder: "GraphEncoder", node_type: str) -> "LabelTask":
+        from pgl_hin.training.labels import LabelTask
+
+        return LabelTask(
+            encoder,
+            self.known(node_type, TRAIN),
+            self.known(node_type, VALID),
+            multi_label=self.multi_label_,
+            batch_size=self.batch_size if self.samples else None,
+            seed=self.seed,
+            label_rate=self.label_rate,
+        )
