@@ -11,16 +11,16 @@ import numpy as np
 from pydantic import Field
 
 from pgl_hin.base import Model
-from pgl_hin.base.labeller import TRAIN, given_roles
+from pgl_hin.base.labeller import TRAIN
 from pgl_hin.core import storage
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.log import report
 from pgl_hin.core.runtime import slices
 from pgl_hin.core.settings import RelationSpec, settings
+from pgl_hin.evaluation.node_splits import given_roles
 from pgl_hin.evaluation.splits import hold_out
 from pgl_hin.graph import HeteroGraph, MetaPath, as_graph
 from pgl_hin.graph.metapath import round_trips, there_and_back
-from pgl_hin.graph.nodes import SPLIT
 from pgl_hin.linalg.sparse import hop_matrices, shares, transitions
 from pgl_hin.linalg.top_k import top_k
 
@@ -55,8 +55,8 @@ def choosing_rows(graph: HeteroGraph, node_type: str, seed: int) -> np.ndarray:
     if (labels := graph.labels(node_type)) is None:
         return np.empty(0, int)
     rows = np.random.default_rng(seed).permutation(np.flatnonzero(labels.known))
-    if (split := graph.attributes(node_type).get(SPLIT)) is not None:
-        return np.asarray(rows[given_roles(graph, node_type, split)[rows] == TRAIN][:_MOST_LABELS])
+    if (roles := given_roles(graph, node_type)) is not None:
+        return np.asarray(rows[roles[rows] == TRAIN][:_MOST_LABELS])
     count = max(_LABEL_SHARE * len(rows), min(_LEAST_LABELS, len(rows) / 2))
     return rows[: min(_MOST_LABELS, round(count))]
 

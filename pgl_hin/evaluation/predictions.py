@@ -64,7 +64,7 @@ def _classification(model: Classifier, node_type: str, labelled: np.ndarray) -> 
     rows = np.flatnonzero(parts[part] & labelled)
     truth, chances = model.labels_of(node_type, rows), model.probabilities_[node_type][rows]
     if model.multi_label_:
-        pair = truth, chances > 0.5
+        pair = truth, model.chosen_classes(chances)
     else:  # a class that training never saw matches no answer
         pair = np.where(truth.any(1), truth.argmax(1), -2), likeliest(chances)
     result: dict[str, Any] = {"nodes": len(rows), "part": part}

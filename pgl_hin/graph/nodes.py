@@ -135,6 +135,11 @@ class Nodes:
     def __len__(self) -> int:
         return len(self.ids)
 
+    @property
+    def input_attributes(self) -> dict[str, Categories]:
+        """The attributes that a model may read: all but `split`, which says who is tested."""
+        return {name: values for name, values in self.attributes.items() if name != SPLIT}
+
     @cached_property
     def id_objects(self) -> np.ndarray:
         ids: np.ndarray = self.ids.to_numpy(zero_copy_only=False)

@@ -9,14 +9,17 @@ from scipy import sparse
 from typing_extensions import Self
 
 from pgl_hin.base import Checkpoints, Classifier
-from pgl_hin.base.labeller import TRAIN
+from pgl_hin.base.labeller import TRAIN, NodeSplit
 from pgl_hin.core.errors import BadInputError, unknown
 from pgl_hin.core.settings import Share, settings
+from pgl_hin.evaluation.node_splits import split_for
 from pgl_hin.linalg.sparse import inverse, scaled, shares
 from pgl_hin.linalg.sweeps import Sweep
 
 Weight = Annotated[float, Field(ge=0, le=100)]
 _DEFAULT_WEIGHT = 0.2
+# The marks, three iterates of the solver and a normalised copy are float64; the result is float32.
+_BYTES_PER_NODE_AND_CLASS = 44
 
 
 @settings
@@ -36,6 +39,7 @@ class GNetMine(Classifier):
     """
 
     name: ClassVar[str] = "gnetmine"
+    learns_every_type: ClassVar[bool] = True
 
     _: KW_ONLY
     node_type: str | None = None
@@ -48,13 +52,14 @@ class GNetMine(Classifier):
     balance: bool = True
     """Scale each class's scores to equal mass, so that one with more labels does not take over."""
 
-    def _target_types(self, labelled: list[str]) -> list[str]:
-        return super()._target_types(labelled) if self.node_type else labelled
+    def _bytes_per_class(self, split: NodeSplit) -> int:
+        return _BYTES_PER_NODE_AND_CLASS * split.graph.num_nodes()
 
     def fit(
         self, graph: Any, checkpoints: Checkpoints | None = None, *, labels: Any = None
     ) -> Self:
-        known = {t: self.known(t, TRAIN) for t in self._take_labels(graph, labels)}
+        targets = self._take_split(split_for(self, self._begin(graph), labels))
+        known = {t: self.known(t, TRAIN) for t in targets}
         if self.multi_label_:
             raise BadInputError(
                 "GNetMine gives one label per node, and some have several. Use unimp."

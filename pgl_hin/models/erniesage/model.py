@@ -15,6 +15,7 @@ from pgl_hin.core import storage
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.log import report
 from pgl_hin.core.settings import Count, FanOuts, PathText, Positive, RelationSpec, Share, settings
+from pgl_hin.evaluation.node_splits import split_for
 from pgl_hin.graph import HeteroGraph, as_graph
 from pgl_hin.training.model import NeuralModel
 from pgl_hin.training.settings import Epochs
@@ -274,7 +275,7 @@ class ERNIESageClassifier(TextModel, Classifier):
     def fit(
         self, graph: Any, checkpoints: Checkpoints | None = None, *, labels: Any = None
     ) -> Self:
-        (node_type,) = self._take_labels(graph, labels)
+        (node_type,) = self._take_split(split_for(self, self._begin(graph), labels))
         with self._computing():
             from pgl_hin.models.erniesage.tasks import LabelTask
 

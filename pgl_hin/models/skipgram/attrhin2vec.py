@@ -49,7 +49,7 @@ class AttrHIN2Vec(MetaPath2Vec):
             raise ValueError("attributes need negatives; leave out hierarchical_softmax")
 
     def _attributes(self, graph: HeteroGraph, node_type: str) -> dict[str, Categories]:
-        attributes = graph.attributes(node_type)
+        attributes = graph.nodes[node_type].input_attributes
         for name, matrix in graph.nodes[node_type].features.items():
             if name in (self.attributes or ()):
                 present = sparse.csr_array(matrix.reshape(matrix.shape[0], -1) != 0)

@@ -14,6 +14,7 @@ from pgl_hin.base import Checkpoints, Classifier
 from pgl_hin.base.labeller import TRAIN, VALID
 from pgl_hin.core.runtime import require_memory
 from pgl_hin.core.settings import Count, FanOuts, OneOrMore, Share, group_of, including, settings
+from pgl_hin.evaluation.node_splits import split_for
 from pgl_hin.graph import HeteroGraph, as_graph
 from pgl_hin.models.unimp.filling import Filling, without_filled
 from pgl_hin.training.network import TrainedNetwork, computing
@@ -79,7 +80,7 @@ class UniMP(Classifier):
     def fit(
         self, graph: Any, checkpoints: Checkpoints | None = None, *, labels: Any = None
     ) -> Self:
-        (node_type,) = self._take_labels(graph, labels)
+        (node_type,) = self._take_split(split_for(self, self._begin(graph), labels))
         run = self.identity(self.graph_)
         self._check_room()
         training = group_of(self, Training)

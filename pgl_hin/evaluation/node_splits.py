@@ -1,0 +1,186 @@
+"""Decides which labels are for training, which for validation, and which for the test."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pgl_hin.base.labeller import TEST, TRAIN, VALID, Classifier, GivenLabels, NodeSplit
+from pgl_hin.core.errors import BadInputError, unknown
+from pgl_hin.graph import HeteroGraph, as_graph
+from pgl_hin.graph.nodes import ROLES, SPLIT, Categories
+
+_SPELLINGS = dict(zip(ROLES, (TRAIN, VALID, TEST), strict=True))
+_SPELLINGS |= {"training": TRAIN, "val": VALID, "validation": VALID, "dev": VALID}
+
+
+def split_for(model: Classifier, graph: Any, labels: GivenLabels | None = None) -> NodeSplit:
+    """The split that a classifier's settings ask for. See `split_nodes`."""
+    return split_nodes(
+        graph,
+        labels,
+        node_type=model.node_type,
+        valid_ratio=model.valid_ratio,
+        test_ratio=model.test_ratio,
+        seed=model.seed,
+        every_type=model.learns_every_type,
+    )
+
+
+def split_nodes(
+    graph: Any,
+    labels: GivenLabels | None = None,
+    *,
+    node_type: str | None = None,
+    valid_ratio: float = 0.1,
+    test_ratio: float = 0.0,
+    seed: int = 0,
+    every_type: bool = False,
+) -> NodeSplit:
+    """Give each labelled node a role, and find the classes among the training labels.
+
+    Parameters
+    ----------
+    graph
+        A `HeteroGraph`, a PGL graph or a NetworkX graph. It is not changed.
+    labels
+        `{type: {id: label or list of labels}}`; by default, the graph's own.
+    node_type
+        The type to learn from. Needed where several have labels, unless `every_type` is set.
+    valid_ratio, test_ratio, seed
+        As for `node_roles`.
+    every_type
+        Without `node_type`, take the labels of all types.
+
+    Returns
+    -------
+    NodeSplit
+
+    Examples
+    --------
+    >>> g = HeteroGraph.from_edges({("user", "item"): (range(10), range(10))})
+    >>> split = split_nodes(g, {"user": {n: n % 2 for n in range(10)}}, test_ratio=0.2)
+    >>> split.classes, int((split.roles["user"] == TEST).sum())
+    (['0', '1'], 2)
+    """
+    graph = as_graph(graph).copy()
+    offered = _set_labels(graph, labels) or graph.node_types
+    truths = {t: truth for t in offered if (truth := graph.labels(t)) is not None}
+    targets = _target_types(list(truths), node_type, every_type)
+    roles = {t: np.zeros(len(nodes), np.int8) for t, nodes in graph.nodes.items()}
+    classes: set[str] = set()
+    multi_label = False
+    for target in targets:
+        roles[target] = node_roles(graph, target, valid_ratio, test_ratio, seed)
+        truth = truths[target]
+        shown = Categories(truth.values, truth.matrix[roles[target] == TRAIN])
+        classes |= {truth.values[column] for column in np.unique(shown.matrix.indices)}
+        multi_label |= shown.is_multi
+    if len(classes) < 2:
+        raise BadInputError(
+            f"The training labels have {len(classes)} class(es), and two are needed. Add "
+            "labels to the training split, or lower test_ratio."
+        )
+    return NodeSplit(graph, targets, roles, sorted(classes), multi_label)
+
+
+def node_roles(
+    graph: HeteroGraph,
+    node_type: str,
+    valid_ratio: float = 0.0,
+    test_ratio: float = 0.0,
+    seed: int = 0,
+) -> np.ndarray:
+    """Each node's role: TRAIN, VALID or TEST, and UNUSED for one without a label.
+
+    The type's `split` attribute stands where it has one. Otherwise `test_ratio` of each class is
+    drawn for the test. Where that leaves no validation part, `valid_ratio` of each class's
+    training labels becomes one. Every class keeps at least one training label.
+    """
+    if (truth := graph.labels(node_type)) is None:
+        raise BadInputError(f"No {node_type} has a label. Add graph.labels.{node_type}.")
+    roles = given_roles(graph, node_type)
+    if roles is None:
+        roles = np.where(truth.known, TRAIN, 0).astype(np.int8)
+    else:
+        roles *= truth.known
+        test_ratio = 0.0
+        if (roles == VALID).any():
+            return roles
+    for members in shuffled_classes(truth, np.flatnonzero(roles == TRAIN), seed):
+        used = max(1, round(len(members) * (1 - test_ratio)))
+        trained = max(1, round(used * (1 - valid_ratio)))
+        roles[members[used:]] = TEST
+        roles[members[trained:used]] = VALID
+    return roles
+
+
+def shuffled_classes(truth: Categories, rows: np.ndarray, seed: int) -> list[np.ndarray]:
+    """These labelled rows in random order, grouped by each one's first label."""
+    rows = np.random.default_rng(seed).permutation(rows)
+    first_labels = truth.matrix.indices[truth.matrix.indptr[rows]]
+    grouped = rows[np.argsort(first_labels, kind="stable")]
+    return np.split(grouped, np.cumsum(np.bincount(first_labels))[:-1])
+
+
+def given_roles(graph: HeteroGraph, node_type: str) -> np.ndarray | None:
+    """The roles that the type's `split` attribute gives, or None if it has none."""
+    if (split := graph.attributes(node_type).get(SPLIT)) is None:
+        return None
+    if split.is_multi:
+        row = int(np.diff(split.matrix.indptr).argmax())
+        both = " and ".join(split.values[c] for c in split.matrix[[row]].indices)
+        raise BadInputError(
+            f"The splits overlap: {node_type} {graph.nodes[node_type].ids[row].as_py()!r} is in "
+            f"{both}. Keep each node in one."
+        )
+    for value in split.values:
+        if value.lower() not in _SPELLINGS:
+            raise unknown("split", value, ROLES, node_type)
+    codes = np.array([_SPELLINGS[value.lower()] for value in split.values], np.int8)
+    return np.asarray(split.matrix @ codes, np.int8)
+
+
+def with_roles(graph: HeteroGraph, roles: Mapping[str, np.ndarray]) -> HeteroGraph:
+    """A copy whose `split` attributes give these roles, so that every model gets the same."""
+    graph = graph.copy()
+    for node_type, own in roles.items():
+        if len(rows := np.flatnonzero(own)):
+            nodes = graph.nodes[node_type]
+            names = np.array(ROLES, object)[own[rows] - TRAIN]
+            split = Categories.from_pairs(rows, names, len(nodes))
+            graph.nodes[node_type] = replace(nodes, attributes=nodes.attributes | {SPLIT: split})
+    return graph
+
+
+def _target_types(labelled: list[str], node_type: str | None, every_type: bool) -> list[str]:
+    if not labelled:
+        raise BadInputError("A classifier needs labels. Add graph.labels, or pass labels= to fit.")
+    if node_type is not None:
+        if node_type not in labelled:
+            raise unknown("labelled node type", node_type, labelled, "node_type")
+        return [node_type]
+    if len(labelled) > 1 and not every_type:
+        raise BadInputError(f"{', '.join(labelled)} all have labels. Choose one as node_type.")
+    return labelled
+
+
+def _set_labels(graph: HeteroGraph, labels: GivenLabels | None) -> list[str]:
+    """Replace the graph's labels of the given types, and return those types."""
+    if labels is None:
+        return []
+    if not isinstance(labels, Mapping) or not all(hasattr(v, "items") for v in labels.values()):
+        raise BadInputError(
+            'Give labels as {node type: {id: label}}, such as {"author": {7: "DB"}}.'
+        )
+    for node_type, given in labels.items():
+        graph.num_nodes(node_type)
+        graph.nodes[node_type] = replace(graph.nodes[node_type], labels=None)
+        pairs = dict(given.items())
+        if any(isinstance(v, list | np.ndarray) and len(set(v)) < len(v) for v in pairs.values()):
+            raise BadInputError(
+                "A node lists a label twice. Give its labels' names, not a 0/1 row."
+            )
+        graph.set_labels(node_type, list(pairs), list(pairs.values()))
+    return list(labels)
