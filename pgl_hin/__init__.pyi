@@ -1,11 +1,19 @@
-# The public names. A line here also registers a model under its `name`.
+# The public names. A built-in model also needs a line in `base/registry.py`.
 from .base import Checkpoints as Checkpoints
+from .base import Classifier as Classifier
+from .base import Clusterer as Clusterer
+from .base import Embedding as Embedding
+from .base import Labeller as Labeller
+from .base import Model as Model
+from .base import Ranker as Ranker
 from .base.registry import load as load
+from .base.registry import register as register
 from .core.errors import BadInputError as BadInputError
 from .core.errors import DamagedFolderError as DamagedFolderError
 from .core.errors import DivergenceError as DivergenceError
 from .core.errors import InputError as InputError
 from .core.errors import RankLostError as RankLostError
+from .core.settings import settings as settings
 from .evaluation import evaluate as evaluate
 from .evaluation import evaluate_links as evaluate_links
 from .evaluation import hold_out as hold_out

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pgl_hin import InputError
-from pgl_hin.base.registry import models
+from pgl_hin.base.registry import BUILT_IN
 from pgl_hin.config import load_config
 
 MINIMAL = "graph: {layout: generated_academic}\nmodel: {name: deepwalk}\n"
@@ -123,4 +123,4 @@ def test_shipped_configs_load_and_save_under_output(path, monkeypatch):
 
 def test_every_model_has_a_shipped_config():
     shipped = {load_config(path).model.name for path in ROOT.glob("configs/*/*.yaml")}
-    assert shipped == set(models())
+    assert shipped == set(BUILT_IN)

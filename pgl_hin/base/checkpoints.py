@@ -42,19 +42,23 @@ class Checkpoints:
         self._due = time.monotonic() + self.every
         if not self.resume or not Path(self.folder, storage.MANIFEST).exists():
             return 0
-        with storage.reading(self.folder) as folder:
-            saved = storage.read_json(folder / "checkpoint.json")
+
+        def fill(contents: storage.Contents) -> int:
+            saved = storage.read_json(contents.folder / "checkpoint.json")
             if changed := [key for key in run if saved["run"].get(key) != run[key]]:
                 raise BadInputError(
                     f"The checkpoint in {self.folder} was made with another {', '.join(changed)}. "
                     "Undo that change, or train afresh without resuming."
                 )
             for number, array in enumerate(arrays):
-                with (folder / f"{number}.bin").open("rb") as file:
+                with (contents.folder / f"{number}.bin").open("rb") as file:
                     if file.readinto(array.data) != array.nbytes:
                         raise ValueError(f"{number}.bin is cut short")
-            report(f"Resuming from {self.folder}")
             return int(saved["done"])
+
+        done = storage.read(self.folder, fill)
+        report(f"Resuming from {self.folder}")
+        return done
 
     def inner(self) -> "Checkpoints":
         """A second snapshot, for what a run prepares once. It is cleared with this one."""

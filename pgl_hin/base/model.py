@@ -10,21 +10,13 @@ import numpy as np
 from typing_extensions import Self
 
 from pgl_hin.base.checkpoints import Checkpoints
+from pgl_hin.base.run_folder import DESCRIPTION, RunFiles, StoredModel
 from pgl_hin.core import storage
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.settings import Seed, Threads, build, settings, values_of
 from pgl_hin.graph import HeteroGraph, as_graph, store
 
-_DESCRIPTION = "model.json"
 _NO_BEARING_ON_RESULTS = ("threads", "verbose", "device", "log_dir")
-
-
-def stored_name(path: storage.PathLike) -> str:
-    """The `name` of the model in a run folder."""
-    if (kind := storage.stored_kind(path)) != "model":
-        raise BadInputError(f"{path} holds a {kind}, not a trained model. Give a run folder.")
-    with storage.reading(path) as folder:
-        return str(storage.read_json(folder / _DESCRIPTION)["name"])
 
 
 @settings
@@ -48,6 +40,17 @@ class Model:
     threads: Threads = None
     """By default, one per core. Only 1 is reproducible to the bit."""
 
+    @property
+    def graph_(self) -> HeteroGraph:
+        """The graph that the results are for."""
+        return self._graph_of_results
+
+    @graph_.setter
+    def graph_(self, graph: HeteroGraph) -> None:
+        # Every `fit` and `applied_to` comes by here, and outdates the earlier config and scores.
+        self._graph_of_results = graph
+        self.run_files_ = RunFiles()
+
     def fit(self, graph: Any, checkpoints: Checkpoints | None = None) -> Self:
         raise NotImplementedError
 
@@ -59,7 +62,7 @@ class Model:
         """Take the graph and drop earlier results, so that a failed `fit` leaves no mixture."""
         for result in self.saved_arrays:
             vars(self).pop(result, None)
-        self.graph_: HeteroGraph = as_graph(graph).copy()
+        self.graph_ = as_graph(graph).copy()
         return self.graph_
 
     def require_trained(self) -> None:
@@ -90,8 +93,20 @@ class Model:
         return {}
 
     def save(self, path: storage.PathLike, files: Mapping[str, bytes] | None = None) -> None:
-        """Write a run folder with the graph and the results; `files` go beside its manifest."""
+        """Write a run folder with the graph and the results. It changes all at once or not at all.
+
+        A model that came from `load` or `train` takes its config, metrics and test edges along,
+        unless it has since been fitted again or applied to another graph.
+
+        Parameters
+        ----------
+        path : str or Path
+            The folder. An earlier model in it is replaced, and your own files are left alone.
+        files : mapping of str to bytes, optional
+            More files to keep with the model, by name.
+        """
         self.require_trained()
+        files = {**self.run_files_.contents, **(files or {})}
         with storage.writing(path, "model", files) as folder:
             store.write_graph(folder, self.graph_.nodes, self.graph_.relations)
             node_types = self.answered_types()
@@ -106,31 +121,45 @@ class Model:
                 "node_types": node_types,
                 "results": {result: getattr(self, result) for result in self.saved_values},
             }
-            storage.write_json(folder / _DESCRIPTION, described)
+            storage.write_json(folder / DESCRIPTION, described)
             self._write_more(folder)
+        self.run_files_ = RunFiles(files, folder.absolute())
 
     @classmethod
     def load(cls, path: storage.PathLike) -> Self:
-        """Memory-map a run folder of this model."""
-        if (name := stored_name(path)) != cls.name:
-            raise BadInputError(f"{path} holds a {name} model, not {cls.name}. Use that model.")
-        with storage.reading(path) as folder:
-            described = storage.read_json(folder / _DESCRIPTION)
-            model = build(cls, described["settings"], str(folder))
-            model.graph_ = HeteroGraph(*store.read_graph(folder))
-            for result in cls.saved_arrays:
-                arrays = {}
-                for number, node_type in enumerate(described["node_types"]):
-                    arrays[node_type] = storage.map_array(folder / f"{result}{number}.npy")
-                    if len(arrays[node_type]) != model.graph_.num_nodes(node_type):
-                        raise ValueError(f"{result} does not fit the {node_type} nodes")
-                setattr(model, result, arrays)
-            for result in cls.saved_tables:
-                setattr(model, result, storage.map_array(folder / f"{result}.npy"))
-            for result in cls.saved_values:
-                setattr(model, result, described["results"][result])
-            model._read_more(folder)
+        """Memory-map a run folder of this model. `pgl_hin.load` opens that of any model."""
+        return storage.read(path, lambda contents: cls.from_stored(StoredModel.read(contents)))
+
+    @classmethod
+    def from_stored(cls, stored: StoredModel) -> Self:
+        if stored.name != cls.name:
+            raise BadInputError(
+                f"{stored.folder.parent} holds a {stored.name} model, not {cls.name}. "
+                "Use that model."
+            )
+        if stored.version < storage.FORMAT_VERSION:
+            cls._migrate(stored)
+        model = build(cls, stored.settings, str(stored.folder))
+        model.graph_ = stored.graph
+        results = stored.results
+        for name in cls.saved_arrays:
+            setattr(model, name, results[name] if name in results else stored.arrays(name))
+        for name in cls.saved_tables:
+            setattr(model, name, results[name] if name in results else stored.table(name))
+        for name in cls.saved_values:
+            setattr(model, name, results[name])
+        model._read_more(stored.folder)
+        if stored.version < storage.FORMAT_VERSION:
+            model._finish_migration(stored)
+        model.run_files_ = stored.files
         return model
+
+    @classmethod
+    def _migrate(cls, stored: StoredModel) -> None:
+        """Edit the `settings` and `results` of an older format, before the model is built."""
+
+    def _finish_migration(self, stored: StoredModel) -> None:
+        """Complete a model of an older format, once all that it stored has been read."""
 
     def _write_more(self, folder: Path) -> None:
         """Store whatever the `saved_*` lists cannot name."""

@@ -5,10 +5,10 @@ from argparse import Namespace
 
 from pgl_hin.base import Embedding, Labeller
 from pgl_hin.base.registry import load_model
+from pgl_hin.base.run_folder import CONFIG, HELD_OUT
 from pgl_hin.cli.scores import described
-from pgl_hin.config.files import overridden, read_config
+from pgl_hin.config.files import overridden, parse_yaml
 from pgl_hin.config.schema import Rescoring, Scoring, without_nulls
-from pgl_hin.core import storage
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.settings import build
 from pgl_hin.evaluation.labels import RATIOS
@@ -21,13 +21,9 @@ _OPEN_KEYS = {"relation", "k", "max_queries"}
 
 def run(arguments: Namespace) -> None:
     model = load_model(arguments.model)
-    with storage.reading(arguments.model) as folder:
-        saved = read_config(path) if (path := folder / experiment.CONFIG).exists() else {}
-        held = (
-            experiment.read_held_out(path)
-            if (path := folder / experiment.HELD_OUT).exists()
-            else None
-        )
+    files = model.run_files_.contents
+    saved = parse_yaml(str(files[CONFIG], "utf-8"), CONFIG) if CONFIG in files else {}
+    held = experiment.read_held_out(files[HELD_OUT]) if HELD_OUT in files else None
     # The test edges were settled at training, and every ratio is wanted unless some are named now.
     trained_with = saved.get("eval") or {}
     links = {k: v for k, v in (trained_with.get("links") or {}).items() if k in _OPEN_KEYS}

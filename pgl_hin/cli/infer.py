@@ -99,8 +99,7 @@ def _labels(model: Labeller, arguments: Namespace, every_class: bool) -> Batches
 
 
 def _ranked(model: Ranker, arguments: Namespace) -> Batches:
-    with storage.reading(arguments.model) as folder:
-        cache = folder if arguments.graph is None else None
+    cache = model.run_files_.folder
     if arguments.text:
         dst = arguments.recommend or arguments.similar or getattr(model, "relation_", [""])[-1]
         neighbours = queries.neighbours(model.graph_, arguments)

@@ -1,30 +1,44 @@
 """Versioned folders that change atomically.
 
 A save fills a new `data-*` subfolder, then replaces the manifest that points to it, and only then
-deletes the previous one. A reader therefore sees the old contents or the new, never a mixture.
+deletes the previous one. A reader that a save overtakes starts again, so it gets the old contents
+or the new, and never a mixture.
 """
 
 import json
 import os
 import re
 import shutil
+import sys
 import tempfile
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from pgl_hin.core.errors import BadInputError, DamagedFolderError, InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "pgl_hin.json"
 _LOCK, _CLAIM = ".pgl_hin.lock", ".pgl_hin.run.lock"
 _DATA_FOLDER = re.compile(r"data-[0-9a-f]{32}")
 
 PathLike = str | os.PathLike[str]
+T = TypeVar("T")
+
+
+class Contents(NamedTuple):
+    """What the manifest says about the last save."""
+
+    version: int
+    kind: str
+    folder: Path
+    """The `data-*` subfolder."""
+    files: list[str]
+    """The names of the files that also lie beside the manifest."""
 
 
 def write_json(path: Path, content: Any) -> None:
@@ -40,7 +54,7 @@ def map_array(path: Path) -> np.ndarray:
     return np.asarray(np.load(path, mmap_mode="c"))
 
 
-def _manifest(folder: Path) -> dict[str, Any]:
+def _contents(folder: Path) -> Contents:
     if not (folder / MANIFEST).is_file():
         raise BadInputError(f"{folder} has no {MANIFEST}. Give a folder that pgl_hin saved.")
     with damage_reported(folder):
@@ -50,9 +64,11 @@ def _manifest(folder: Path) -> dict[str, Any]:
                 f"{folder} has format version {manifest['version']}, and this pgl_hin reads up to "
                 f"{FORMAT_VERSION}. Upgrade pgl_hin."
             )
-        if not _DATA_FOLDER.fullmatch(manifest["data"]):
+        plain_names = all(Path(name).name == name for name in manifest["files"])
+        if not (plain_names and _DATA_FOLDER.fullmatch(manifest["data"])):
             raise ValueError("its manifest points elsewhere")
-        return {key: manifest[key] for key in ("kind", "data", "files")}
+        data = folder / manifest["data"]
+        return Contents(manifest["version"], manifest["kind"], data, manifest["files"])
 
 
 @contextmanager
@@ -68,15 +84,28 @@ def damage_reported(folder: Path) -> Iterator[None]:
 
 
 def stored_kind(path: PathLike) -> str:
-    return str(_manifest(Path(path))["kind"])
+    return _contents(Path(path)).kind
 
 
-@contextmanager
-def reading(path: PathLike) -> Iterator[Path]:
-    """The folder that holds the current contents; a failure to read them becomes a clear error."""
+def read(path: PathLike, reader: Callable[[Contents], T]) -> T:
+    """What `reader` makes of the current contents. A failure to read becomes a clear error.
+
+    Readers take no lock, so they work in a read-only folder and never hold up a save. Instead,
+    `reader` is called again whenever a save has replaced the contents in the meantime. That holds
+    after a success too, because an optional file may have seemed absent only by being deleted.
+    """
     folder = Path(path)
-    with damage_reported(folder):
-        yield folder / _manifest(folder)["data"]
+    while True:
+        contents = _contents(folder)
+        try:
+            with damage_reported(folder):
+                result = reader(contents)
+        except InputError:
+            if _contents(folder) == contents:
+                raise
+        else:
+            if _contents(folder) == contents:
+                return result
 
 
 def check_writable(path: PathLike, kind: str, files: tuple[str, ...] = ()) -> None:
@@ -84,12 +113,10 @@ def check_writable(path: PathLike, kind: str, files: tuple[str, ...] = ()) -> No
     folder = Path(path)
     ours = []
     if (folder / MANIFEST).exists():
-        manifest = _manifest(folder)
-        if manifest["kind"] != kind:
-            raise BadInputError(
-                f"{folder} holds a saved {manifest['kind']}. Choose another folder."
-            )
-        ours = manifest["files"]
+        contents = _contents(folder)
+        if contents.kind != kind:
+            raise BadInputError(f"{folder} holds a saved {contents.kind}. Choose another folder.")
+        ours = contents.files
     for name in files:
         if name not in ours and (folder / name).exists():
             raise BadInputError(
@@ -111,7 +138,11 @@ def foreign_entries(path: PathLike) -> list[str]:
 
 
 def _flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
+    """Windows cannot open a folder, and flushes only a file that is open for writing."""
+    windows = sys.platform == "win32"
+    if windows and path.is_dir():
+        return
+    descriptor = os.open(path, os.O_RDWR if windows else os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:
@@ -141,10 +172,12 @@ def writing(path: PathLike, kind: str, files: Mapping[str, bytes] | None = None)
     from filelock import FileLock
 
     folder, files = Path(path), files or {}
-    check_writable(folder, kind, tuple(files))
+    check_writable(folder, kind)
     folder.mkdir(parents=True, exist_ok=True)
     with _failure_reported(folder), FileLock(folder / _LOCK):
-        outdated = _manifest(folder)["files"] if (folder / MANIFEST).exists() else []
+        # Only under the lock is it certain whose files those beside the manifest are.
+        check_writable(folder, kind, tuple(files))
+        outdated = _contents(folder).files if (folder / MANIFEST).exists() else []
         data = folder / f"data-{uuid.uuid4().hex}"
         staged = data / "staged"
         try:
@@ -169,6 +202,19 @@ def writing(path: PathLike, kind: str, files: Mapping[str, bytes] | None = None)
                 shutil.rmtree(entry, ignore_errors=True)
             elif entry.name in outdated and entry.name not in files:
                 entry.unlink()
+
+
+def rewrite_file(data: Path, name: str, content: bytes) -> None:
+    """Replace one of the `files` of the save that wrote `data`, unless a newer save has come."""
+    from filelock import FileLock
+
+    with FileLock(data.parent / _LOCK):
+        if _contents(data.parent).folder != data:
+            return
+        for folder in (data, data.parent):
+            with replacing(folder / name) as temporary:
+                temporary.write_bytes(content)
+                _flush(temporary)
 
 
 @contextmanager

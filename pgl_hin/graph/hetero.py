@@ -94,8 +94,7 @@ class HeteroGraph:
     @classmethod
     def load(cls, path: storage.PathLike) -> "HeteroGraph":
         """Memory-map a saved graph, or the graph of a saved model."""
-        with storage.reading(path) as folder:
-            return cls(*store.read_graph(folder))
+        return storage.read(path, lambda contents: cls(*store.read_graph(contents.folder)))
 
     def copy(self) -> "HeteroGraph":
         """An independent graph that shares the arrays."""

@@ -1,7 +1,6 @@
 """What `train`, `eval` and `sweep` share: getting the graph, scoring, and showing the scores."""
 
 import io
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -46,8 +45,8 @@ def held_out_bytes(held: HeldOut) -> bytes:
     return sink.getvalue()
 
 
-def read_held_out(path: Path) -> HeldOut:
-    edges = pa.ipc.open_file(path).read_all()
+def read_held_out(content: bytes | pa.Buffer) -> HeldOut:
+    edges = pa.ipc.open_file(content).read_all()
     return HeldOut(tuple(edges.schema.metadata[b"relation"].decode().split("\t")), edges)
 
 

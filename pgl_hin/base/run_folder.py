@@ -1,0 +1,75 @@
+"""What a run folder holds, apart from the graph: the model's description and the run's files."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from pgl_hin.core import storage
+from pgl_hin.core.errors import BadInputError
+from pgl_hin.graph import HeteroGraph, store
+
+DESCRIPTION = "model.json"
+CONFIG, METRICS, HELD_OUT = "config.yaml", "metrics.json", "held_out.arrow"
+
+
+@dataclass
+class RunFiles:
+    """The files that belong to one training of a model: its config, metrics and test edges."""
+
+    contents: dict[str, bytes | pa.Buffer] = field(default_factory=dict)
+    """Each file by name. They are mapped or in memory, so they outlive the folder."""
+    folder: Path | None = None
+    """The data folder that the model was last read from or written to. A later save deletes it."""
+
+
+@dataclass
+class StoredModel:
+    """A model as its run folder describes it. `Model._migrate` edits one that is out of date."""
+
+    version: int
+    """The format version that the folder was written in."""
+    folder: Path
+    name: str
+    settings: dict[str, Any]
+    """The keywords that the model is built with."""
+    node_types: list[str]
+    results: dict[str, Any]
+    """The JSON results by name. An array result that is put here is not looked for in a file."""
+    graph: HeteroGraph
+    files: RunFiles
+
+    @classmethod
+    def read(cls, contents: storage.Contents) -> "StoredModel":
+        folder = contents.folder
+        if contents.kind != "model":
+            raise BadInputError(
+                f"{folder.parent} holds a {contents.kind}, not a trained model. Give a run folder."
+            )
+        described = storage.read_json(folder / DESCRIPTION)
+        files = {name: pa.memory_map(str(folder / name)).read_buffer() for name in contents.files}
+        return cls(
+            version=contents.version,
+            folder=folder,
+            name=described["name"],
+            settings=described["settings"],
+            node_types=described["node_types"],
+            results=described["results"],
+            graph=HeteroGraph(*store.read_graph(folder)),
+            files=RunFiles(files, folder.absolute()),
+        )
+
+    def arrays(self, result: str) -> dict[str, np.ndarray]:
+        """Map a result that has a row for each node, by node type."""
+        arrays = {}
+        for number, node_type in enumerate(self.node_types):
+            arrays[node_type] = storage.map_array(self.folder / f"{result}{number}.npy")
+            if len(arrays[node_type]) != self.graph.num_nodes(node_type):
+                raise ValueError(f"{result} does not fit the {node_type} nodes")
+        return arrays
+
+    def table(self, result: str) -> np.ndarray:
+        """Map a result that is a single array."""
+        return storage.map_array(self.folder / f"{result}.npy")
