@@ -12,7 +12,7 @@ from pgl_hin.base import products
 from pgl_hin.base.search import Probes, Search
 from pgl_hin.evaluation import link_baselines as link_scores
 from pgl_hin.evaluation.link_baselines import BASELINES, Baseline
-from pgl_hin.evaluation.links import ranking_metrics
+from pgl_hin.evaluation.ranking import ranking_metrics
 from pgl_hin.linalg.pagerank import pagerank
 
 KEY = ("user", "item")

@@ -6,7 +6,8 @@ import numpy as np
 
 from pgl_hin.cli.output import aligned
 from pgl_hin.config.schema import load_data_config
-from pgl_hin.evaluation.meta_paths import candidate_paths, choosing_rows, default_target
+from pgl_hin.evaluation.meta_paths import candidate_paths, default_target
+from pgl_hin.evaluation.node_splits import choosing_rows
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.relation import ends
 from pgl_hin.pipeline import experiment
@@ -31,9 +32,7 @@ def run(arguments: Namespace) -> None:
             f"\nScore: cross-validated accuracy of a vote along it, on {count:,} {target} labels."
         )
     else:
-        print(
-            "\nScore: the share of some held-out training edges that the path puts in the top 10."
-        )
+        print("\nScore: the path's recall@10 on some held-out training edges.")
 
 
 def _types(graph: HeteroGraph) -> str:

@@ -9,25 +9,10 @@ from pgl_hin.base import Ranker
 from pgl_hin.base.search import Probes, Search
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.evaluation.link_baselines import BASELINES, Baseline
+from pgl_hin.evaluation.ranking import ranking_metrics
 from pgl_hin.evaluation.splits import HeldOut, LinkSplit
 
 _NEGATIVE_TRIES = 30
-
-
-def ranking_metrics(hits: np.ndarray, relevant: np.ndarray) -> dict[str, float]:
-    """Means over queries. `hits` is queries by rank; `relevant` counts each one's true answers."""
-    from sklearn.metrics import dcg_score
-
-    k = hits.shape[1]
-    ranks = np.broadcast_to(np.arange(k + 1), (len(hits), k + 1))
-    gains = np.pad(hits, ((0, 0), (0, 1)))  # scikit-learn wants two columns or more
-    ideal = np.cumsum(1 / np.log2(np.arange(k) + 2))[np.minimum(relevant, k) - 1]
-    return {
-        "recall": float(np.mean(hits.sum(axis=1) / relevant)),
-        "ndcg": float(dcg_score(gains / ideal[:, None], -ranks, ignore_ties=True)),
-        "mrr": float(np.mean(hits.any(axis=1) / (hits.argmax(axis=1) + 1))),
-        "hit": float(hits.any(axis=1).mean()),
-    }
 
 
 def evaluate_links(

@@ -13,6 +13,7 @@ from pgl_hin.graph.nodes import ROLES, SPLIT, Categories
 
 _SPELLINGS = dict(zip(ROLES, (TRAIN, VALID, TEST), strict=True))
 _SPELLINGS |= {"training": TRAIN, "val": VALID, "validation": VALID, "dev": VALID}
+_CHOOSING_SHARE, _LEAST_CHOOSING, _MOST_CHOOSING = 0.2, 50, 5000
 
 
 def split_for(model: Classifier, graph: Any, labels: GivenLabels | None = None) -> NodeSplit:
@@ -114,6 +115,21 @@ def node_roles(
         roles[members[used:]] = TEST
         roles[members[trained:used]] = VALID
     return roles
+
+
+def choosing_rows(graph: HeteroGraph, node_type: str, seed: int) -> np.ndarray:
+    """The labelled nodes that may steer an unsupervised model, as they do for `meta_path: auto`.
+
+    They come from the given training split. Without one they are a fifth of the labels, and the
+    others remain for the scores.
+    """
+    if (truth := graph.labels(node_type)) is None:
+        return np.empty(0, int)
+    rows = np.random.default_rng(seed).permutation(np.flatnonzero(truth.known))
+    if (roles := given_roles(graph, node_type)) is not None:
+        return np.asarray(rows[roles[rows] == TRAIN][:_MOST_CHOOSING])
+    count = max(_CHOOSING_SHARE * len(rows), min(_LEAST_CHOOSING, len(rows) / 2))
+    return rows[: min(_MOST_CHOOSING, round(count))]
 
 
 def shuffled_classes(truth: Categories, rows: np.ndarray, seed: int) -> list[np.ndarray]:

@@ -3,6 +3,7 @@
 from dataclasses import KW_ONLY, dataclass
 from functools import reduce
 from operator import matmul
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,8 +12,8 @@ from scipy import sparse
 from pgl_hin.base.products import ProductScores, Term
 from pgl_hin.base.scores import Scores
 from pgl_hin.core.errors import BadInputError
-from pgl_hin.core.settings import OneOrMore, Positive, settings
-from pgl_hin.evaluation.meta_paths import AutoPath
+from pgl_hin.core.settings import OneOrMore, Positive, group_of, including, settings
+from pgl_hin.evaluation.meta_paths import AutoPath, PathChoice, choose_path
 from pgl_hin.graph import MetaPath
 from pgl_hin.linalg.sparse import first_half, hop_matrices, product, transitions
 from pgl_hin.models.similarity.base import Similarity
@@ -34,12 +35,28 @@ class Chain:
 
 
 @settings
-class PathMeasure(Similarity, AutoPath):
+@including(AutoPath)
+class PathMeasure(Similarity):
     meta_path: str | list[str]
     """Node types or relations joined by "-"; a list, or ";", gives several paths. Or `auto`."""
     _: KW_ONLY
     path_weights: OneOrMore[Positive] | None = None
     """One for each path. By default they are equal, and sum to 1."""
+
+    def chosen_path(self) -> str | list[str]:
+        """The meta-path in use: the given one, or the one that `auto` chose."""
+        return self.choice_.path
+
+    def labels_seen(self, node_type: str) -> list[int]:
+        return self.choice_.labels.get(node_type, [])
+
+    def _write_more(self, folder: Path) -> None:
+        super()._write_more(folder)
+        self.choice_.write(folder)
+
+    def _read_more(self, folder: Path) -> None:
+        super()._read_more(folder)
+        self.choice_ = PathChoice.read(folder, self.meta_path)
 
     def _chain(self, path: MetaPath) -> Chain:
         raise NotImplementedError
@@ -58,7 +75,7 @@ class PathMeasure(Similarity, AutoPath):
         return np.array(self.path_weights or [1 / count] * count)
 
     def _prepare(self) -> dict[str, np.ndarray]:
-        self.choose_path(self.graph_)
+        self.choice_ = choose_path(self.graph_, self.meta_path, group_of(self, AutoPath), self.seed)
         paths, (src, dst) = self._paths(), self._ends()
         if len({(path.hops[0].src, path.hops[-1].dst) for path in paths}) > 1:
             raise BadInputError("Paths that are summed must share both end types. Leave one out.")

@@ -1,13 +1,14 @@
 """Skip-gram on random walks: one trainer behind three kinds of walk."""
 
 from dataclasses import KW_ONLY
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import InstanceOf
 
 from pgl_hin.base import Embedding
-from pgl_hin.core.settings import PathText, settings
-from pgl_hin.evaluation.meta_paths import AutoPath
+from pgl_hin.core.settings import PathText, group_of, including, settings
+from pgl_hin.evaluation.meta_paths import AutoPath, PathChoice, choose_path
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.models.skipgram.base import WindowSkipGram
 from pgl_hin.sampling.walks import MetaPathWalks, Node2VecWalks, UniformWalks, Walks
@@ -44,7 +45,8 @@ class WalkSkipGram(WindowSkipGram, Walks):
 
 
 @settings
-class MetaPath2Vec(AutoPath, WalkSkipGram, MetaPathWalks):
+@including(AutoPath)
+class MetaPath2Vec(WalkSkipGram, MetaPathWalks):
     """Skip-gram on walks that repeat a meta-path (Dong, Chawla and Swami, KDD 2017).
 
     >>> from pgl_hin import HeteroGraph
@@ -60,8 +62,24 @@ class MetaPath2Vec(AutoPath, WalkSkipGram, MetaPathWalks):
     def walker(self, graph: HeteroGraph) -> "Walker":
         from pgl_hin.sampling.walkers import meta_path_walker
 
-        self.choose_path(graph)
+        auto = group_of(self, AutoPath)
+        self.choice_ = choose_path(graph, self.meta_path, auto, self.seed, self.verbose)
         return meta_path_walker(graph, self, self.chosen_path())
+
+    def chosen_path(self) -> str | list[str]:
+        """The meta-path in use: the given one, or the one that `auto` chose."""
+        return self.choice_.path
+
+    def labels_seen(self, node_type: str) -> list[int]:
+        return self.choice_.labels.get(node_type, [])
+
+    def _write_more(self, folder: Path) -> None:
+        super()._write_more(folder)
+        self.choice_.write(folder)
+
+    def _read_more(self, folder: Path) -> None:
+        super()._read_more(folder)
+        self.choice_ = PathChoice.read(folder, self.meta_path)
 
 
 @settings
