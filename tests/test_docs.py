@@ -19,6 +19,7 @@ from pgl_hin.cli import main
         "docs/data.md",
         "docs/models.md",
         "docs/using.md",
+        "docs/evaluation.md",
         "docs/pgl.md",
         "docs/unimp.md",
         "docs/erniesage.md",
@@ -32,7 +33,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
         pytest.importorskip("paddlenlp")
     shutil.copytree(ROOT / "configs", tmp_path / "configs")
     monkeypatch.chdir(tmp_path)
-    if page == "docs/using.md":
+    if page in ("docs/using.md", "docs/evaluation.md"):
         assert main(["train", "-c", "configs/demo/metapath2vec.yaml"]) == 0
     blocks = re.findall(r"```(python|sh)\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
     assert blocks
