@@ -42,7 +42,7 @@ def test_ranking_metrics():
 )
 def test_baselines_match_networkx(name, reference):
     club = nx.karate_club_graph()
-    scores = Baseline(name, nx.to_scipy_sparse_array(club), True).block(np.arange(34))
+    scores = Baseline(name, nx.to_scipy_sparse_array(club), True).block(np.arange(34)).clip(0)
     u, v, expected = zip(*reference(club), strict=True)
     np.testing.assert_allclose(scores[u, v], expected, rtol=1e-5)
 
@@ -54,7 +54,7 @@ def test_baselines_across_two_types():
         ("common_neighbours", links @ links.T @ links),
     ]:
         assert (
-            Baseline(name, sparse.csr_array(links), False).block(np.arange(6)) == expected
+            Baseline(name, sparse.csr_array(links), False).block(np.arange(6)).clip(0) == expected
         ).all()
 
 

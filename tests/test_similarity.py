@@ -42,6 +42,9 @@ def test_the_published_table(name, tmp_path):
     MEASURES[name][0](TOY).fit(graph).save(tmp_path)
     (ids,), (scores,) = hin.load(tmp_path).most_similar(["Mike"], k=9)
     expected = dict(zip(["Jim", "Mary", "Bob", "Ann"], MEASURES[name][1], strict=True))
+    if not expected["Ann"]:  # No path joins her to Mike, so she is no answer.
+        del expected["Ann"]
+        expected[None] = -np.inf
     assert dict(zip(ids, scores, strict=True)) == pytest.approx(expected, abs=6e-5)
     with pytest.raises(hin.InputError, match="'Nobody' has no edge"):
         hin.load(tmp_path).most_similar(["Nobody"])
@@ -75,13 +78,16 @@ def test_the_compiled_search_matches_dense_matrices(seed, k, two_paths):
         counts = matrices[node_type] @ matrices[node_type].T
         dense += weight * 2 * counts / np.add.outer(counts.diagonal(), counts.diagonal()).clip(1)
     rows = np.flatnonzero(dense.diagonal())
-    dense[:, dense.diagonal() == 0] = -np.inf
+    dense[dense == 0] = -np.inf
     np.fill_diagonal(dense, -np.inf)
     for least in (0, products.COMPILED_FROM):
         with mock.patch.object(products, "COMPILED_FROM", least):
             ids, scores = model.most_similar(rows, k)
         np.testing.assert_allclose(scores, -np.sort(-dense[rows])[:, : scores.shape[1]], atol=1e-5)
-        np.testing.assert_allclose(scores, dense[rows[:, None], ids.astype(int)], atol=1e-5)
+        askers, ranks = np.nonzero(np.not_equal(ids, None))
+        assert len(askers) == np.isfinite(scores).sum()
+        expected = dense[rows[askers], ids[askers, ranks].astype(int)]
+        np.testing.assert_allclose(scores[askers, ranks], expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("kind", [hin.SimRank, hin.PersonalisedPageRank])
@@ -114,7 +120,9 @@ def test_pagerank_on_a_directed_graph_solves_its_equation():
     graph = hin.HeteroGraph.from_edges({("n", "n"): ([0, 1, 2, 2], [1, 2, 0, 3])}, symmetry=False)
     steps = np.array([[0, 1, 0, 0], [0, 0, 1, 0], [0.5, 0, 0, 0.5], [0, 0, 0, 0]])
     found = hin.PersonalisedPageRank().fit(graph).similarity_scores("n", "n").block(np.arange(4))
-    np.testing.assert_allclose(found, 0.15 * np.linalg.inv(np.eye(4) - 0.85 * steps), atol=1e-5)
+    np.testing.assert_allclose(
+        found.clip(0), 0.15 * np.linalg.inv(np.eye(4) - 0.85 * steps), atol=1e-5
+    )
 
 
 @pytest.mark.parametrize(

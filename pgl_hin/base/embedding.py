@@ -1,19 +1,39 @@
 """What every model that yields vectors offers."""
 
-from typing import Any, ClassVar
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from pgl_hin.base.ranker import Ranker
+from pgl_hin.base.ranker import NodeId, Ranker
 from pgl_hin.base.scores import Scores, cosines
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.log import report
 
+if TYPE_CHECKING:
+    import paddle
+
+Neighbours = Sequence[Mapping[str, Iterable[NodeId]]]
+"""For each new text, the nodes that it is linked to, as `{node type: ids}`."""
+
 
 class Embedding(Ranker):
-    """After `fit`: `graph_`, and per node type `embeddings_` and `reached_`, in row order.
+    """A model that gives each node a vector. Similar nodes are found by cosine.
 
-    A node that training never reached has a vector of zeros and is false in `reached_`.
+    Attributes
+    ----------
+    embeddings_ : dict of str to numpy.ndarray
+        For each node type, a float32 matrix with one row for each node of `graph_.ids(type)`.
+    reached_ : dict of str to numpy.ndarray
+        Whether training reached each node. One that it never reached has a vector of zeros.
+
+    Example
+    -------
+    >>> import pgl_hin as hin
+    >>> g = hin.HeteroGraph.from_edges({("user", "item"): ([1, 1, 2], ["tea", "cup", "tea"])})
+    >>> model = hin.NetMF(embed_size=2, verbose=False).fit(g)
+    >>> model.vectors("item").shape
+    (2, 2)
     """
 
     saved_arrays: ClassVar[tuple[str, ...]] = ("embeddings_", "reached_")
@@ -34,10 +54,21 @@ class Embedding(Ranker):
                 )
 
     def vectors(self, node_type: str | None = None) -> np.ndarray:
-        """`embeddings_[node_type]` (by default the first type), or an error that says why not."""
+        """The vectors of one node type, or an error that says why it has none.
+
+        Parameters
+        ----------
+        node_type : str, optional
+            By default, the first type that has vectors.
+
+        Returns
+        -------
+        numpy.ndarray
+            `embeddings_[node_type]`, whose rows are in the order of `graph_.ids(node_type)`.
+        """
         self.require_trained()
         node_type = node_type or next(iter(self.embeddings_))
-        self.graph_.num_nodes(node_type)
+        self.graph_.num_nodes(node_type)  # This refuses a type that the graph does not have.
         if node_type not in self.embeddings_:
             raise BadInputError(
                 f"No {node_type} has a vector. Train with walks that keep that type."
@@ -47,11 +78,36 @@ class Embedding(Ranker):
     def similarity_scores(self, src: str, dst: str) -> Scores:
         return cosines(self.vectors(src), self.vectors(dst), self.reached_[dst])
 
-    def embed_text(self, texts: Any, neighbours: Any = None) -> np.ndarray:
+    def embed_text(self, texts: Sequence[str], neighbours: Neighbours | None = None) -> np.ndarray:
+        """Give vectors to texts that are not in the graph. Only a model that reads text can.
+
+        Parameters
+        ----------
+        texts : sequence of str
+            The text of each new node.
+        neighbours : sequence of mappings, optional
+            For each text, the known nodes that it is linked to, as `{node type: ids}`.
+
+        Returns
+        -------
+        numpy.ndarray
+            One vector for each text, comparable with those in `embeddings_`.
+        """
         raise BadInputError(f"{self.name} does not read text. Train erniesage for that.")
 
-    def to_paddle(self, node_type: str | None = None) -> Any:
-        """A type's vectors as a `paddle.nn.Embedding`, in the order of `graph_.ids`."""
+    def to_paddle(self, node_type: str | None = None) -> "paddle.nn.Embedding":
+        """Copy the vectors of one node type into a Paddle layer, for use in your own network.
+
+        Parameters
+        ----------
+        node_type : str, optional
+            By default, the first type that has vectors.
+
+        Returns
+        -------
+        paddle.nn.Embedding
+            A trainable layer. `graph_.rows(node_type, ids)` gives the indices to look up.
+        """
         import paddle
 
         vectors = self.vectors(node_type)

@@ -1,46 +1,138 @@
 """Models that rank nodes for a query."""
 
-from typing import Any, ClassVar
+from collections.abc import Iterable
+from typing import ClassVar
 
 import numpy as np
+from scipy import sparse
 
+from pgl_hin.base import zero_weights
 from pgl_hin.base.model import Model
 from pgl_hin.base.scores import Scores
 from pgl_hin.base.search import Search
 from pgl_hin.core.errors import BadInputError
 
+NodeId = str | int
+"""Ids are compared as text, so 7 and "7" are the same node."""
+
+Answers = tuple[np.ndarray, np.ndarray]
+"""Ids and scores, queries by k. Where too few answers remain, the id is None and the score -inf."""
+
 
 class Ranker(Model):
-    """After `fit`, `reached_` says per node type which nodes can be asked about or be answers."""
+    """A model that scores pairs of nodes, and so finds similar nodes and recommends.
+
+    A subclass sets `reached_` in `fit` and implements `similarity_scores`. Once the model is
+    fitted or loaded, any number of threads may query it at the same time.
+
+    Attributes
+    ----------
+    reached_ : dict of str to numpy.ndarray
+        For each node type, whether each node can be asked about and can be an answer.
+
+    Example
+    -------
+    >>> import pgl_hin as hin
+    >>> g = hin.HeteroGraph.from_edges({("user", "item"): (["ann", "bo"], ["tea", "tea"])})
+    >>> model = hin.PathSim("user-item-user").fit(g)
+    >>> isinstance(model, Ranker), model.reached_["user"].tolist()
+    (True, [True, True])
+    """
 
     saved_arrays: ClassVar[tuple[str, ...]] = ("reached_",)
     unreached_problem: ClassVar[str] = "has no edge on the path, so nothing is like it"
+    """Completes the error "The user 'ann' ..." for a query that is false in `reached_`."""
 
     reached_: dict[str, np.ndarray]
 
     def similarity_scores(self, src: str, dst: str) -> Scores:
-        """How alike nodes are."""
+        """How alike the nodes of two types are.
+
+        Parameters
+        ----------
+        src, dst : str
+            The node types of the queries and of the candidates. They may be the same.
+
+        Returns
+        -------
+        Scores
+            Its `block(rows)` scores some queries against all candidates. A candidate that the
+            model has no evidence for scores -inf, and is never an answer.
+        """
         raise NotImplementedError
 
     def link_scores(self, relation: tuple[str, ...]) -> Scores:
-        """How likely an edge of `(src, name, dst)` is; for `(src, dst)`, an edge of any name."""
+        """How likely an edge of a relation is. By default, this is the similarity of its ends.
+
+        Parameters
+        ----------
+        relation : tuple of str
+            `(src, name, dst)`, or `(src, dst)` for an edge of any relation between those types.
+
+        Returns
+        -------
+        Scores
+            The queries are the `src` nodes, and the candidates are the `dst` nodes.
+        """
         return self.similarity_scores(relation[0], relation[-1])
 
-    def search(self, scores: Scores, seen: Any = None, same_type: bool = False) -> Search:
-        """The exact search over these scores. A model that knows a faster one returns it."""
+    def search(
+        self, scores: Scores, seen: sparse.csr_array | None = None, same_type: bool = False
+    ) -> Search:
+        """The exact search over some scores. A model that knows a faster one returns that.
+
+        Parameters
+        ----------
+        scores : Scores
+            The result of `similarity_scores` or `link_scores`.
+        seen : scipy.sparse.csr_array, optional
+            Queries by candidates. Its entries are the pairs to leave out.
+        same_type : bool
+            Whether queries and candidates are the same nodes, so that each query is left out of
+            its own answers.
+
+        Returns
+        -------
+        Search
+            Its `best(rows, k)` gives the rows and the scores of the best candidates.
+        """
         return Search(scores, seen, same_type)
 
     def reasons(self, query: int, answer: int) -> str:
-        """Why one row is an answer to another, in words."""
+        """Why the node in row `answer` is like the node in row `query`, in words."""
         raise BadInputError(f"{self.name} cannot explain its answers. Use pathsim for that.")
 
     def most_similar(
-        self, ids: Any, k: int = 10, node_type: str | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """For each id, the `k` most similar other nodes of its type: `(ids, scores)`.
+        self, ids: Iterable[NodeId], k: int = 10, node_type: str | None = None
+    ) -> Answers:
+        """Find the other nodes of its own type that are most like each query.
 
-        `node_type` defaults to the type where the path starts. Unreached nodes are never answers.
+        Parameters
+        ----------
+        ids : iterable of str or int
+            The queries. `Recommender.most_similar` takes names as well.
+        k : int
+            How many answers to give for each query. It is cut to the number of candidates.
+        node_type : str, optional
+            The type of the queries. By default, it is the type at which the model's path starts,
+            or else the graph's first type.
+
+        Returns
+        -------
+        ids, scores : numpy.ndarray
+            One row for each query, with the best answer first. Unreached nodes are never answers.
+            A list that is too short ends in ids of None, with scores of -inf.
+
+        Example
+        -------
+        >>> import pgl_hin as hin
+        >>> bought = ["ann", "bo", "cy"], ["tea", "tea", "saw"]
+        >>> g = hin.HeteroGraph.from_edges({("user", "item"): bought})
+        >>> ids, scores = hin.PathSim("user-item-user").fit(g).most_similar(["ann"], k=2)
+        >>> ids.tolist(), scores.tolist()
+        ([['bo', None]], [[1.0, -inf]])
         """
+        self.require_trained()
         node_type = node_type or self.answered_types()[0]
         search = self.search(self.similarity_scores(node_type, node_type), same_type=True)
         rows = self.reached_rows(node_type, self.graph_.rows(node_type, ids))
@@ -48,11 +140,20 @@ class Ranker(Model):
         return self.graph_.nodes[node_type].ids_at(found), scores
 
     def reached_rows(self, node_type: str, rows: np.ndarray) -> np.ndarray:
-        """The rows, if all of them can be asked about."""
-        if len(lost := rows[~self.reached_[node_type][rows]]):
-            missing = self.graph_.nodes[node_type].ids_at(lost[:1])[0]
-            raise BadInputError(f"The {node_type} {missing!r} {self.unreached_problem}.")
+        """Return the rows if all can be asked about, and otherwise raise an error that says why."""
+        unreached = rows[~self.reached_[node_type][rows]]
+        if len(unreached):
+            node_id = self.graph_.nodes[node_type].ids_at(unreached[:1])[0]
+            problem = self._why_unreached(node_type, unreached[0])
+            raise BadInputError(f"The {node_type} {node_id!r} {problem}")
         return rows
 
-    def training_summary(self) -> dict[str, Any]:
-        return {"unreached": {t: int((~reached).sum()) for t, reached in self.reached_.items()}}
+    def _why_unreached(self, node_type: str, row: int) -> str:
+        has_edge = self.graph_.degrees(node_type)[row] > 0
+        if has_edge and not zero_weights.has_positive_edge(self.graph_, node_type)[row]:
+            return f"has only edges of weight zero, which count as absent. {zero_weights.REMEDY}"
+        return f"{self.unreached_problem}."
+
+    def training_summary(self) -> dict[str, object]:
+        counts = {node_type: int((~reached).sum()) for node_type, reached in self.reached_.items()}
+        return {"unreached": counts}

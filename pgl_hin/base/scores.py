@@ -9,11 +9,21 @@ import numpy as np
 
 
 class Scores(Protocol):
+    """The score of every candidate for any query. Several threads may ask at once."""
+
     eligible: np.ndarray
     """Whether each candidate may be an answer."""
 
     def block(self, rows: np.ndarray) -> np.ndarray:
-        """A new float32 matrix of these queries by all candidates; -inf where not eligible."""
+        """A new float32 matrix of these queries by all candidates.
+
+        It holds -inf where a candidate is not eligible, or where nothing speaks for it.
+        """
+
+
+def without_zeros(scores: np.ndarray) -> np.ndarray:
+    """Put -inf in place of 0, for measures in which 0 means that nothing joins two nodes."""
+    return np.where(scores > 0, scores, np.float32(-np.inf))
 
 
 @dataclass
@@ -21,22 +31,33 @@ class Factors:
     """Scores of the form `query . item * scale + bias`, which a vector index can serve."""
 
     queries: Callable[[np.ndarray], np.ndarray]
+    """Gives the vectors of the queries in some rows."""
     items: np.ndarray
+    """The vector of each candidate."""
     eligible: np.ndarray
     bias: np.ndarray | None = None
     scale: np.ndarray | None = None
 
     @cached_property
     def _offsets(self) -> np.ndarray:
-        return np.where(self.eligible, 0 if self.bias is None else self.bias, -np.inf).astype(
-            np.float32
-        )
+        bias = 0 if self.bias is None else self.bias
+        return np.where(self.eligible, bias, -np.inf).astype(np.float32)
+
+    @cached_property
+    def _has_bias(self) -> bool:
+        return self.bias is not None and bool(self.bias.any())
+
+    def is_blank(self, vectors: np.ndarray) -> np.ndarray:
+        """Whether each query's vector would score every candidate 0, and so has no answers."""
+        return np.asarray(~vectors.any(axis=1) & (not self._has_bias))
 
     def block(self, rows: np.ndarray) -> np.ndarray:
-        scores: np.ndarray = self.queries(rows) @ self.items.T
+        vectors = self.queries(rows)
+        scores: np.ndarray = vectors @ self.items.T
         if self.scale is not None:
             scores *= self.scale
         scores += self._offsets
+        scores[self.is_blank(vectors)] = -np.inf
         return scores
 
 
@@ -47,10 +68,13 @@ def inverse_lengths(vectors: np.ndarray) -> np.ndarray:
 
 
 def unit_rows(vectors: np.ndarray) -> np.ndarray:
+    """Each row scaled to length 1. A row of zeros stays as it is."""
     return np.asarray(vectors * inverse_lengths(vectors)[:, None])
 
 
 def cosines(sources: np.ndarray, items: np.ndarray, eligible: np.ndarray) -> Factors:
+    """The cosines between two sets of vectors. A vector of zeros is like nothing."""
+    scale = inverse_lengths(items)
     return Factors(
-        lambda rows: unit_rows(sources[rows]), items, eligible, scale=inverse_lengths(items)
+        lambda rows: unit_rows(sources[rows]), items, eligible & (scale > 0), scale=scale
     )

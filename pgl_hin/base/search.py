@@ -19,7 +19,11 @@ _MOST_SCORES = 1 << 27
 
 
 class Probes(NamedTuple):
-    """Candidates whose `scores` a search also fills in: `bounds[i]:bounds[i + 1]` for query i."""
+    """Given candidates whose scores a search notes on its way, such as those of test edges.
+
+    The candidates of query i are `candidates[bounds[i]:bounds[i + 1]]`. The search writes their
+    scores to the same places in `scores`.
+    """
 
     bounds: np.ndarray
     candidates: np.ndarray
@@ -30,16 +34,20 @@ class Probes(NamedTuple):
         return cls(np.zeros(queries + 1, np.int64), np.empty(0, np.int64), np.empty(0, np.float32))
 
     def of(self, queries: slice) -> "Probes":
+        """The probes of some consecutive queries. Their `scores` is a view of this one's."""
         bounds = self.bounds[queries.start : queries.stop + 1]
         own = slice(bounds[0], bounds[-1])
         return Probes(bounds - bounds[0], self.candidates[own], self.scores[own])
 
     def owners(self) -> np.ndarray:
+        """The position of the query that each candidate belongs to."""
         return np.repeat(np.arange(len(self.bounds) - 1), np.diff(self.bounds))
 
 
 @dataclass
 class Search:
+    """Finds the best candidates for queries. It keeps no state, so threads may share it."""
+
     scores: Scores
     seen: sparse.csr_array | None = None
     """Queries by candidates: the pairs to leave out."""
@@ -47,25 +55,43 @@ class Search:
     """Whether to leave out the query itself."""
 
     def _blocking(self, count: int) -> tuple[int, bool]:
-        """Queries per block, and whether blocks get the threads rather than BLAS."""
+        """How many queries make a block, and whether the threads go to blocks instead of BLAS."""
         items = max(len(self.scores.eligible), 1)
         size = int(np.clip(_SCORES_PER_BLOCK // items, _LEAST_QUERIES, _MOST_QUERIES))
         size = max(1, min(size, _MOST_SCORES // items))
         return size, count > (2 * thread_count() - 1) * size
 
     def left_out(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Positions in `rows`, and the candidates that are no answer to them."""
+        """The pairs that may not be answers, as positions in `rows` and as candidates."""
         positions = np.arange(len(rows))
-        pairs = [(positions, rows) if self.same_type else (positions[:0], rows[:0])]
+        askers, candidates = positions[:0], rows[:0]
+        if self.same_type:
+            askers, candidates = positions, rows
         if self.seen is not None:
             seen = self.seen[rows]
-            pairs.append((np.repeat(positions, np.diff(seen.indptr)), seen.indices))
-        return np.hstack([pair[0] for pair in pairs]), np.hstack([pair[1] for pair in pairs])
+            askers = np.append(askers, np.repeat(positions, np.diff(seen.indptr)))
+            candidates = np.append(candidates, seen.indices)
+        return askers, candidates
 
     def best(
         self, rows: np.ndarray, k: int, probes: Probes | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each query's best candidates and their scores; -1 and -inf where too few remain."""
+        """Find the best candidates of each query.
+
+        Parameters
+        ----------
+        rows : numpy.ndarray
+            The rows of the queries.
+        k : int
+            How many answers to give for each. It is cut to the number of eligible candidates.
+        probes : Probes, optional
+            More candidates, whose scores are filled in as well.
+
+        Returns
+        -------
+        rows, scores : numpy.ndarray
+            Queries by k, with the best first. Where too few answers remain, they hold -1 and -inf.
+        """
         if k < 1:
             raise BadInputError(f"k must be 1 or more, not {k}.")
         k = max(0, min(k, np.count_nonzero(self.scores.eligible) - self.same_type))

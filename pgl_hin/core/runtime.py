@@ -6,11 +6,15 @@ import threading
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from contextlib import AbstractContextManager, ExitStack
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from pgl_hin.core.errors import BadInputError
+
+if TYPE_CHECKING:
+    from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -67,28 +71,68 @@ def run_tasks(
     return next(numbers, count)
 
 
-@cache
-def _native_pools() -> Any:
-    from threadpoolctl import ThreadpoolController
+class _SerialBlas:
+    """The number of BLAS threads belongs to the whole process, so callers share one limit.
 
-    return ThreadpoolController().select(user_api="blas")
+    The first to enter sets it, and the last to leave restores it. If each restored what it had
+    found, one that entered second and left last would keep the process on one thread for good.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._callers = 0
+        self._limit = ExitStack()
+
+    @cached_property
+    def _libraries(self) -> "ThreadpoolController":
+        from threadpoolctl import ThreadpoolController
+
+        # An OpenBLAS that is built on OpenMP, as FAISS's is, counts its threads for each caller.
+        # A limit would not reach our workers, and another thread could not restore it.
+        libraries = ThreadpoolController().select(user_api="blas")
+        shared = [
+            library["filepath"]
+            for library in libraries.info()
+            if library.get("threading_layer") != "openmp"
+        ]
+        return libraries.select(filepath=shared)
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._callers:
+                self._limit.enter_context(self._libraries.limit(limits=1))
+            self._callers += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._callers -= 1
+            if not self._callers:
+                self._limit.close()
 
 
-def serial_blas() -> Any:
+_serial_blas = _SerialBlas()
+_this_thread = threading.local()
+
+
+def serial_blas() -> AbstractContextManager[None]:
     """A context in which matrix products use one thread, for code that has threads of its own."""
-    return _native_pools().limit(limits=1)
+    return _serial_blas
 
 
 @cache
 def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     """Kept between calls. Threads do not survive a fork, so each process has its own."""
-    return ThreadPoolExecutor(threads)
+    return ThreadPoolExecutor(threads, initializer=lambda: setattr(_this_thread, "in_pool", True))
 
 
 def map_tasks(task: Callable[[T], R], items: Sequence[T], threads: int | None = None) -> list[R]:
-    """`map` on several threads, for short jobs that come again and again. It does not nest."""
+    """`map` on several threads, for short jobs that come again and again.
+
+    All callers share the threads. A call from within a task runs on that task's thread, because
+    it could otherwise wait for ever for a free one.
+    """
     with serial_blas():
-        if len(items) < 2 or thread_count(threads) == 1:
+        if len(items) < 2 or thread_count(threads) == 1 or hasattr(_this_thread, "in_pool"):
             return list(map(task, items))
         return list(_pool(thread_count(threads), os.getpid()).map(task, items))
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from pgl_hin.base.products import ProductScores, ProductSearch
+from pgl_hin.base.scores import without_zeros
 from pgl_hin.base.search import Probes, Search
 
 BASELINES = ("popularity", "common_neighbours", "jaccard", "adamic_adar")
@@ -40,9 +41,11 @@ class Baseline:
 
     def block(self, rows: np.ndarray) -> np.ndarray:
         if self._name == "popularity":
-            return np.tile(self.popularity, (len(rows), 1))
+            return np.tile(without_zeros(self.popularity), (len(rows), 1))
         shared = self._shared(rows).toarray()
-        return np.ascontiguousarray(shared if self._same_type else shared @ self._links)
+        return without_zeros(
+            np.ascontiguousarray(shared if self._same_type else shared @ self._links)
+        )
 
     def search(self, seen: sparse.csr_array) -> Search:
         if self._name == "popularity":
@@ -63,10 +66,12 @@ class _ByPopularity(Search):
     def _fill(
         self, rows: np.ndarray, found: np.ndarray, scores: np.ndarray, probes: Probes
     ) -> None:
-        popularity, k = self.scores.popularity, found.shape[1]
+        popularity, k = without_zeros(self.scores.popularity), found.shape[1]
         ranking, width = np.argsort(-popularity, kind="stable"), len(popularity)
         positions, left_out = self.left_out(rows)
-        lengths = np.minimum(k + np.bincount(positions, minlength=len(rows)), width)
+        lengths = np.minimum(
+            k + np.bincount(positions, minlength=len(rows)), np.count_nonzero(popularity > 0)
+        )
         owners = np.repeat(np.arange(len(rows)), lengths)
         read = ranking[np.arange(len(owners)) - np.searchsorted(owners, owners)]
         kept = ~np.isin(owners * width + read, banned := positions * width + left_out)

@@ -5,6 +5,8 @@ from numpy import float32, uint64
 
 from pgl_hin.core.compiled import helper, kernel
 
+_LEAST_SCORE = np.finfo(np.float32).smallest_subnormal
+
 
 @helper
 def _offer(found: np.ndarray, scores: np.ndarray, count: int, node: int, score: float) -> int:
@@ -30,7 +32,6 @@ def best_of_products(
     weights: np.ndarray,
     left_out: tuple[np.ndarray, np.ndarray],
     eligible: np.ndarray,
-    pads: bool,
     found: np.ndarray,
     scores: np.ndarray,
     probes: tuple[np.ndarray, np.ndarray, np.ndarray],
@@ -39,9 +40,13 @@ def best_of_products(
 
         weights[p] * (left[p * queries + q] @ right)[y] / (own_sizes[p, q] + sizes[p, y]).
 
-    Matrices are CSR parts with positive entries. `left_out` has CSR bounds and columns per query.
+    The best nodes of each query go to `found`, and their sums to `scores`. A sum of 0 is no answer.
+    Matrices come as CSR parts without negative entries. `left_out` has the CSR bounds and columns
+    of the nodes that each query must not get, and `probes` has the three arrays of `Probes`.
     """
     nodes, queries, k = len(eligible), len(found), found.shape[1]
+    # `sums` belongs to one path and `totals` to all paths of a query. `touched` and `scored` list
+    # their entries above zero, so that reading and clearing them needs no pass over all nodes.
     sums, totals = np.zeros(nodes, float32), np.zeros(nodes, float32)
     touched, scored = np.empty(nodes + 1, np.uint32), np.empty(nodes + 1, np.uint32)
     allowed = eligible.copy()
@@ -53,13 +58,14 @@ def best_of_products(
         readings = probes[2][probes[0][query] : probes[0][query + 1]]
         for i in range(len(probed)):
             readings[i] = 0
-        count, candidates, least = 0, uint64(0), float32(0)
+        count, candidates, least = 0, uint64(0), _LEAST_SCORE
         for path in range(len(weights)):
             reached, row = uint64(0), path * queries + query
             for entry in range(left[0][row], left[0][row + 1]):
                 middle, factor = left[1][entry], left[2][entry]
                 for other in range(uint64(right[0][middle]), uint64(right[0][middle + 1])):
                     node = uint64(right[1][other])
+                    # Every node is written, but only a new one is counted. That saves a branch.
                     touched[reached] = node
                     before = sums[node]
                     sums[node] = after = before + factor * right[2][other]
@@ -86,15 +92,7 @@ def best_of_products(
                 least = values[k - 1] if count == k else least
             totals[node] = 0
         for i, probe in enumerate(probed):
-            if not (allowed[probe] and (pads or readings[i] > 0)):
+            if not (allowed[probe] and readings[i] > 0):
                 readings[i] = -np.inf
-        taken = count
-        allowed[best[:taken]] = False
-        for other in range(nodes if pads and count < k else 0):  # the rest score 0
-            if allowed[other]:
-                best[count], values[count] = other, 0
-                count += 1
-                if count == k:
-                    break
-        allowed[best[:taken]], best[count:], values[count:] = True, -1, -np.inf
+        best[count:], values[count:] = -1, -np.inf
         allowed[banned] = eligible[banned]

@@ -56,11 +56,13 @@ class _Selection:
         return escaped(keys)
 
     def blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
+        """The vectors in pieces, each with its place among all that are written."""
         done, size = 0, max(1, _NUMBERS_PER_BLOCK // self.width)
         for node_type, rows in self.rows.items():
             for first in range(0, len(rows), size):
                 vectors = self.model.embeddings_[node_type][rows[first : first + size]]
-                yield slice(done, done := done + len(vectors)), vectors
+                yield slice(done, done + len(vectors)), vectors
+                done += len(vectors)
 
 
 def _write_rows(
@@ -70,6 +72,7 @@ def _write_rows(
         file.write(head.encode())
         for part, vectors in chosen.blocks():
             if binary:
+                # The bytes of each vector are viewed as one string, to be joined to its key.
                 bounds = pa.py_buffer(np.arange(len(vectors) + 1) * 4 * chosen.width)
                 rows = pa.LargeStringArray.from_buffers(len(vectors), bounds, pa.py_buffer(vectors))
             else:
@@ -139,26 +142,54 @@ def export(
     node_types: Sequence[str] = (),
     names: bool = False,
 ) -> int:
-    """Write the vectors of all reached nodes, and return their number.
+    """Write the vectors of all reached nodes to a file that other tools can read.
 
-    A key is the id, or with `names` the name (`name#id` for namesakes), after `type:` if there are
-    several types. White space and "%" in it are percent-encoded. The formats without keys, npy and
-    paddle, get them as lines of `<path>.keys.txt`.
+    Each vector has a key, which is the node's id. If several types are written, `type:` comes
+    before it. White space and "%" in a key are percent-encoded. The formats that hold no keys, npy
+    and paddle, get them as the lines of `<path>.keys.txt`.
+
+    Parameters
+    ----------
+    model : Embedding
+        A trained model that has vectors.
+    path : str or Path
+        The file to write. It is replaced all at once, or not at all.
+    format : {"word2vec", "word2vec-binary", "npy", "parquet", "graph4rec", "paddle"}
+        The layout of the file. Parquet has the columns `type`, `id`, `name` and `vector`. A
+        Graph4Rec key never has a type, so the types that are written must share no id.
+    node_types : sequence of str, optional
+        The types to write. By default, all that have vectors.
+    names : bool
+        Whether keys are names instead of ids. Nodes that share a name get `name#id`.
+
+    Returns
+    -------
+    int
+        The number of vectors written.
+
+    Example
+    -------
+    >>> import tempfile
+    >>> import pgl_hin as hin
+    >>> g = hin.HeteroGraph.from_edges({("user", "item"): ([1, 1, 2], ["tea", "cup", "tea"])})
+    >>> model = hin.NetMF(embed_size=2, verbose=False).fit(g)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     hin.export(model, f"{folder}/items.txt", node_types=["item"])
+    2
     """
     if format not in FORMATS:
         raise unknown("format", format, FORMATS)
-    model.vectors()
-    node_types = (
-        [node_types] if isinstance(node_types, str) else node_types or list(model.embeddings_)
-    )
+    model.vectors()  # This refuses an untrained model, and below a type without vectors.
+    if isinstance(node_types, str):
+        node_types = [node_types]
+    node_types = node_types or list(model.embeddings_)
     for node_type in node_types:
         model.vectors(node_type)
     chosen = _Selection(model, {t: np.flatnonzero(model.reached_[t]) for t in node_types}, names)
     with storage.replacing(path) as temporary:
         FORMATS[format][1](temporary, chosen)
         if format in ("npy", "paddle"):
-            with storage.replacing(f"{path}.keys.txt") as keys:
-                keys.write_bytes(
-                    text_bytes(joined_cells([chosen.keys(len(chosen.rows) > 1), "\n"], ""))
-                )
+            keys = chosen.keys(typed=len(chosen.rows) > 1)
+            with storage.replacing(f"{path}.keys.txt") as keys_file:
+                keys_file.write_bytes(text_bytes(joined_cells([keys, "\n"], "")))
     return len(chosen)

@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,17 +15,22 @@ from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.log import report
 from pgl_hin.core.runtime import slices
 
+if TYPE_CHECKING:
+    import faiss
+
 _ITEMS_PER_BLOCK = 1 << 16
 _TRAINING_ITEMS_PER_LIST = 40
 _TRIAL_QUERIES, _TRIAL_K = 500, 10
 _QUERIES_PER_BATCH = 1024
-_LIGHT, _ITEMS_PER_SEEN = 256, 200
+# The index serves a query that has seen at most this many items, or one item in so many.
+_MOST_SEEN, _ITEMS_PER_SEEN = 256, 200
 
 
 class IndexedSearch(Search):
     """Items are clustered, and a query scans its most promising clusters with exact scores.
 
     How many it scans is found by trial: the fewest that reach `recall` on a sample of `askers`.
+    The index never changes after that, so threads may share it.
     """
 
     scores: Factors
@@ -47,22 +52,24 @@ class IndexedSearch(Search):
         trial = np.sort(random.choice(askers, min(len(askers), _TRIAL_QUERIES), replace=False))
         path = cache / f"index-{self._signature(trial, recall):08x}.faiss" if cache else None
         if path and path.exists():
-            self._index: Any = faiss.read_index(str(path), faiss.IO_FLAG_MMAP_IFC)
+            self._index = faiss.read_index(str(path), faiss.IO_FLAG_MMAP_IFC)
             return
-        self._index = self._build(faiss, random)
+        self._index = self._build(random)
         self._calibrate(trial, exact.best(trial, _TRIAL_K)[0], recall)
         if path:
+            # In a read-only folder the index is not kept, which only costs time.
             with suppress(OSError, RuntimeError), storage.replacing(path) as temporary:
-                faiss.write_index(self._index, str(temporary))  # a read-only folder only costs time
+                faiss.write_index(self._index, str(temporary))
 
     def _signature(self, trial: np.ndarray, recall: float) -> int:
+        """A checksum of a sample of what the index depends on, which names its file."""
         spread = self._rows[:: max(1, len(self._rows) // 1000)]
         facts = np.array([len(self._rows), recall, len(self.left_out(trial)[0])])
         parts = self._items(spread), self._queries(trial), facts
         return zlib.crc32(b"".join(part.tobytes() for part in parts))
 
     def _items(self, rows: np.ndarray) -> np.ndarray:
-        """With the scale applied, and the bias as a last coordinate that queries set to 1."""
+        """The scaled vectors of some items. Their last coordinate is the bias; a query's is 1."""
         factors = self.scores
         items = factors.items[rows] * (1 if factors.scale is None else factors.scale[rows, None])
         bias = np.zeros(len(rows)) if factors.bias is None else factors.bias[rows]
@@ -71,11 +78,13 @@ class IndexedSearch(Search):
     def _queries(self, rows: np.ndarray) -> np.ndarray:
         return np.column_stack([self.scores.queries(rows), np.ones(len(rows), np.float32)])
 
-    def _build(self, faiss: Any, random: np.random.Generator) -> Any:
+    def _build(self, random: np.random.Generator) -> "faiss.IndexIVFFlat":
         """Items join the nearest centre by distance, but queries rank centres by their score.
 
         The score of a centre is then the mean score of its items, whatever their lengths and bias.
         """
+        import faiss
+
         count = len(self._rows)
         lists = max(1, min(int(4 * count**0.5), count // _TRAINING_ITEMS_PER_LIST))
         report(f"Indexing {count:,} vectors", count > _ITEMS_PER_BLOCK)
@@ -93,6 +102,7 @@ class IndexedSearch(Search):
         return index
 
     def _calibrate(self, trial: np.ndarray, truth: np.ndarray, recall: float) -> None:
+        """Scan more and more clusters, until the trial queries find enough of the truth."""
         index = self._index
         while index.nprobe < index.nlist:
             found = self.best(trial, _TRIAL_K)[0]
@@ -101,10 +111,12 @@ class IndexedSearch(Search):
             index.nprobe = min(index.nlist, int(index.nprobe * 1.3) + 1)
 
     def _batches(self, rows: np.ndarray, seen: np.ndarray) -> Iterator[np.ndarray]:
-        """A batch asks for as many extra answers as it may drop, so its queries have seen about as
-        much. Those that have seen very much are left to the exact search, which is then faster.
+        """Group the positions of queries that have seen about equally many items.
+
+        A batch asks the index for as many extra answers as it may have to drop. Queries that have
+        seen very many items are in no batch, because the exact search is faster for them.
         """
-        light = np.flatnonzero(seen <= max(_LIGHT, len(self._rows) // _ITEMS_PER_SEEN))
+        light = np.flatnonzero(seen <= max(_MOST_SEEN, len(self._rows) // _ITEMS_PER_SEEN))
         sizes = np.log2(np.maximum(seen[light] // 8, 1)).astype(int)
         for size in np.unique(sizes):
             alike = light[sizes == size]
@@ -121,23 +133,23 @@ class IndexedSearch(Search):
             super()._fill(rows, found, scores, probes)
             return
         k, width = found.shape[1], len(self.scores.eligible)
-        seen = (
-            np.zeros(len(rows), int)
-            if self.seen is None
-            else self.seen.indptr[rows + 1] - self.seen.indptr[rows]
-        )
+        seen = np.zeros(len(rows), int)
+        if self.seen is not None:
+            seen = self.seen.indptr[rows + 1] - self.seen.indptr[rows]
         found[:] = -1
         for batch in self._batches(rows, seen):
             asked = k + int(seen[batch].max(initial=0)) + 1
-            values, items = self._index.search(self._queries(rows[batch]), asked)
+            vectors = self._queries(rows[batch])
+            values, items = self._index.search(vectors, asked)
+            items[self.scores.is_blank(vectors[:, :-1])] = -1
+            # Each pair of a query and an item becomes one number, so that `isin` can match pairs.
             positions, left_out = self.left_out(rows[batch])
             pairs = np.arange(len(batch))[:, None] * width + items
             dropped = (items < 0) | np.isin(pairs, positions * width + left_out)
             kept = np.argsort(dropped, axis=1, kind="stable")[:, :k]
             found[batch] = np.take_along_axis(np.where(dropped, -1, items), kept, axis=1)
             scores[batch] = np.take_along_axis(values, kept, axis=1)
-        # The scanned clusters may hold fewer than k answers.
+        # The exact search takes the queries of no batch, and those whose clusters held too few.
         if len(short := np.flatnonzero((found < 0).any(axis=1))):
-            found[short], scores[short] = Search(self.scores, self.seen, self.same_type).best(
-                rows[short], k
-            )
+            exact = Search(self.scores, self.seen, self.same_type)
+            found[short], scores[short] = exact.best(rows[short], k)

@@ -1,12 +1,13 @@
 """From what a user types, an id or a name, to a row."""
 
 import difflib
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pgl_hin.base.ranker import NodeId
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.ids import as_ids, folded
@@ -14,34 +15,50 @@ from pgl_hin.graph.ids import as_ids, folded
 _MOST_COMPARED = 3000
 _MOST_LISTED = 10
 
+Queries = NodeId | Iterable[NodeId]
+"""One id or name, or several."""
+
 
 class UnknownNode(BadInputError):
+    """A query fits no node, or several. `position` is its place among the queries."""
+
     def __init__(self, message: str, position: int) -> None:
         super().__init__(message)
         self.position = position
 
 
-def resolve(graph: HeteroGraph, node_type: str, queries: Any) -> np.ndarray:
-    """Each query is tried as an id, then as a name, then as a name in any case or form."""
-    graph.num_nodes(node_type)
+def resolve(graph: HeteroGraph, node_type: str, queries: Queries) -> np.ndarray:
+    """The row of each query, tried as an id, then as a name, then as a name in any case or form."""
+    graph.num_nodes(node_type)  # This refuses a type that the graph does not have.
     nodes = graph.nodes[node_type]
     wanted = as_ids([queries] if np.isscalar(queries) else queries, node_type)
-    rows, names = nodes.find(wanted), nodes.strings.get("name")
-    for spell in () if names is None else (lambda text: text, folded):
-        if not len(left := np.flatnonzero(rows < 0)):
+    rows = nodes.find(wanted)
+    for loosely in (False, True):
+        unresolved = np.flatnonzero(rows < 0)
+        if not len(unresolved) or "name" not in nodes.strings:
             break
-        asked, known = spell(wanted.take(left).combine_chunks()), spell(names)
-        hits = np.asarray(pc.indices_nonzero(pc.is_in(known, asked))).astype(int)
-        bearers: dict[str, list[int]] = {}
-        for row, name in zip(hits, known.take(hits).to_pylist(), strict=True):
-            bearers.setdefault(name, []).append(row)
-        for position, name in zip(left, asked.to_pylist(), strict=True):
-            if len(found := bearers.get(name, [-1])) > 1:
+        asked, names = wanted.take(unresolved).combine_chunks(), nodes.strings["name"]
+        if loosely:
+            asked, names = folded(asked), folded(names)
+        bearers = _rows_by_name(names, asked)
+        for position, name in zip(unresolved, asked.to_pylist(), strict=True):
+            found = bearers.get(name, [-1])
+            if len(found) > 1:
                 raise UnknownNode(_ambiguous(graph, node_type, found), position)
             rows[position] = found[0]
-    for position in np.flatnonzero(rows < 0)[:1]:
+    if len(unresolved := np.flatnonzero(rows < 0)):
+        position = unresolved[0]
         raise UnknownNode(_unknown(graph, node_type, wanted[position].as_py()), position)
     return rows
+
+
+def _rows_by_name(names: pa.Array, asked: pa.Array) -> dict[str, list[int]]:
+    """The rows that bear each of the asked names."""
+    hits = np.asarray(pc.indices_nonzero(pc.is_in(names, asked))).astype(int)
+    bearers: dict[str, list[int]] = {}
+    for row, name in zip(hits, names.take(hits).to_pylist(), strict=True):
+        bearers.setdefault(name, []).append(row)
+    return bearers
 
 
 def _ambiguous(graph: HeteroGraph, node_type: str, rows: list[int]) -> str:
@@ -69,7 +86,9 @@ def _close_matches(query: str, texts: pa.Array) -> list[str]:
         parts = [query[at : at + size] for at in range(0, len(query), size)]
         shared = sum(np.asarray(pc.match_substring(lowered, part)) * 1.0 for part in parts)
         distance = np.abs(np.asarray(pc.utf8_length(texts)) - len(query))
-        rows = np.argpartition(distance / (1 + distance) - shared, _MOST_COMPARED)[:_MOST_COMPARED]
+        # The difference in length is squeezed below 1, so that it only breaks ties.
+        unlikeness = distance / (1 + distance) - shared
+        rows = np.argpartition(unlikeness, _MOST_COMPARED)[:_MOST_COMPARED]
     options = dict(zip(lowered.take(rows).to_pylist(), texts.take(rows).to_pylist(), strict=True))
     containing = sorted((option for option in options if query in option), key=len)[:3]
     close = dict.fromkeys([*containing, *difflib.get_close_matches(query, options, n=3)])

@@ -11,7 +11,7 @@ from typing_extensions import Self
 
 from pgl_hin.base import Checkpoints, Ranker
 from pgl_hin.base.products import ProductScores, ProductSearch
-from pgl_hin.base.scores import Scores
+from pgl_hin.base.scores import Scores, without_zeros
 from pgl_hin.base.search import Search
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.runtime import available_memory, slices, thread_count
@@ -33,7 +33,7 @@ class Swept:
     eligible: np.ndarray
 
     def block(self, rows: np.ndarray) -> np.ndarray:
-        return np.where(self.eligible, self.compute(rows), np.float32(-np.inf))
+        return without_zeros(self.compute(rows) * self.eligible)
 
 
 class SweptSearch(Search):
@@ -86,10 +86,10 @@ class Similarity(Ranker):
         links, count = self.graph_.adjacency(relation), self.graph_.num_nodes(dst)
         if src in self.answered_types():
             search = self.search(self.similarity_scores(src, src), same_type=True)
-            return ProductScores.of(partial(self._peers, search), links, pads=False)
+            return ProductScores.of(partial(self._peers, search), links)
         search = self.search(self.similarity_scores(dst, dst), same_type=True)
         peers = self._peers(search, np.arange(count))
-        return ProductScores.of(links.__getitem__, peers, pads=False)
+        return ProductScores.of(links.__getitem__, peers)
 
     def search(self, scores: Scores, seen: Any = None, same_type: bool = False) -> Search:
         kind = ProductSearch if isinstance(scores, ProductScores) else SweptSearch
@@ -132,7 +132,7 @@ class WholeGraphMeasure(Similarity):
                 marks = np.zeros((graph.num_nodes(), WIDTH if padded else count), np.float32)
                 marks[rows[part] + graph.offsets[src], np.arange(count)] = 1
                 scores[part] = measure(marks)[graph.span(dst), :count].T
-            scores[~self.reached_[src][rows]] = -np.inf
+            scores[~self.reached_[src][rows]] = 0
             return scores
 
         return Swept(compute, self.reached_[dst])
