@@ -115,12 +115,16 @@ def test_any_override_applies_or_is_a_clear_error(pieces):
     assert run.model.name == "metapath2vec"
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*/*.yaml")), ids=lambda path: path.stem)
+# Those in configs/data name no model.
+SHIPPED = sorted(path for path in ROOT.glob("configs/*/*.yaml") if path.parent.name != "data")
+
+
+@pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.stem)
 def test_shipped_configs_load_and_save_under_output(path, monkeypatch):
     monkeypatch.chdir(ROOT)
     assert load_config(path).save_dir.parent == Path(ROOT, "output")
 
 
 def test_every_model_has_a_shipped_config():
-    shipped = {load_config(path).model.name for path in ROOT.glob("configs/*/*.yaml")}
+    shipped = {load_config(path).model.name for path in SHIPPED}
     assert shipped == set(BUILT_IN)

@@ -115,7 +115,7 @@ def test_node_data_follows_the_ids(rich, saved, tmp_path):
 
 def test_a_refused_change_leaves_the_graph_alone(rich):
     for change, message in [
-        (lambda: rich.set_features("item", ["new"], [[1, np.nan]]), "NaN"),
+        (lambda: rich.set_features("item", ["new"], [[1, np.inf]]), "infinity"),
         (lambda: rich.set_features("item", ["new"], [[1, 2, 3]]), "width 2"),
         (lambda: rich.set_text("item", ["new", "new"], ["a", "b"]), "more than one text"),
         (lambda: rich.set_labels("item", ["new"], ["a"]), "No item has the id 'new'"),

@@ -74,7 +74,7 @@ def test_an_ogb_folder_with_several_types(ogb):
         ({"raw/edge": "0,4 1,2"}, "names node 4"),
         ({"raw/edge": "src,dst 1,2"}, "Remove any header"),
         ({"raw/node-feat": "1 2 3"}, "3 feature rows for 4 nodes"),
-        ({"raw/node-feat": "1 2 nan 4"}, "NaN"),
+        ({"raw/node-feat": "1 2 inf 4"}, "infinity"),
     ],
 )
 def test_a_faulty_ogb_folder_is_refused(ogb, change, message):
@@ -143,7 +143,7 @@ def test_each_published_folder_loads_through_a_config(data, config, nodes, label
 
 
 def test_aminer_labels_find_their_venues_by_name(data):
-    on_dbis = [f"graph.path={data / 'net_dbis'}"]
+    on_dbis = [f"graph.path={data / 'net_dbis'}", "graph.encoding=latin-1"]
     graph = hin.read_graph(**load_config(ROOT / "configs/metapath2vec/aminer.yaml", on_dbis).graph)
     lines = (data / "net_aminer_labels/googlescholar_conference_labels.txt").read_text()
     listed = dict(map(str.split, lines.splitlines()))

@@ -289,7 +289,7 @@ class TestCommands:
             ),
             ("test.txt", "p3", "The splits overlap: page 'p3' is in test and train"),
             ("test.txt", "ghost", "test.txt, line 11: no page has the id 'ghost'"),
-            ("nodes.tsv", "p40\tnan", "nodes.tsv, line 41: the feature is nan"),
+            ("nodes.tsv", "p40\tinf", "nodes.tsv, line 41: the feature is inf"),
             ("edges.tsv", "p1\tp99", "nodes.tsv has no features for 1 page nodes, such as 'p99'"),
         ],
     )

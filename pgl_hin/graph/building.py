@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from pgl_hin.core.errors import InputError
+from pgl_hin.core.errors import BadInputError, InputError
 from pgl_hin.graph.ids import as_ids, intern
 from pgl_hin.graph.nodes import Nodes
 from pgl_hin.graph.relation import Relation, RelationKey, relation_key
@@ -32,7 +32,7 @@ def from_id_columns(
     for given, value in edges.items():
         src, name, dst = key = relation_key(given)
         if key in pending:
-            raise InputError(f"The relation {key} is given twice. Join its edges.")
+            raise BadInputError(f"The relation {key} is given twice. Join its edges.")
         if sparse.issparse(value):
             enlist(src, np.arange(value.shape[0]), name)
             enlist(dst, np.arange(value.shape[1]), name)
@@ -42,18 +42,18 @@ def from_id_columns(
         elif isinstance(value, list) and all(
             isinstance(v, tuple | list) and len(v) in (2, 3) for v in value
         ):
-            raise InputError(
+            raise BadInputError(
                 f"{name}: this list could hold edges or columns. Give the columns as a tuple: "
                 "tuple(zip(*edges))."
             )
         if not isinstance(value, tuple | list) or len(value) not in (2, 3, 4):
-            raise InputError(
+            raise BadInputError(
                 f"{name}: give (sources, destinations), (sources, destinations, weights), an "
                 "array of pairs or a SciPy matrix. Files and data frames go to read_graph."
             )
         left, right = enlist(src, value[0], name), enlist(dst, value[1], name)
         if (a := len(columns[src][left])) != (b := len(columns[dst][right])):
-            raise InputError(f"{name}: {a:,} sources but {b:,} destinations. Give one of each.")
+            raise BadInputError(f"{name}: {a:,} sources but {b:,} destinations. Give one of each.")
         pending[key] = (left, right, *value[2:])
 
     def link(key: RelationKey) -> Relation:
@@ -65,7 +65,7 @@ def from_id_columns(
                 src_rows[left], dst_rows[right], shape, *data, symmetry=key not in directed
             )
         except InputError as error:
-            raise InputError(f"{key[1]}: {error}") from error
+            raise BadInputError(f"{key[1]}: {error}") from error
 
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         numbered = dict(zip(columns, pool.map(intern, columns.values()), strict=True))

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from pgl_hin.core import storage
-from pgl_hin.core.errors import InputError, unknown
+from pgl_hin.core.errors import BadInputError, unknown
 from pgl_hin.graph import building, pgl_bridge, store
 from pgl_hin.graph.ids import MAX_NODES, TEXT, as_ids, as_text, intern
 from pgl_hin.graph.nodes import Categories, Matrix, Nodes, as_categories, as_features, scattered
@@ -38,7 +38,7 @@ class HeteroGraph:
         self.nodes = dict(nodes)
         self.relations = dict(relations)
         if self.num_nodes() > MAX_NODES:
-            raise InputError(f"A graph holds at most {MAX_NODES:,} nodes. Split the data.")
+            raise BadInputError(f"A graph holds at most {MAX_NODES:,} nodes. Split the data.")
 
     @classmethod
     def from_edges(
@@ -142,7 +142,7 @@ class HeteroGraph:
         wanted = as_ids(ids, node_type)
         rows = self._of(node_type).find(wanted)
         if len(missing := np.flatnonzero(rows < 0)):
-            raise InputError(
+            raise BadInputError(
                 f"No {node_type} has the id {wanted[int(missing[0])].as_py()!r} "
                 f"({len(missing):,} unknown in all). Check the ids and their type."
             )
@@ -277,7 +277,7 @@ class HeteroGraph:
         nodes, rows = self._one_each(node_type, ids, matrix.shape[0], "feature row")
         old = nodes.features.get(name) if len(rows) < len(nodes) else None
         if old is not None and old.shape[1:] != matrix.shape[1:]:
-            raise InputError(
+            raise BadInputError(
                 f"{node_type} has features of width {old.shape[-1]}, not {matrix.shape[1]}. "
                 "Give every node a new row, or use another name."
             )
@@ -309,12 +309,12 @@ class HeteroGraph:
     def _one_each(self, node_type: str, ids: Any, count: int, what: str) -> tuple[Nodes, Any]:
         nodes, rows = self._including(node_type, ids)
         if len(rows) != count:
-            raise InputError(
+            raise BadInputError(
                 f"{node_type}: {len(rows):,} ids but {count:,} {what}s. Give one each."
             )
         if len(repeated := np.flatnonzero(np.bincount(rows) > 1)):
             twice = nodes.ids[int(repeated[0])].as_py()
-            raise InputError(f"{node_type} {twice!r} is given more than one {what}. Keep one.")
+            raise BadInputError(f"{node_type} {twice!r} is given more than one {what}. Keep one.")
         return nodes, rows
 
     def _put(self, node_type: str, nodes: Nodes) -> None:
@@ -346,7 +346,7 @@ def as_graph(graph: Any) -> HeteroGraph:
         return HeteroGraph.from_pgl(graph)
     if networkx and isinstance(graph, networkx.Graph):
         return HeteroGraph.from_networkx(graph)
-    raise InputError(
+    raise BadInputError(
         f"Expected a HeteroGraph, a PGL graph or a NetworkX graph, got {type(graph).__name__}. "
         "Build one with read_graph or HeteroGraph.from_edges."
     )

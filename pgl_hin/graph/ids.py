@@ -4,14 +4,16 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pgl_hin.core.errors import InputError
+from pgl_hin.core.errors import BadInputError
 
 TEXT = pa.large_string()
+_UUID = pa.binary(16)
 MAX_NODES = 2**31 - 1
 # Below this many values, Arrow's own hashing ends sooner than numba starts.
 _COMPILED_FROM = 1_000_000
@@ -26,10 +28,10 @@ def _scalar_text(value: Any) -> str | None:
 def as_text(values: Any) -> pa.ChunkedArray:
     """Any column of values as text: 7, 7.0 and "7" all become "7"; None and NaN become null."""
     if isinstance(values, str | bytes) or not hasattr(values, "__iter__"):
-        raise InputError(f"Expected a list or array of values, got {values!r:.60}.")
+        raise BadInputError(f"Expected a list or array of values, got {values!r:.60}.")
     if not isinstance(values, pa.Array | pa.ChunkedArray):
         if getattr(values, "ndim", 1) != 1:
-            raise InputError(f"Expected one column of values, got shape {tuple(values.shape)}.")
+            raise BadInputError(f"Expected one column of values, got shape {tuple(values.shape)}.")
         values = values if hasattr(values, "__array__") else list(values)
         try:
             values = pa.array(values, from_pandas=True)
@@ -41,9 +43,42 @@ def as_text(values: Any) -> pa.ChunkedArray:
         except pa.ArrowInvalid:
             values = pa.array([_scalar_text(value) for value in values.to_pylist()], TEXT)
     if pa.types.is_nested(values.type):
-        raise InputError(f"Expected text or numbers, got {values[0].as_py()!r:.60}.")
-    text = values.cast(TEXT)
+        raise BadInputError(f"Expected text or numbers, got {values[0].as_py()!r:.60}.")
+    if isinstance(values.type, pa.BaseExtensionType):
+        values = values.cast(values.type.storage_type)
+    try:
+        text = _uuids(values) if values.type == _UUID else values.cast(TEXT)
+    except pa.ArrowInvalid:
+        if not pc.all(pc.equal(pc.binary_length(values), _UUID.byte_width)).as_py():
+            raise BadInputError("Expected text, numbers or UUIDs, got other bytes.") from None
+        text = _uuids(values)
     return text if isinstance(text, pa.ChunkedArray) else pa.chunked_array([text])
+
+
+def _uuids(values: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Values of 16 bytes, in the usual spelling of a UUID."""
+    encoded = pa.table([values], ["id"])["id"].combine_chunks().dictionary_encode()
+    spelled = [str(UUID(bytes=value)) for value in encoded.dictionary.to_pylist()]
+    return pa.array(spelled, TEXT).take(encoded.indices)
+
+
+def without_digits(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The values that hold no digit, of a column without empty values.
+
+    Most ids end in a digit. Looking at their last bytes first spares them the regular expression.
+    """
+    suspects = []
+    for chunk in filter(len, text.chunks):
+        _, offsets, buffer = chunk.buffers()
+        bounds = np.frombuffer(offsets, np.int64, len(chunk) + 1, 8 * chunk.offset)
+        data = np.frombuffer(buffer, np.uint8)
+        rows = np.flatnonzero(data[bounds[1:] - 1] - np.uint8(ord("0")) > 9)
+        for back in (2, 3, 4):
+            places = np.maximum(bounds[rows + 1] - back, bounds[rows])
+            rows = rows[data[places] - np.uint8(ord("0")) > 9]
+        suspects.append(chunk.take(rows))
+    column = pa.chunked_array(suspects, TEXT)
+    return column.filter(pc.invert(pc.match_substring_regex(column, r"\d")))
 
 
 def folded(text: pa.Array) -> pa.Array:
@@ -63,7 +98,9 @@ def first_blank(text: pa.ChunkedArray) -> int | None:
 def as_ids(values: Any, what: str) -> pa.ChunkedArray:
     ids = as_text(values)
     if (blank := first_blank(ids)) is not None:
-        raise InputError(f"{what}: the id at position {blank} is missing. Fill or drop that row.")
+        raise BadInputError(
+            f"{what}: the id at position {blank} is missing. Fill or drop that row."
+        )
     return ids
 
 

@@ -11,7 +11,7 @@ from numpy import uint64
 from pgl_hin.core.compiled import helper, kernel
 from pgl_hin.core.compiled.rng import mix
 from pgl_hin.core.compiled.simd import load_word, prefetch
-from pgl_hin.core.errors import InputError
+from pgl_hin.core.errors import BadInputError
 
 _BLOCK = 64
 _BATCH = 1 << 18
@@ -138,7 +138,7 @@ def intern_chunks(text: pa.ChunkedArray, limit: int) -> tuple[pa.Array, np.ndarr
         for first in range(0, len(chunk), _BATCH):
             batch = chunk.slice(first, _BATCH)
             if count + len(batch) > limit:
-                raise InputError(f"A graph holds at most {limit:,} nodes. Split the data.")
+                raise BadInputError(f"A graph holds at most {limit:,} nodes. Split the data.")
             if 2 * (count + len(batch)) > len(slots):
                 old, slots = slots, np.full(2 * len(slots), 0, np.uint64)
                 _rehash(old, slots)

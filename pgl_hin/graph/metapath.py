@@ -8,7 +8,7 @@ from itertools import islice
 
 from scipy import sparse
 
-from pgl_hin.core.errors import InputError, unknown
+from pgl_hin.core.errors import BadInputError, InputError, unknown
 from pgl_hin.graph.hetero import HeteroGraph
 from pgl_hin.graph.relation import RelationKey, ends, mirrored_name
 
@@ -56,11 +56,11 @@ class MetaPath:
             items = ["-".join([items[0][0], *(f"{name}-{dst}" for _, name, dst in items)])]
         texts = [text.strip() for item in items for text in str(item).split(";") if text.strip()]
         if not texts:
-            raise InputError('The meta-path is empty. Write one such as "author-paper-author".')
+            raise BadInputError('The meta-path is empty. Write one such as "author-paper-author".')
         try:
             return [cls(tuple(_hops(text := each, graph))) for each in texts]
         except InputError as error:
-            raise InputError(f"Meta-path {text!r}: {error}") from None
+            raise BadInputError(f"Meta-path {text!r}: {error}") from None
 
 
 def round_trips(graph: HeteroGraph, start: str, most_hops: int) -> Iterator[list[str]]:
@@ -89,7 +89,7 @@ def paths_to_each_type(graph: HeteroGraph, start: str) -> list[str]:
     for way in islice(round_trips(graph, start, 4), 10_000):
         shortest.setdefault(way[-1], way)
     if not shortest:
-        raise InputError(f"No relation leads from {start} and back. Set symmetry: true.")
+        raise BadInputError(f"No relation leads from {start} and back. Set symmetry: true.")
     ways = shortest.values()
     return [there_and_back(w) for w in ways if not any(w == other[:-1] for other in ways)]
 
@@ -105,7 +105,7 @@ def _tokens(text: str, graph: HeteroGraph) -> list[str]:
 def _hops(text: str, graph: HeteroGraph) -> list[Hop]:
     tokens = _tokens(text, graph)
     if "" in tokens:
-        raise InputError("it has an empty step. Remove the extra hyphen.")
+        raise BadInputError("it has an empty step. Remove the extra hyphen.")
     for token in tokens:
         if token not in graph.nodes and not _named(token, graph):
             names = dict.fromkeys([*graph.nodes, *(key[1] for key in graph.relations)])
@@ -124,7 +124,7 @@ def _by_types(tokens: list[str], graph: HeteroGraph) -> list[Hop]:
         hops.append(_hop(src, token, options, graph))
         src, name = token, None
     if name is not None or not hops:
-        raise InputError("it must go on to a node type, as in author-paper-author.")
+        raise BadInputError("it must go on to a node type, as in author-paper-author.")
     return hops
 
 
@@ -135,7 +135,7 @@ def _hop(src: str, dst: str, options: list[Direction], graph: HeteroGraph) -> Ho
         if key[::2] == (dst, src) and not relation.symmetry:
             raise _directed(key)
     onward = [f"{ends(*d)[1]} (by {d[0][1]})" for d in graph.directions() if ends(*d)[0] == src]
-    raise InputError(
+    raise BadInputError(
         f"it does not chain: no such edges lead from {src} to {dst}. "
         f"From {src} you can go to: {', '.join(onward) or 'nothing'}."
     )
@@ -156,7 +156,7 @@ def _by_relations(tokens: list[str], graph: HeteroGraph) -> list[Hop]:
             hops.append(_hop(src, src := onward.pop(), options, graph))
         else:
             return hops
-    raise InputError(f"{failures[0]} Each step must start where the one before it ends.")
+    raise BadInputError(f"{failures[0]} Each step must start where the one before it ends.")
 
 
 def _named(token: str, graph: HeteroGraph) -> list[Direction]:
@@ -173,7 +173,7 @@ def _named(token: str, graph: HeteroGraph) -> list[Direction]:
     found = [direction for direction in directions if _abbreviates(token, direction)]
     if len(meanings := {ends(*direction) for direction in found}) > 1:
         options = " or ".join(sorted("2".join(pair) for pair in meanings))
-        raise InputError(f"{token} could mean {options}. Write the types in full.")
+        raise BadInputError(f"{token} could mean {options}. Write the types in full.")
     return found
 
 
@@ -195,6 +195,6 @@ def _one_way(token: str, graph: HeteroGraph) -> InputError | None:
 
 
 def _directed(key: RelationKey) -> InputError:
-    return InputError(
+    return BadInputError(
         f"{key[1]} only leads from {key[0]} to {key[2]}. Set symmetry: true to follow it both ways."
     )

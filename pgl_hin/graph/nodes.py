@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from pgl_hin.core.errors import InputError
+from pgl_hin.core.errors import BadInputError
 from pgl_hin.graph.ids import TEXT, Finder, as_text
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
@@ -51,6 +51,8 @@ class Categories:
     values: tuple[str, ...]
     matrix: sparse.csr_array
     """Boolean, nodes by values."""
+    negatives: np.ndarray | None = None
+    """The rows of nodes that are known to have none of the values, as multi-label data may say."""
 
     @classmethod
     def from_pairs(cls, rows: np.ndarray, values: Any, count: int) -> "Categories":
@@ -67,19 +69,23 @@ class Categories:
 
     @property
     def known(self) -> np.ndarray:
-        """Whether each node has a value."""
-        return np.diff(self.matrix.indptr) > 0
+        """Whether each node has a value, or is known to have none."""
+        known = np.diff(self.matrix.indptr) > 0
+        if self.negatives is not None:
+            known[self.negatives] = True
+        return known
 
     @property
     def is_multi(self) -> bool:
-        return bool(np.diff(self.matrix.indptr).max(initial=0) > 1)
+        """Whether a known node may have any other number of values than one."""
+        return bool(np.any(np.diff(self.matrix.indptr)[self.known] != 1))
 
     def to_lists(self) -> list[list[str]]:
         columns = np.split(self.matrix.indices, self.matrix.indptr[1:-1])
         return [[self.values[column] for column in row] for row in columns]
 
     def padded(self, count: int) -> "Categories":
-        return Categories(self.values, _padded(self.matrix, count))
+        return replace(self, matrix=_padded(self.matrix, count))
 
     def over(self, older: "Categories | None", rows: np.ndarray) -> "Categories":
         """These values at `rows`, and the older ones elsewhere."""
@@ -88,19 +94,29 @@ class Categories:
         new, old = self.matrix.tocoo(), older.matrix.tocoo()
         kept = ~np.isin(old.row, rows)
         values = np.array(self.values + older.values, object)
-        return Categories.from_pairs(
+        merged = Categories.from_pairs(
             np.concatenate([new.row, old.row[kept]]),
             values[np.concatenate([new.col, old.col[kept] + len(self.values)])],
             self.matrix.shape[0],
         )
+        known = older.known
+        known[rows] = False
+        return merged.with_known(known | self.known)
+
+    def with_known(self, known: np.ndarray) -> "Categories":
+        """Count these nodes as known, including those among them that have no value."""
+        negatives = np.flatnonzero(known & (np.diff(self.matrix.indptr) == 0))
+        return replace(self, negatives=negatives if len(negatives) else None)
 
 
 def as_categories(rows: np.ndarray, values: Any, count: int) -> Categories:
     if len(values) != len(rows):
-        raise InputError(f"There are {len(rows):,} ids but {len(values):,} values. Give one each.")
+        raise BadInputError(
+            f"There are {len(rows):,} ids but {len(values):,} values. Give one each."
+        )
     several = (list, tuple, set, np.ndarray)
     if getattr(values, "ndim", 1) > 1:
-        raise InputError("Give each node a value or a list of values, not a row of a matrix.")
+        raise BadInputError("Give each node a value or a list of values, not a row of a matrix.")
     if not isinstance(values, pa.ChunkedArray) and any(isinstance(v, several) for v in values):
         lists = [list(value) if isinstance(value, several) else [value] for value in values]
         rows = np.repeat(rows, [len(items) for items in lists])
@@ -115,9 +131,9 @@ def as_features(values: Any, node_type: str) -> Any:
         else:
             matrix = np.asarray(values, np.float32)
     except (ValueError, TypeError) as error:
-        raise InputError(f"Features of {node_type} must be numbers: {error}.") from error
-    if not np.isfinite(matrix.data if sparse.issparse(matrix) else matrix).all():
-        raise InputError(f"Features of {node_type} hold NaN or infinity. Fill those values.")
+        raise BadInputError(f"Features of {node_type} must be numbers: {error}.") from error
+    if np.isinf(matrix.data if sparse.issparse(matrix) else matrix).any():
+        raise BadInputError(f"Features of {node_type} hold infinity. Use NaN for a missing value.")
     return matrix[:, None] if matrix.ndim == 1 else matrix
 
 

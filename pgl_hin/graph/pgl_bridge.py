@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from pgl_hin.core.errors import InputError
+from pgl_hin.core.errors import BadInputError
 from pgl_hin.graph.building import Parts
 from pgl_hin.graph.ids import as_text, find, intern
 from pgl_hin.graph.nodes import Nodes
@@ -31,7 +31,9 @@ def import_pgl() -> Any:
     try:
         import pgl
     except ImportError as error:
-        raise InputError(f"PGL cannot be imported ({error}). Run: pgl-hin install-pgl") from error
+        raise BadInputError(
+            f"PGL cannot be imported ({error}). Run: pgl-hin install-pgl"
+        ) from error
     return pgl
 
 
@@ -64,7 +66,7 @@ def from_arrays(arrays: PglArrays, symmetry: bool, weight: str | None) -> Parts:
     for name, (edges, features) in arrays.edges.items():
         pairs = edges.reshape(-1, 2).astype(np.int64, copy=False)
         if len(pairs) and not 0 <= pairs.min() <= pairs.max() < count:
-            raise InputError(f"Edges {name} name nodes outside 0..{count - 1}. Check num_nodes.")
+            raise BadInputError(f"Edges {name} name nodes outside 0..{count - 1}. Check num_nodes.")
         _check_lengths(features, len(pairs), f"{name} edges")
         # PGL lets one edge type join any node types; each pair of them becomes a relation.
         ends = kinds[pairs[:, 0]].astype(np.int64) * len(types) + kinds[pairs[:, 1]]
@@ -86,7 +88,7 @@ def from_arrays(arrays: PglArrays, symmetry: bool, weight: str | None) -> Parts:
 def _check_lengths(features: Features, count: int, what: str) -> None:
     for name, value in features.items():
         if len(value) != count:
-            raise InputError(
+            raise BadInputError(
                 f"The feature {name!r} has {len(value):,} rows for {count:,} {what}. Give one each."
             )
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from pgl_hin.core.errors import InputError
+from pgl_hin.core.errors import BadInputError
 from pgl_hin.graph.nodes import resized
 
 RelationKey = tuple[str, str, str]
@@ -20,7 +20,7 @@ def relation_key(key: Any) -> RelationKey:
     """Complete `(src, dst)` with the name `src2dst`; a triple stays as it is."""
     parts = key if isinstance(key, tuple) else ()
     if len(parts) not in (2, 3) or not all(isinstance(part, str) and part for part in parts):
-        raise InputError(f"A relation is (src, dst) or (src, relation, dst), not {key!r}.")
+        raise BadInputError(f"A relation is (src, dst) or (src, relation, dst), not {key!r}.")
     return (parts[0], f"{parts[0]}2{parts[1]}", parts[1]) if len(parts) == 2 else parts
 
 
@@ -65,11 +65,13 @@ class Relation:
         if not features:
             matrix = sparse.csr_array((data, (sources, destinations)), shape=shape)
             if weights is not None and first_bad_weight(matrix.data) is not None:
-                raise InputError("The weights of repeated edges add up past 3e38. Scale them down.")
+                raise BadInputError(
+                    "The weights of repeated edges add up past 3e38. Scale them down."
+                )
             return cls(matrix, **rest)
         features = {name: np.asarray(values) for name, values in features.items()}
         if any(len(values) != len(sources) for values in features.values()):
-            raise InputError(f"An edge feature must have {len(sources):,} rows. Give one each.")
+            raise BadInputError(f"An edge feature must have {len(sources):,} rows. Give one each.")
         order = np.lexsort((destinations, sources))
         indptr = np.concatenate([[0], np.cumsum(np.bincount(sources, minlength=shape[0]))])
         matrix = sparse.csr_array((data[order], destinations[order], indptr), shape=shape)
@@ -107,9 +109,11 @@ def _checked(weights: Any, count: int) -> np.ndarray:
     try:
         numbers = np.asarray(weights, np.float64)
     except (ValueError, TypeError) as error:
-        raise InputError(f"{WEIGHT_RULE}: {error}.") from error
+        raise BadInputError(f"{WEIGHT_RULE}: {error}.") from error
     if numbers.shape != (count,):
-        raise InputError(f"There are {count:,} edges but {numbers.size:,} weights. Give one each.")
+        raise BadInputError(
+            f"There are {count:,} edges but {numbers.size:,} weights. Give one each."
+        )
     if (bad := first_bad_weight(numbers)) is not None:
-        raise InputError(f"Edge {bad} has weight {numbers[bad]}. {WEIGHT_RULE}.")
+        raise BadInputError(f"Edge {bad} has weight {numbers[bad]}. {WEIGHT_RULE}.")
     return numbers.astype(np.float32)

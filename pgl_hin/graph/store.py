@@ -30,7 +30,8 @@ def write_graph(
         return number
 
     def categories(value: Categories) -> dict[str, Any]:
-        return {"values": value.values, "matrix": matrix(value.matrix)}
+        negatives = {} if value.negatives is None else {"negatives": matrix(value.negatives)}
+        return {"values": value.values, "matrix": matrix(value.matrix)} | negatives
 
     def strings(group: Nodes) -> int:
         batch = pa.record_batch({"id": group.ids, **group.strings})
@@ -71,7 +72,8 @@ def read_graph(folder: Path) -> Parts:
         return result
 
     def categories(entry: dict[str, Any]) -> Categories:
-        return Categories(tuple(entry["values"]), matrix(entry["matrix"]))
+        negatives = matrix(entry["negatives"]) if "negatives" in entry else None
+        return Categories(tuple(entry["values"]), matrix(entry["matrix"]), negatives)
 
     described = read_json(folder / "graph.json")
     nodes, relations = {}, {}

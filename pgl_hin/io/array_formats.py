@@ -1,4 +1,4 @@
-"""Graphs whose nodes are row numbers: OGB's node-property folders, and npz files."""
+"""Graphs whose nodes are row numbers: OGB's node-property folders, HeCo's, and npz files."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,12 +11,14 @@ import pyarrow as pa
 import pyarrow.csv
 from scipy import sparse
 
-from pgl_hin.core.errors import InputError, unknown
+from pgl_hin.core.errors import BadInputError, InputError, unknown
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.ids import MAX_NODES, as_text
 from pgl_hin.graph.nodes import ROLES, SPLIT, Categories, Nodes, as_features
 from pgl_hin.graph.relation import Relation, relation_key
-from pgl_hin.io.specs import GraphSource
+from pgl_hin.io.dialect import Wanted
+from pgl_hin.io.sources import read_tables
+from pgl_hin.io.specs import GraphSource, Source
 
 _ONE_TYPE = "node"
 
@@ -31,23 +33,17 @@ def numbered_nodes(
 ) -> Nodes:
     """`labels` has a class per node (NaN or negative for none), or a 0/1 column per class."""
     if not 0 <= count <= MAX_NODES:
-        raise InputError(f"{where} has {count:,} nodes, and a graph holds {MAX_NODES:,}.")
+        raise BadInputError(f"{where} has {count:,} nodes, and a graph holds {MAX_NODES:,}.")
     for name, rows in (("feature", features), ("label", labels)):
         if rows is not None and rows.shape[0] != count:
-            raise InputError(
+            raise BadInputError(
                 f"{where}: {rows.shape[0]:,} {name} rows for {count:,} nodes. Give one each."
             )
     nodes = Nodes(as_text(np.arange(count)).combine_chunks())
     if features is not None:
         nodes = replace(nodes, features={"feat": as_features(features, str(where))})
     if labels is not None:
-        if (labels := labels.reshape(count, -1)).shape[1] > 1:
-            rows, classes = np.nonzero(labels == 1)
-        else:
-            rows = np.flatnonzero(labels >= 0) if labels.dtype.kind in "iuf" else np.arange(count)
-            classes = labels[rows, 0]
-        names = classes if class_names is None else class_names[classes.astype(int)]
-        nodes = replace(nodes, labels=Categories.from_pairs(rows, names, count))
+        nodes = replace(nodes, labels=_categories(labels.reshape(count, -1), class_names))
     if split:
         rows = _within(np.concatenate(list(split.values())), count, where)
         parts = np.repeat(list(split), [len(each) for each in split.values()])
@@ -55,9 +51,21 @@ def numbered_nodes(
     return nodes
 
 
+def _categories(labels: np.ndarray, class_names: np.ndarray | None) -> Categories:
+    known = (labels >= 0).any(axis=1) if labels.dtype.kind in "iuf" else np.ones(len(labels), bool)
+    if labels.shape[1] > 1:
+        rows, classes = np.nonzero(labels == 1)
+    else:
+        rows, classes = np.flatnonzero(known), labels[known, 0]
+    names = classes if class_names is None else class_names[classes.astype(int)]
+    categories = Categories.from_pairs(rows, names, len(labels))
+    # Among several 0/1 tasks, a row of zeros is an answer. In one-hot rows it is a gap.
+    return categories.with_known(known) if categories.is_multi else categories
+
+
 def _within(rows: np.ndarray, count: int, where: object) -> np.ndarray:
     if (wrong := ~((rows >= 0) & (rows < count) & (rows % 1 == 0))).any():
-        raise InputError(
+        raise BadInputError(
             f"{where} names node {rows[wrong][0]}, but its nodes are 0 to {count - 1}. Check that "
             "the files belong together."
         )
@@ -68,7 +76,9 @@ def numbered_relation(
     pairs: np.ndarray, shape: tuple[int, int], where: object, symmetry: bool, features: Any = None
 ) -> Relation:
     if pairs.ndim != 2 or pairs.shape[1] != 2:
-        raise InputError(f"{where}: edges need two columns, not shape {pairs.shape}. Correct it.")
+        raise BadInputError(
+            f"{where}: edges need two columns, not shape {pairs.shape}. Correct it."
+        )
     sources, targets = (_within(pairs[:, end], shape[end], where) for end in (0, 1))
     given = None if features is None else {"feat": as_features(features, str(where))}
     return Relation.from_rows(sources, targets, shape, None, given, symmetry=symmetry)
@@ -79,13 +89,15 @@ def _table(path: Path, header: bool = False) -> pa.Table:
     try:
         return pyarrow.csv.read_csv(path, options)
     except (OSError, pa.ArrowException) as error:
-        raise InputError(f"Cannot read {path}: {error}. Give an unpacked OGB data set.") from error
+        raise BadInputError(
+            f"Cannot read {path}: {error}. Give an unpacked OGB data set."
+        ) from error
 
 
 def _numbers(path: Path, dtype: Any = None) -> np.ndarray:
     table = _table(path)
     if not all(pa.types.is_primitive(kind) for kind in table.schema.types):
-        raise InputError(
+        raise BadInputError(
             f"{path} holds text, but OGB's files hold only numbers. Remove any header."
         )
     return np.column_stack([np.asarray(column, dtype) for column in table.columns])
@@ -128,7 +140,45 @@ def read_ogb(folder: Path, source: GraphSource) -> HeteroGraph:
         )
         for key, place in places.items()
     }
-    return HeteroGraph(nodes, relations)
+    graph = HeteroGraph(nodes, relations)
+    if not typed and not nodes[_ONE_TYPE].features:
+        _add_means_of_edge_features(graph)
+    return graph
+
+
+def _add_means_of_edge_features(graph: HeteroGraph) -> None:
+    """ogbn-proteins describes only its edges. A node gets the mean over those that touch it."""
+    (relation,) = graph.relations.values()
+    if (values := relation.features.get("feat")) is None:
+        return
+    count, entries = graph.num_nodes(), relation.matrix.tocoo()
+    sums, degrees = np.zeros((count, values.shape[1])), np.zeros(count)
+    for end in (entries.row, entries.col):
+        sums += np.column_stack([np.bincount(end, column, count) for column in values.T])
+        degrees += np.bincount(end, minlength=count)
+    graph.set_features(_ONE_TYPE, graph.nodes[_ONE_TYPE].ids, sums / degrees.clip(1)[:, None])
+
+
+def read_heco(folder: Path, source: GraphSource) -> HeteroGraph:
+    """HeCo's DBLP. `split` is the number of training labels per class: 20, 40 or 60."""
+    sizes = sorted(path.stem.removeprefix("train_") for path in folder.glob("train_*.npy"))
+    if (size := source.split or next(iter(sizes), "")) not in sizes:
+        raise unknown("split", size, sizes, f"graph.split of {folder}")
+    edges = {}
+    for other in ("author", "conf", "term"):
+        spec = Source(path=folder / f"p{other[0]}.txt*", header=False)
+        table = read_tables(spec, Wanted([0, 1]))[0]
+        edges["paper", other] = (table.ids(0), table.ids(1))
+    try:
+        labels, features = np.load(folder / "labels.npy"), sparse.load_npz(folder / "a_feat.npz")
+        stems = zip(ROLES, ("train", "val", "test"), strict=True)
+        split = {part: np.load(folder / f"{stem}_{size}.npy") for part, stem in stems}
+    except (OSError, ValueError, EOFError, BadZipFile) as error:
+        raise BadInputError(f"Cannot read {folder}: {error}. Give HeCo's dblp folder.") from error
+    authors = numbered_nodes(len(labels), folder, features, labels, split)
+    graph = HeteroGraph.from_edges(edges, nodes={"author": authors.ids}, symmetry=source.symmetry)
+    graph.nodes["author"] = authors.extended(graph.nodes["author"].ids)
+    return graph
 
 
 def read_npz(path: Path, source: GraphSource) -> HeteroGraph:
@@ -139,7 +189,7 @@ def read_npz(path: Path, source: GraphSource) -> HeteroGraph:
     except InputError:
         raise
     except (OSError, ValueError, LookupError, TypeError, EOFError, BadZipFile) as error:
-        raise InputError(f"{path} is no readable npz graph: {error}. Save it again.") from error
+        raise BadInputError(f"{path} is no readable npz graph: {error}. Save it again.") from error
 
 
 def _from_arrays(arrays: Any, path: Path, source: GraphSource) -> HeteroGraph:
@@ -158,7 +208,7 @@ def _from_arrays(arrays: Any, path: Path, source: GraphSource) -> HeteroGraph:
     if "adj_data" in arrays:
         count, pairs = (matrix := csr("adj")).shape[0], np.column_stack(matrix.nonzero())
     elif (pairs := arrays["edge_index"].T if "edge_index" in arrays else first("edges")) is None:
-        raise InputError(f"{path} has no edges. Save them as `edges`, `edge_index` or `adj_*`.")
+        raise BadInputError(f"{path} has no edges. Save them as `edges`, `edge_index` or `adj_*`.")
     else:
         sized = features if features is not None else labels
         count = int(pairs.max(initial=-1)) + 1 if sized is None else sized.shape[0]

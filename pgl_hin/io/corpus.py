@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pgl_hin.core import storage
-from pgl_hin.core.errors import InputError
+from pgl_hin.core.errors import BadInputError, InputError
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.ids import TEXT, as_text, find, intern
 from pgl_hin.io.sources import files_of
@@ -58,7 +58,7 @@ def _lines(path: Path, encoding: str) -> Iterator[tuple[int, pa.Array]]:
                 )
                 first += len(lines)
     except (UnicodeError, LookupError) as error:
-        raise InputError(
+        raise BadInputError(
             f"{path} is not {encoding} text. Set the model's `encoding:` key."
         ) from error
 
@@ -83,18 +83,18 @@ def read_corpus(
                 starts.append(count + np.flatnonzero(within % _LONGEST_WALK == 0))
                 count += len(tokens)
         if not count:
-            raise InputError(
+            raise BadInputError(
                 f"{pattern} is empty: it has no walks. Check that it is the right one."
             )
         nodes = np.asarray(np.memmap(spool, np.int32, "r+", shape=count))
 
-    def fault(word: int, problem: str) -> InputError:
+    def fault(word: int, problem: str) -> BadInputError:
         path, token = [p for first, p in places if first <= word][-1], words[word].as_py()
         for first, lines in _lines(path, encoding):
             if (at := pc.index(lines.flatten(), token).as_py()) >= 0:
                 line = first + pc.list_parent_indices(lines)[at].as_py()
                 break
-        return InputError(f"{path}, line {line}: the token {token!r:.60} {problem}")
+        return BadInputError(f"{path}, line {line}: the token {token!r:.60} {problem}")
 
     graph, indices = _as_nodes(words, graph, typed, fault)
     for first in range(0, count, _BLOCK_CHARACTERS):

@@ -3,34 +3,37 @@
 import codecs
 import csv
 import io
+import lzma
 import mmap
 import re
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import islice
 from pathlib import Path
+from statistics import mode
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from pgl_hin.core.errors import InputError
+from pgl_hin.core.errors import BadInputError
 from pgl_hin.graph.ids import TEXT, first_blank
 from pgl_hin.io import dialect
 from pgl_hin.io.dialect import Wanted
-from pgl_hin.io.header import find_header, is_plain, lacks_name_for_row_numbers
+from pgl_hin.io.header import find_named_row, is_header, lacks_name_for_row_numbers, usual_names
 from pgl_hin.io.specs import Source
 from pgl_hin.io.table import Table
 
 MAX_ROW_BYTES = 1 << 23
 _SAMPLE_ROWS = 200
-_COMPRESSED = (".gz", ".bz2", ".zst", ".lz4")
+CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4", ".xz": "xz"}
 _COMMENTS = re.compile(rb"(?:[ \t]*(?:[#%]+(?:[ \t][^\r\n]*)?|sep=.)?(?:\r\n|\n|\r))*")
 
 Data = bytes | mmap.mmap
+_Fit = Literal["exact", "ragged", "prose"]
 
 
 @dataclass
@@ -54,7 +57,7 @@ class _Text:
             for line, cells in dialect.records(self.lines(start), self.sep, self.quoted):
                 yield above + line, cells
         except csv.Error as error:
-            raise InputError(
+            raise BadInputError(
                 f"{self.source}, after line {above + line + 1}: {error}. Shorten that cell."
             ) from error
 
@@ -69,10 +72,12 @@ class _Text:
         return pa.LargeStringArray.from_buffers(1, bounds, pa.py_buffer(self.data))
 
 
-def _load(path: Path, encoding: str) -> _Text:
+def load_text(path: Path, encoding: str) -> Data:
+    """The file's content, unpacked, as UTF-8."""
     data: Data
-    if path.suffix.lower() in _COMPRESSED:
-        codec = {".gz": "gzip", ".zst": "zstd"}.get(path.suffix.lower(), path.suffix.lower()[1:])
+    if (codec := CODECS.get(path.suffix.lower())) == "xz":
+        data = lzma.decompress(path.read_bytes())
+    elif codec:
         data = pa.input_stream(path, compression=codec).read()
     elif path.stat().st_size > MAX_ROW_BYTES:
         with path.open("rb") as file:
@@ -86,12 +91,14 @@ def _load(path: Path, encoding: str) -> _Text:
             data = str(data, encoding).replace("\ufeff", "").encode()
         except UnicodeDecodeError as error:
             line = data[: error.start].count(b"\n") + 1
-            raise InputError(f"{path}, line {line}: the text is not {encoding}. {remedy}") from None
+            raise BadInputError(
+                f"{path}, line {line}: the text is not {encoding}. {remedy}"
+            ) from None
     if data.find(b"\0") >= 0:
         if 10 * data[:4096].count(0) > len(data[:4096]):
-            raise InputError(f"{path} is not {encoding} text. {remedy}")
-        data = data[:].replace(b"\0", b"")  # padding, or letters lost in an earlier conversion
-    return _Text(str(path), data)
+            raise BadInputError(f"{path} is not {encoding} text. {remedy}")
+        data = data[:].replace(b"\0", b"")  # Fixed-width exports pad their cells with these.
+    return data
 
 
 def _settle_quoting(text: _Text, start: int) -> None:
@@ -99,10 +106,7 @@ def _settle_quoting(text: _Text, start: int) -> None:
     if not text.has('"'):
         text.quoted = False
         return
-    sep, first = (
-        re.escape(text.sep).replace("\\\t", "\t"),
-        re.escape(text.sep[0]).replace("\\\t", "\t"),
-    )
+    sep, first = (re.escape(part).replace("\\\t", "\t") for part in (text.sep, text.sep[0]))
     is_csv = text.sep in ",;"
     # Outside CSV, quotes around both a line end and a separator are two unrelated ones.
     inside = '(?:[^"]|"")*' if is_csv else rf'(?:(?:[^"\r\n]|"")*|(?:[^"{first}]|"")*)'
@@ -116,7 +120,7 @@ def _settle_quoting(text: _Text, start: int) -> None:
     if is_csv and not text.quoted:
         sound = pc.extract_regex(content, f"(?P<sound>{whole})")[0]["sound"].as_py()
         line = len((text.data[:start] + sound.encode() + b".").splitlines())
-        raise InputError(
+        raise BadInputError(
             f"{text.source}, line {line}: a quoted cell is not closed where it ends. "
             'Close the quote, and double any " inside it.'
         )
@@ -152,75 +156,78 @@ def _parse_regular(text: _Text, start: int, width: int) -> list[pa.ChunkedArray]
     return list(columns)
 
 
-def _parse_irregular(text: _Text, start: int, width: int, wanted: Wanted) -> list[pa.ChunkedArray]:
-    """Row by row: short rows are padded, and long ones refused."""
+def _parse_irregular(text: _Text, start: int, width: int, fit: _Fit) -> list[pa.ChunkedArray]:
+    """Row by row. Only empty cells at the end of a row may make it longer than the others."""
     rows, parts = text.rows(start), []
     while batch := list(islice(rows, 1 << 16)):
         for line, cells in batch:
-            if len(cells) == width:
-                continue
-            if dialect.filled(cells) > width and not wanted.ragged:
-                if text.sep != " " or wanted.prose is None:
-                    raise InputError(
-                        f"{text.source}, line {line + 1}: {dialect.filled(cells)} cells where the "
-                        f"table has {width}. Quote any value that holds {text.sep!r}, or set sep."
-                    )
-                cells[width - 1] = " ".join(cells[width - 1 :])
+            if fit == "prose" and len(cells) > width:
+                cells[width - 1 :] = [" ".join(cells[width - 1 :])]
+            if fit == "exact" and not dialect.filled(cells) <= width <= len(cells):
+                raise dialect.ambiguous(
+                    f"{text.source}, line {line + 1}",
+                    f"{len(cells)} cell(s) where the table has {width}. Correct the row, quote "
+                    f"values that hold {text.sep!r}, or set sep. Set `format: adjacency` for a "
+                    "node and its neighbours on each line, `ragged: true` to count columns from "
+                    "the left, or skip_rows to pass over a title.",
+                    [cells for _, cells in islice(text.rows(0), 4)],
+                )
             cells[:] = (cells + [""] * width)[:width]
         parts.append([pa.array(c, TEXT) for c in zip(*(cells for _, cells in batch), strict=True)])
     return [pa.chunked_array([part[column] for part in parts], TEXT) for column in range(width)]
 
 
-def read_delimited(path: Path, spec: Source, wanted: Wanted) -> Table:
+def read_delimited(source: str, data: Data, spec: Source, wanted: Wanted) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
-    text = _load(path, spec.encoding or "utf-8")
+    text = _Text(source, data)
     start = text.offset(spec.skip_rows)
     start += _COMMENTS.match(text.data[start : start + (1 << 16)]).end()  # type: ignore[union-attr]
     head = list(islice((line for line in text.lines(start) if line.strip()), _SAMPLE_ROWS))
-    sep = spec.sep or (dialect.find_separator(head, text.source) if head else None)
+    sep = spec.sep or (dialect.find_separator(head, source) if head else None)
     if sep == " " and not spec.sep and [*wanted.keys, *wanted.others] == [0]:
-        sep = None  # a plain list of ids, which may hold spaces
+        sep = None  # This is a plain list of ids, which may hold spaces.
     text.sep = sep or "\t"
     _settle_quoting(text, start)
-    sample = list(islice(text.rows(start), _SAMPLE_ROWS))
-    if sample and spec.header is not False and lacks_name_for_row_numbers([c for _, c in sample]):
-        sample[0][1].insert(0, "")
-    if sample and sample[0][1][0] == "Unnamed: 0":  # pandas' row numbers, saved a second time
-        sample[0][1][0] = ""
-    header = find_header(sample, wanted, spec.header, text.source) if sample else None
-    names = None if header is None else sample[header][1]
-    body = sample if header is None else sample[header + 1 :]
+    if not (sample := list(islice(text.rows(start), _SAMPLE_ROWS))):
+        return Table(source, None, [], "empty")
+    rows = [cells for _, cells in sample]
+    if spec.header is not False and lacks_name_for_row_numbers(rows):
+        rows[0].insert(0, "")
+    top = None if spec.header is False else find_named_row(rows, wanted, source)
+    headed = spec.header if top is None else True
+    if headed is None:
+        headed = is_header(rows, wanted)
+    names = rows[top or 0] if headed else None
+    body = sample[(top or 0) + bool(names) :]
     if names and body and all(re.fullmatch("--+", cell) for cell in body[0][1]):
-        body = body[1:]  # SQL clients rule the header off
+        body = body[1:]  # SQL clients draw a rule below the header.
     if not body:
-        return Table(text.source, names, [], "empty")
-    start = text.offset(body[0][0])
+        return Table(source, names, [], "empty")
 
-    widths = Counter(len(cells) for _, cells in body)
-    width = max(widths) if wanted.ragged else widths.most_common(1)[0][0]
+    fit: _Fit = "ragged" if spec.ragged else "exact"
+    start = text.offset(body[0][0])
     if names:
-        width = max(width, len(names)) if wanted.ragged else len(names)
-    elif sep == " " and isinstance(wanted.prose, int) and wanted.prose >= max(wanted.others):  # type: ignore[operator]
-        width = wanted.prose + 1
+        width = dialect.filled(names)
+    elif sep == " " and isinstance(wanted.prose, int) and wanted.prose == max(wanted.others):
+        width, fit = wanted.prose + 1, "prose"
+    elif spec.ragged:
+        width = max(len(cells) for _, cells in text.rows(start))
     else:
-        needed = [
-            column + 1 for column in (*wanted.keys, *wanted.others) if isinstance(column, int)
-        ]
-        width = max(width, min(max(widths), max(needed, default=0)))
-    columns = _parse_regular(text, start, width) or _parse_irregular(text, start, width, wanted)
+        width = min(max(map(dialect.filled, rows)), mode(map(len, rows)))
+    columns = _parse_regular(text, start, width) or _parse_irregular(text, start, width, fit)
 
     def locate(row: int) -> str:
         return f"line {next(islice(text.rows(start), row, None))[0] + 1}"
 
     notes = [f"{dialect.SEPARATORS.get(sep, repr(sep))}-separated" if sep else "one column"]
     notes.append(f"header {', '.join(names):.80}" if names else "no header")
-    if skipped := (sample[0] if header is None else sample[header])[0]:
+    if skipped := sample[top or 0][0]:
         notes.append(f"{skipped} line(s) above it skipped")
-    top = [cells for _, cells in sample[header or 0 :]]
-    doubt = spec.header is None and not is_plain(top, wanted, as_header=bool(names))
-    doubts = doubt and not names, doubt and bool(names)
-    table = Table(text.source, names, columns, "; ".join(notes), locate, *doubts)
-    return _without_repeated_header(table, names) if names else table
+    table = Table(source, names and names[:width], columns, "; ".join(notes), locate)
+    if not names:
+        return replace(table, may_have_header=headed is None)
+    unusual = top is None and spec.header is None and not usual_names(names, wanted)
+    return _without_repeated_header(replace(table, header_may_be_data=unusual), names)
 
 
 def _without_repeated_header(table: Table, names: list[str]) -> Table:

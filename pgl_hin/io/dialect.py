@@ -1,4 +1,4 @@
-"""Decides, from a text table's first rows, what separates its cells."""
+"""What separates the cells of a text table, and how its column names are compared."""
 
 import csv
 import re
@@ -7,47 +7,49 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from pgl_hin.core.errors import InputError
+from pgl_hin.core.errors import BadInputError
 
-# In order of preference, when several fit equally well.
 SEPARATORS = {"\t": "tab", "::": "::", ";": "semicolon", ",": "comma", "|": "|", " ": "space"}
 # Stands in for a separator of several characters, which CSV parsers do not take.
 STAND_IN = "\x1f"
+# What databases, R and spreadsheets write where a value is missing, in lower case.
+MISSING_MARKS = ("na", "n/a", "#n/a", "nan", "<na>", "null", "none", "\\n", "?", "-")
 
 Column = int | str
 
 
 @dataclass(frozen=True)
 class Wanted:
-    """What the caller will read from a table, as far as that helps to understand it."""
+    """What the caller will read from a table."""
 
     keys: Sequence[Column]
-    """The columns that every row must fill."""
+    """The columns of ids."""
     others: Sequence[Column] = ()
     words: Collection[str] = ()
     """Likely column names, such as the node types."""
     prose: Column | None = None
     """A name or text column, which may hold spaces even in a space-separated file."""
-    ragged: bool = False
-
-    @property
-    def names(self) -> list[str]:
-        return [column for column in (*self.keys, *self.others) if isinstance(column, str)]
 
 
 def normal(name: str) -> str:
-    """A column name without regard to case, spacing or punctuation."""
-    return re.sub(r"[\W_]+", "", name).casefold() or name
+    """A column name without regard to case, punctuation or RecBole's `:type` ending."""
+    return re.sub(r":(token|float)(_seq)?$|[\W_]", "", name).casefold() or name
+
+
+def ambiguous(source: str, question: str, rows: Sequence[Sequence[object]]) -> BadInputError:
+    """The error for a table that can be read in several ways. It shows the first rows."""
+    shown = "".join(f"\n    {' | '.join(map(str, cells)):.100}" for cells in rows[:4])
+    return BadInputError(f"{source}: {question} The table begins:{shown}")
 
 
 def records(lines: Iterable[str], sep: str, quoted: bool) -> Iterator[tuple[int, list[str]]]:
     """Each row that is not blank, with the number of its first line, counting from 0."""
-    delimiter = sep if len(sep) == 1 else STAND_IN
     if sep == " ":
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
     elif len(sep) > 1:
         lines = (line.replace(sep, STAND_IN) for line in lines)
     quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    delimiter = sep if len(sep) == 1 else STAND_IN
     reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=True)
     line = 0
     for cells in reader:
@@ -62,31 +64,28 @@ def filled(cells: Sequence[str]) -> int:
 
 
 def find_separator(lines: Sequence[str], source: str) -> str | None:
-    """The separator that splits most lines alike; None for a single column."""
+    """The mark that splits most lines alike; else spaces; or None for a single column."""
     unquoted = re.sub(r'(?<![^\s,;|:])"(?:[^"]|"")*"', "x", "".join(lines))
     bare = [line.strip(" ") for line in re.split("[\r\n]", unquoted) if line.strip()]
 
-    def fit(sep: str) -> tuple[float, float]:
-        counts = [len(line.split()) - 1 if sep == " " else line.count(sep) for line in bare]
-        usual = Counter(count for count in counts if count).most_common(1)
-        return sum(map(bool, counts)) / len(bare), usual[0][1] / len(bare) if usual else 0.0
+    def fit(sep: str) -> tuple[int, int]:
+        """How many lines it splits, and how many of them into the same number of cells."""
+        counts = Counter(len(line.split(None if sep == " " else sep)) for line in bare)
+        del counts[1]
+        return counts.total(), max(counts.values(), default=0)
 
-    fits = {sep: fit(sep) for sep in SEPARATORS}
-    if fits[","][1] == 1 and fits["\t"][0] < 1:
-        # A comma before a space is prose, and beside semicolons one within a number is decimal.
-        for sep, comma in (("::", r",\S"), (";", r"\D,\S|,[^\d\s]")):
-            if fits[sep][1] == 1 and all(re.search(comma, line) for line in bare):
-                raise InputError(
-                    f'{source}: both "," and "{sep}" split every line, such as {bare[0]!r:.60}. '
-                    "Set sep to the one that separates the columns."
-                )
-    best = max(";,|", key=lambda sep: fits[sep][1])
-    for sep in ("\t", "::"):  # these hardly occur by chance
-        if fits[sep][0] >= 0.5 and (fits[sep][0] >= fits[best][0] or fits[best][1] < 1):
-            return sep
-    # Punctuation goes before spaces, unless spaces alone are on every line.
-    if fits[best][0] >= 0.9 or 0.5 <= fits[best][0] >= fits[" "][0]:
-        return best
-    if fits[best][0] >= 0.5 and fits[best][1] > fits[" "][1]:
-        return best
-    return " " if fits[" "][0] >= 0.5 else None
+    marks = [sep for sep in SEPARATORS if sep != " " and 2 * fit(sep)[0] >= len(bare)]
+    if not marks:
+        return " " if 2 * fit(" ")[0] >= len(bare) else None
+    best = max(marks, key=fit)
+    if "\t" in marks and fit("\t")[0] == fit(best)[0]:
+        best = "\t"  # Tabs do not occur in text by chance.
+    rivals = [","] if best in ("::", ";") and ", " not in bare[0] else []
+    first_cells = (line.split(best)[0].strip() for line in bare)
+    if all(" " in cell for cell in first_cells) and not re.search(r"(?i)\.[ct]sv\b", source):
+        rivals.append(" ")
+    for rival in rivals:
+        if fit(rival)[1] == len(bare):
+            question = f"both {best!r} and {rival!r} split every line alike. Set sep to one."
+            raise ambiguous(source, question, [[line.rstrip()] for line in lines])
+    return best

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pgl_hin.core.errors import InputError, unknown
+from pgl_hin.core.errors import BadInputError, unknown
 from pgl_hin.graph import HeteroGraph
-from pgl_hin.io import array_formats, pgl_formats, text_formats
+from pgl_hin.io import array_formats, hgb, pgl_formats, text_formats
 from pgl_hin.io.dialect import Wanted
 from pgl_hin.io.generate import academic_network, shop
 from pgl_hin.io.sources import read_tables
@@ -21,9 +21,25 @@ from pgl_hin.io.table import Table
 _GENRES_100K = range(5, 24)
 
 
+def _form(sep: str, encoding: str) -> dict[str, Any]:
+    """A published file is read as it stands, since the user has no key to settle a doubt with."""
+    return {"sep": sep, "header": False, "encoding": encoding, "ids": "text", "ragged": True}
+
+
 def _net_aminer(folder: Path, encoding: str | None) -> Preset:
-    """metapath2vec's net_aminer and net_dbis; only the first has paper.txt."""
-    form: dict[str, Any] = {"sep": "\t", "header": False, "encoding": encoding or "latin-1"}
+    """The names and the labels, which are keyed by name, are read in one encoding."""
+    encoding = encoding or "utf-8"
+    preset = _net_dbis(folder, encoding)
+    for node_type, word in (("conf", "venue"), ("author", "author")):
+        for parent in (folder.absolute().parent, folder):
+            if (path := parent / "label" / f"googlescholar.8area.{word}.label.txt").exists():
+                preset.labels[node_type] = LabelSource(path=path, by="name", **_form(" ", encoding))
+    return preset
+
+
+def _net_dbis(folder: Path, encoding: str | None) -> Preset:
+    """The files of metapath2vec. Only AMiner has paper.txt."""
+    form = _form("\t", encoding or "latin-1")
     nodes = {t: NodeSource(path=folder / f"id_{t}.txt", name=1, **form) for t in ("author", "conf")}
     edges = [EdgeSource(src="paper", dst=t, path=folder / f"paper_{t}.txt", **form) for t in nodes]
     if (folder / "paper.txt").exists():
@@ -32,21 +48,22 @@ def _net_aminer(folder: Path, encoding: str | None) -> Preset:
 
 
 def _four_area(folder: Path, encoding: str | None) -> Preset:
-    form: dict[str, Any] = {"sep": "\t", "header": False, "encoding": encoding or "gbk"}
+    form = _form("\t", encoding or "gbk")
     others = ("author", "conf", "term")
     nodes = {t: NodeSource(path=folder / f"{t}.txt", name=1, **form) for t in others}
     return Preset(
         [EdgeSource(src="paper", dst=t, path=folder / f"paper_{t}.txt", **form) for t in others],
         {"paper": NodeSource(path=folder / "paper.txt", name=1, text=1, **form)} | nodes,
         {
-            t: LabelSource(path=folder / f"{t}_label.txt", **form)
+            t: LabelSource(path=folder / f"{t}_label.txt", columns=(0, 1), **form)
             for t in ("author", "conf", "paper")
         },
     )
 
 
 def _ratings(path: Path, **form: Any) -> list[EdgeSource]:
-    return [EdgeSource(src="user", relation="rate", dst="item", path=path, columns=(0, 1), **form)]
+    form["columns"] = (0, 1)
+    return [EdgeSource(src="user", relation="rate", dst="item", path=path, **form)]
 
 
 def _films(items: Table) -> NodeSource:
@@ -57,7 +74,7 @@ def _films(items: Table) -> NodeSource:
 
 
 def _movielens_100k(folder: Path, encoding: str | None) -> Preset:
-    form: dict[str, Any] = {"sep": "|", "header": False, "encoding": encoding or "latin-1"}
+    form = _form("|", encoding or "latin-1")
     (items,) = read_tables(Source(path=folder / "u.item", **form), Wanted([0]))
     (genres,) = read_tables(Source(path=folder / "u.genre", **form), Wanted([0]))
     flags = np.column_stack([items.numbers(i) for i in _GENRES_100K])
@@ -75,7 +92,7 @@ def _movielens_100k(folder: Path, encoding: str | None) -> Preset:
 
 
 def _movielens_1m(folder: Path, encoding: str | None) -> Preset:
-    form: dict[str, Any] = {"sep": "::", "header": False, "encoding": encoding or "latin-1"}
+    form = _form("::", encoding or "latin-1")
     people = {"gender": 1, "age": 2, "occupation": 3, "zip": 4}
     (items,) = read_tables(Source(path=folder / "movies.dat", **form), Wanted([0]))
     pairs = folder / "ratings.parquet"  # some copies hold only who rated what
@@ -91,7 +108,7 @@ def _movielens_1m(folder: Path, encoding: str | None) -> Preset:
 
 
 _TABLES: dict[str, Callable[[Path, str | None], Preset]] = {
-    "net_dbis": _net_aminer,
+    "net_dbis": _net_dbis,
     "net_aminer": _net_aminer,
     "dblp_four_area": _four_area,
     "ml-100k": _movielens_100k,
@@ -105,6 +122,8 @@ _GRAPHS: dict[str, Callable[[Path, GraphSource], HeteroGraph]] = {
     "facebook_pages": text_formats.read_facebook_pages,
     "cane": text_formats.read_cane,
     "tridnr": text_formats.read_tridnr,
+    "hgb": hgb.read_hgb,
+    "heco": array_formats.read_heco,
 }
 _GENERATED: dict[str, Callable[[], HeteroGraph]] = {
     "generated_academic": academic_network,
@@ -123,9 +142,11 @@ def open_layout(source: GraphSource, notes: list[str]) -> Preset | HeteroGraph:
     if name in pgl_formats.BUNDLED:
         notes.append(f"PGL's bundled {name.removeprefix('pgl_')}")
         return pgl_formats.bundled(name, source.symmetry)
-    folder, kind = Path(str(source.path)).expanduser(), "file" if name == "npz" else "folder"
-    if source.path is None or not (folder.is_file() if name == "npz" else folder.is_dir()):
-        raise InputError(f"The layout {name} needs a {kind}, not {source.path}. Set graph.path.")
+    folder = Path(str(source.path)).expanduser()
+    is_file = name == "npz" or (name == "hgb" and folder.suffix.lower() == ".zip")
+    if source.path is None or not (folder.is_file() if is_file else folder.is_dir()):
+        kind = "file" if is_file else "folder"
+        raise BadInputError(f"The layout {name} needs a {kind}, not {source.path}. Set graph.path.")
     if name in _TABLES:
         return _TABLES[name](folder, source.encoding)
     notes.append(f"{folder} as {name}")

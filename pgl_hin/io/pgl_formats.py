@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 import pyarrow.compute as pc
 
-from pgl_hin.core.errors import InputError, unknown
+from pgl_hin.core.errors import BadInputError, unknown
 from pgl_hin.graph import HeteroGraph, pgl_bridge
 from pgl_hin.graph.ids import as_text, chained
 from pgl_hin.io.dialect import Wanted
@@ -18,6 +18,7 @@ from pgl_hin.io.specs import EdgeSource, GraphSource, NodeSource, Preset, Source
 from pgl_hin.io.table import Table
 
 BUNDLED = ("pgl_cora", "pgl_citeseer", "pgl_pubmed", "pgl_blogcatalog", "pgl_arxiv")
+_NUMPY_NAMES = ("_reconstruct", "ndarray", "dtype", "scalar")
 
 
 def named_paths(text: str | None, key: str) -> dict[str, list[str]]:
@@ -26,39 +27,37 @@ def named_paths(text: str | None, key: str) -> dict[str, list[str]]:
     for item in filter(str.strip, (text or "").split(",")):
         name, _, path = (part.strip() for part in item.partition(":"))
         if not name or not path:
-            raise InputError(f"{key}: {item!r} is not name:path. Join such items with commas.")
+            raise BadInputError(f"{key}: {item!r} is not name:path. Join such items with commas.")
         paths[name].append(path)
     return dict(paths)
 
 
 def typed_files(source: GraphSource, notes: list[str]) -> Preset:
     """Rows `src, dst[, weight]` and `type, id[, slots]`."""
+    form: dict[str, Any] = {"encoding": source.encoding, "ragged": True, "ids": "text"}
     members = {}
     files: dict[tuple[str, ...], list[Table]] = {}
     for node_type, paths in named_paths(source.ntype2files, "ntype2files").items():
         if (key := tuple(paths)) not in files:
-            spec = Source(path=paths, encoding=source.encoding)
-            files[key] = read_tables(spec, Wanted([0, 1], ragged=True))
+            spec = Source(path=paths, **form)
+            files[key] = read_tables(spec, Wanted([0, 1]))
         members[node_type] = _nodes_of(node_type, files[key])
     edges = []
     for name, paths in named_paths(source.etype2files, "etype2files").items():
         src, *_, dst = parts = name.split("2") if "2" in name else ("", "")
         if not all(parts):
-            raise InputError(f"etype2files: {name!r} must read like p2a or u2click2i. Rename it.")
-        tables = read_tables(Source(path=paths, encoding=source.encoding), Wanted([0, 1]))
+            raise BadInputError(
+                f"etype2files: {name!r} must read like p2a or u2click2i. Rename it."
+            )
+        tables = read_tables(Source(path=paths, **form), Wanted([0, 1]))
         if members:
             src, dst = (_type_of(t, tables, i, members) for i, t in enumerate((src, dst)))
         relation = "2".join([src, *parts[1:-1], dst])
         if relation != name:
             notes.append(f"{name} as {relation}, by the types that ntype2files gives its ids")
-        weight = (
-            2 if any(len(table.columns) > 2 and _filled(table, 2) for table in tables) else None
-        )
-        edges.append(
-            EdgeSource(
-                src=src, relation=relation, dst=dst, path=tables, columns=(0, 1), weight=weight
-            )
-        )
+        weighted = any(len(table.columns) > 2 and _filled(table, 2) for table in tables)
+        columns: dict[str, Any] = {"columns": (0, 1), "weight": 2 if weighted else None}
+        edges.append(EdgeSource(src=src, relation=relation, dst=dst, path=tables, **columns))
     nodes = {
         node_type: NodeSource(path=table, id=0, attributes=[*(table.names or [])[1:]], list_sep=" ")
         for node_type, table in members.items()
@@ -119,12 +118,7 @@ class _Inert:
 
 class _NamesOnly(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        if module.split(".")[0] == "numpy" and name in (
-            "_reconstruct",
-            "ndarray",
-            "dtype",
-            "scalar",
-        ):
+        if module.split(".")[0] == "numpy" and name in _NUMPY_NAMES:
             return _Inert
         raise pickle.UnpicklingError(f"it holds {module}.{name}, not just names")
 
@@ -176,7 +170,9 @@ def read_dump(folder: Path, symmetry: bool) -> HeteroGraph:
         AttributeError,
         pickle.PickleError,
     ) as error:
-        raise InputError(f"{folder} is not a readable PGL dump: {error}. Dump it again.") from error
+        raise BadInputError(
+            f"{folder} is not a readable PGL dump: {error}. Dump it again."
+        ) from error
     return HeteroGraph(*pgl_bridge.from_arrays(arrays, symmetry, "weight"))
 
 

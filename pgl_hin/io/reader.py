@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from pgl_hin.core.errors import InputError
+from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.log import report
 from pgl_hin.core.settings import build
 from pgl_hin.graph import HeteroGraph
@@ -21,21 +21,45 @@ from pgl_hin.io.specs import EdgeSource, GraphSource, LabelSource, NodeSource, S
 from pgl_hin.io.summary import summary
 
 S = TypeVar("S", bound=Source)
+EdgeTables = Mapping[Any, object] | Sequence[Mapping[str, object]]
 
 
-def read_graph(edges: Any = None, *, verbose: bool = True, **keys: Any) -> HeteroGraph:
-    """Read a graph. The keys are those under `graph:` in YAML (see `GraphSource`).
+def read_graph(
+    edges: EdgeTables | None = None, *, verbose: bool = True, **keys: object
+) -> HeteroGraph:
+    """Read a graph from tables or from a known layout.
 
     Wherever a table is wanted, give a path, a data frame, or a dict with `path` and options.
-    Edges may also be anything that `HeteroGraph.from_edges` takes.
 
+    Parameters
+    ----------
+    edges : dict or list, optional
+        A table for each `(src, dst)` or `(src, relation, dst)`, or a list of tables that name
+        their own `src` and `dst`. A table may also be anything that `HeteroGraph.from_edges` takes.
+    verbose : bool
+        Whether to log how each table was read, and a summary of the graph.
+    **keys
+        The other keys under `graph:` in YAML, such as `nodes`, `labels`, `splits` and `layout`.
+
+    Returns
+    -------
+    HeteroGraph
+
+    Raises
+    ------
+    InputError
+        If a table is faulty, or can be read in more than one way. The message names the remedy.
+
+    Examples
+    --------
     >>> frame = {"film": ["Up", "Big"], "genres": ["cartoon|comedy", "comedy"]}
     >>> read_graph({("film", "genre"): {"path": frame, "list_sep": "|"}}, verbose=False)
     HeteroGraph(nodes=[film: 2, genre: 2], edges=[film2genre: 3])
     """
     source = build(GraphSource, keys | {"edges": edges}, "graph")
     notes: list[str] = []
-    graph, counts = _assemble(source, roles.Log(notes))  # the log holds the tables, so it must go
+    # The log holds the tables, so no name may keep it alive.
+    graph, counts = _assemble(source, roles.Log(notes))
     pa.default_memory_pool().release_unused()
     if verbose:
         report("\n".join([*(f"Read {note}" for note in notes), *summary(graph, counts)]))
@@ -63,20 +87,15 @@ def _spec(kind: type[S], value: Any, source: GraphSource, where: str, **fixed: A
 def edge_specs(source: GraphSource) -> list[EdgeSource]:
     if isinstance(source.edges, Mapping):
         if "path" in source.edges:
-            raise InputError("graph.edges must be a list. Put a dash before each table.")
-        roles_ = ("src", "relation", "dst")
-        return [
-            _spec(
-                EdgeSource,
-                value,
-                source,
-                "edges",
-                **dict(zip(roles_, relation_key(key), strict=True)),
-            )
-            for key, value in source.edges.items()
-        ]
+            raise BadInputError("graph.edges must be a list. Put a dash before each table.")
+        specs = []
+        for key, value in source.edges.items():
+            src, name, dst = relation_key(key)
+            relation = {"relation": name} if len(key) == 3 else {}
+            specs.append(_spec(EdgeSource, value, source, "edges", src=src, dst=dst, **relation))
+        return specs
     if not isinstance(source.edges, list | tuple | None):
-        raise InputError(
+        raise BadInputError(
             "graph.edges must be a list such as [{src: user, dst: item, path: a.csv}]."
         )
     return [_spec(EdgeSource, v, source, f"edges.{i}") for i, v in enumerate(source.edges or [])]
@@ -88,7 +107,7 @@ def _assemble(source: GraphSource, log: roles.Log) -> tuple[HeteroGraph, dict[Re
     nodes = {t: _spec(NodeSource, v, source, f"nodes.{t}") for t, v in source.nodes.items()}
     labels = {t: _spec(LabelSource, v, source, f"labels.{t}") for t, v in source.labels.items()}
     if source.path is not None and source.layout is None:
-        raise InputError(f"graph.path needs graph.layout: one of {', '.join(layouts.NAMES)}.")
+        raise BadInputError(f"graph.path needs graph.layout: one of {', '.join(layouts.NAMES)}.")
     presets = [layouts.open_layout(source, log.notes)] if source.layout else []
     if source.etype2files or source.ntype2files:
         presets.append(pgl_formats.typed_files(source, log.notes))
@@ -97,15 +116,12 @@ def _assemble(source: GraphSource, log: roles.Log) -> tuple[HeteroGraph, dict[Re
         if isinstance(preset, HeteroGraph):
             graph = preset
         else:
-            edges, nodes, labels = (
-                preset.edges + edges,
-                preset.nodes | nodes,
-                preset.labels | labels,
-            )
+            edges = preset.edges + edges
+            nodes, labels = preset.nodes | nodes, preset.labels | labels
     if graph is not None and edges:
-        raise InputError(f"The layout {source.layout} is a whole graph. Leave out graph.edges.")
+        raise BadInputError(f"The layout {source.layout} is a whole graph. Leave out graph.edges.")
     if graph is None and not edges:
-        raise InputError("The graph has no edges. Give graph.edges or graph.layout.")
+        raise BadInputError("The graph has no edges. Give graph.edges or graph.layout.")
 
     node_tables = {t: roles.read_nodes(t, spec, log) for t, spec in nodes.items()}
     counts: dict[RelationKey, int] = {}
@@ -124,9 +140,8 @@ def _assemble(source: GraphSource, log: roles.Log) -> tuple[HeteroGraph, dict[Re
     for node_type, spec in labels.items():
         roles.add_labels(graph, node_type, spec, log, source.unknown_labels)
     for node_type, lists in source.splits.items():
-        specs: Any = {
-            k: _spec(Source, v, source, f"splits.{node_type}.{k}") for k, v in lists.items()
-        }
+        where = f"splits.{node_type}"
+        specs = {str(k): _spec(Source, v, source, f"{where}.{k}") for k, v in lists.items()}
         roles.add_split(graph, node_type, specs, log)
     log.mentions.check()
     return graph, counts
@@ -149,25 +164,26 @@ def _in_memory(value: Any) -> bool:
 def _edge_columns(
     specs: list[EdgeSource], symmetry: bool, log: roles.Log
 ) -> tuple[dict[RelationKey, Any], list[RelationKey]]:
-    grouped = defaultdict(list)
-    for spec in specs:
-        name = (spec.relation,) if spec.relation else ()
-        grouped[relation_key((spec.src, *name, spec.dst))].append(spec)
+    """What `from_edges` takes, and the relations that are directed."""
+    grouped: defaultdict[RelationKey, list[roles.Edges]] = defaultdict(list)
     columns: dict[RelationKey, Any] = {}
-    directed = []
-    for key, group in grouped.items():
-        two_way = {symmetry if spec.symmetry is None else spec.symmetry for spec in group}
-        if len(two_way) > 1 or len({(s.weight is None, s.time is None) for s in group}) > 1:
-            raise InputError(
-                f"The tables of {key[1]} differ in weight, time or symmetry. Make them agree, or "
-                "give each its own `relation` name."
-            )
-        if not two_way.pop():
-            directed.append(key)
-        if len(group) == 1 and _in_memory(group[0].path):
-            columns[key] = group[0].path
-            continue
-        parts = [part for spec in group for part in roles.read_edges(spec, log)]
+    forms: dict[RelationKey, tuple[bool, bool, bool]] = {}
+    for spec in specs:
+        two_way = symmetry if spec.symmetry is None else spec.symmetry
+        form = (two_way, spec.weight is None, spec.time is None)
+        for part in [None] if _in_memory(spec.path) else roles.read_edges(spec, log):
+            name = part.relation if part else spec.relation
+            key = relation_key((spec.src, name, spec.dst) if name else (spec.src, spec.dst))
+            if key in columns or (not part and key in forms) or forms.setdefault(key, form) != form:
+                raise BadInputError(
+                    f"The tables of {key[1]} differ in kind, weight, time or symmetry. Make them "
+                    "agree, or give each its own `relation` name."
+                )
+            if part:
+                grouped[key].append(part)
+            else:
+                columns[key] = spec.path
+    for key, parts in grouped.items():
         weights = [part.weights for part in parts if part.weights is not None]
         times = [part.times for part in parts if part.times is not None]
         columns[key] = (
@@ -176,4 +192,4 @@ def _edge_columns(
             np.concatenate(weights) if weights else None,
             {"time": np.concatenate(times)} if times else None,
         )
-    return columns, directed
+    return {key: columns[key] for key in forms}, [key for key in forms if not forms[key][0]]

@@ -1,29 +1,30 @@
 """Takes edges, node data and labels out of tables."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pgl_hin.core.errors import InputError
+from pgl_hin.core.errors import BadInputError
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.ids import TEXT, as_text, chained, find, intern
 from pgl_hin.graph.nodes import ROLES, SPLIT
 from pgl_hin.graph.relation import WEIGHT_RULE, first_bad_weight
-from pgl_hin.io.columns import default_columns
-from pgl_hin.io.dialect import Column, Wanted
+from pgl_hin.io.columns import default_columns, label_columns
+from pgl_hin.io.dates import read_times
+from pgl_hin.io.dialect import MISSING_MARKS, Column, Wanted, normal
+from pgl_hin.io.doubts import Mentions
 from pgl_hin.io.sources import read_tables
 from pgl_hin.io.specs import EdgeSource, LabelSource, NodeSource, Source
-from pgl_hin.io.strays import Mention, Mentions
 from pgl_hin.io.table import Table
 
+MAX_RELATIONS = 10_000
 _SAMPLE = 1000
 _SOURCE_NAMES = ("source", "src", "from", "head")
 _TARGET_NAMES = ("target", "dst", "to", "tail", "destination")
-_LABEL_NAMES = ("label", "labels", "class", "category", "group")
 
 
 @dataclass
@@ -41,6 +42,7 @@ class Log:
 
 @dataclass
 class Edges:
+    relation: str | None
     sources: pa.ChunkedArray
     destinations: pa.ChunkedArray
     weights: np.ndarray | None = None
@@ -48,30 +50,48 @@ class Edges:
 
 
 def read_edges(spec: EdgeSource, log: Log) -> list[Edges]:
-    others = [column for column in (spec.weight, spec.time) if column is not None]
-    wanted = Wanted(spec.columns or (0, 1), others, (spec.src, spec.dst))
+    others = [c for c in (spec.weight, spec.time, spec.relation_column) if c is not None]
+    named = [*spec.columns[0], *spec.columns[1]] if spec.columns else []
+    unclaimed = [position for position in range(5) if position not in others][:2]
     types = ([spec.src], [spec.dst]) if spec.src != spec.dst else ([], [])
-    parts = []
-    for table in read_tables(spec, wanted):
-        src, dst = spec.columns or default_columns(
-            table, [*types[0], *_SOURCE_NAMES], [*types[1], *_TARGET_NAMES], taken=others
-        )
-        log.table(table, [src, dst, *others])
-        for column in (src, dst):
-            if spec.list_sep or pa.types.is_nested(table.columns[table.position(column)].type):
-                table, _ = table.split(column, spec.list_sep)
-        log.mentions.add(*(ends := (Mention(spec.src, table, src), Mention(spec.dst, table, dst))))
-        edges = Edges(ends[0].values, ends[1].values)
-        if pc.any(pc.match_substring(edges.destinations[:_SAMPLE], "|")).as_py():
-            log.notes[-1] += '; cells hold "|" and are taken whole (list_sep would split them)'
-        if spec.time is not None:
-            edges.times = table.times(spec.time)
-        if spec.weight is not None:
-            edges.weights = table.numbers(spec.weight, spec.decimal)
-            if (row := first_bad_weight(edges.weights)) is not None:
-                raise table.error(row, f"the weight is {edges.weights[row]:g}. {WEIGHT_RULE}.")
-        parts.append(edges)
+    parts: list[Edges] = []
+    for table in read_tables(spec, Wanted(named or unclaimed, others, (spec.src, spec.dst))):
+        likely = [*types[0], *_SOURCE_NAMES], [*types[1], *_TARGET_NAMES]
+        ends = spec.columns or [[end] for end in default_columns(table, *likely, taken=others)]
+        log.table(table, [*ends[0], *ends[1], *others])
+        empty = 0
+        for src, dst in product(*ends):
+            rows, left_out = table.given(src, dst)
+            empty += left_out
+            if len(rows):
+                ids = log.mentions.add(rows, (spec.src, src), (spec.dst, dst))
+                parts += _by_relation(rows, spec, *ids)
+        if empty:
+            log.notes[-1] += f"; {empty:,} empty cell(s) gave no edge"
+    if not parts:
+        raise table.ambiguous("every row lacks one end of its edge. Check `columns`.")
     return parts
+
+
+def _by_relation(table: Table, spec: EdgeSource, *ends: pa.ChunkedArray) -> Iterator[Edges]:
+    times = None if spec.time is None else read_times(table, spec.time, spec.time_format)
+    weights = None if spec.weight is None else table.numbers(spec.weight)
+    if weights is not None and (row := first_bad_weight(weights)) is not None:
+        given = "missing" if np.isnan(weights[row]) else f"{weights[row]:g}"
+        raise table.error(row, f"the weight is {given}. {WEIGHT_RULE}.")
+    if spec.relation_column is None:
+        yield Edges(spec.relation, ends[0], ends[1], weights, times)
+        return
+    names, (kinds,) = intern([table.ids(spec.relation_column)])
+    if len(names) > MAX_RELATIONS:
+        problem = f"it names {len(names):,} relations, and the limit is {MAX_RELATIONS:,}."
+        raise table.ambiguous(f"{problem} Check relation_column.")
+    groups = np.split(np.argsort(kinds, kind="stable"), np.cumsum(np.bincount(kinds))[:-1])
+    sources, destinations = (pa.chunked_array([end.combine_chunks()]) for end in ends)
+    for name, rows in zip(names.to_pylist(), groups, strict=True):
+        numbers = [None if values is None else values[rows] for values in (weights, times)]
+        relation = f"{spec.relation}_{name}" if spec.relation else name
+        yield Edges(relation, sources.take(rows), destinations.take(rows), *numbers)
 
 
 @dataclass
@@ -89,13 +109,13 @@ def read_nodes(node_type: str, spec: NodeSource, log: Log) -> list[NodeTable]:
     prose = spec.name if spec.text is None else spec.text
     parts = []
     for table in read_tables(spec, Wanted([spec.id or 0], others, [node_type], prose)):
-        column = default_columns(table, ["id", node_type])[0] if spec.id is None else spec.id
+        column = _id_column(table, node_type) if spec.id is None else spec.id
         log.table(table, [column, *others[:8]])
         attributes = named or {c if isinstance(c, str) else table.title(c): c for c in listed}
         if others:
             table = _one_row_each(table, column, others)
-        log.mentions.add(ids := Mention(node_type, table, column))
-        parts.append(NodeTable(spec, table, ids.values, attributes))
+        (ids,) = log.mentions.add(table, (node_type, column))
+        parts.append(NodeTable(spec, table, ids, attributes))
     return parts
 
 
@@ -110,7 +130,7 @@ def _one_row_each(table: Table, id_column: Column, columns: list[Column]) -> Tab
         values = table.columns[table.position(column)]
         earlier = values.take(firsts[nodes[repeats]]).to_pylist()
         for row, old, new in zip(repeats, earlier, values.take(repeats).to_pylist(), strict=True):
-            if old != new:
+            if repr(old) != repr(new):  # NaN does not equal itself.
                 raise table.error(
                     int(row),
                     f"the id {ids[int(row)].as_py()!r} was given other data on "
@@ -122,21 +142,23 @@ def _one_row_each(table: Table, id_column: Column, columns: list[Column]) -> Tab
 def _features(table: Table, spec: NodeSource) -> np.ndarray:
     parts = []
     for column in spec.features:
-        items, rows = table.split(column, spec.list_sep)
-        counts = np.bincount(rows, minlength=len(table))
-        if len(odd := np.flatnonzero(counts != counts[0])):
-            problem = f"{counts[odd[0]]} feature values where the first row has {counts[0]}."
-            raise table.error(int(odd[0]), f"{problem} Give every node the same number.")
-        numbers = items.numbers(column, spec.decimal)
-        if len(bad := np.flatnonzero(~np.isfinite(numbers))):
-            raise items.error(int(bad[0]), f"the feature is {numbers[bad[0]]}. Fill in a number.")
-        parts.append(numbers.astype(np.float32).reshape(len(table), -1))
+        items, rows = table.split(column)
+        numbers, counts = items.numbers(column), np.bincount(rows, minlength=len(table))
+        for bad in np.flatnonzero(np.abs(numbers) > np.finfo(np.float32).max)[:1].tolist():
+            raise items.error(bad, f"the feature is {numbers[bad]}. Give a smaller number or none.")
+        whole = counts == (width := counts.max())
+        known = np.bincount(rows, ~np.isnan(numbers), len(table))
+        for odd in np.flatnonzero(~whole & (known > 0))[:1].tolist():
+            problem = f"{counts[odd]} feature values where another row has {width}."
+            raise table.error(odd, f"{problem} Give every node the same number.")
+        parts.append(np.full((len(table), width), np.nan, np.float32))
+        parts[-1][whole] = numbers[whole[rows]].reshape(whole.sum(), width)
     return np.hstack(parts)
 
 
 def _require_overlap(table: Table, ids: pa.ChunkedArray, linked: pa.Array) -> None:
     if not any((find(linked, some) >= 0).any() for some in (ids[:_SAMPLE], ids)):
-        raise InputError(
+        raise BadInputError(
             f"{table.source}: none of its ids, such as {ids[0].as_py()!r}, is in an edge, whose "
             f"ids are like {linked[0].as_py()!r}. Check the node type and the `id` column."
         )
@@ -153,39 +175,44 @@ def add_node_data(graph: HeteroGraph, node_type: str, parts: list[NodeTable]) ->
             setter(node_type, ids, pc.if_else(pc.equal(text, ""), None, text))
     if spec.features:
         known = graph.nodes[node_type].ids if node_type in graph.nodes else ids.combine_chunks()
-        if spec.missing_features == "error" and len(
-            bare := known.filter(pc.invert(pc.is_in(known, ids.combine_chunks())))
-        ):
-            raise InputError(
+        bare = known.filter(pc.invert(pc.is_in(known, ids.combine_chunks())))
+        if len(bare) and spec.missing_features == "error":
+            raise BadInputError(
                 f"{parts[0].table.source} has no features for {len(bare):,} {node_type} nodes, "
-                f"such as {bare[0].as_py()!r}. Add their rows, or set missing_features: zero."
+                f"such as {bare[0].as_py()!r}. Add their rows, or set missing_features to impute "
+                "or zero."
             )
-        graph.set_features(node_type, ids, np.vstack([_features(p.table, spec) for p in parts]))
+        matrix = np.vstack([_features(part.table, spec) for part in parts])
+        graph.set_features(node_type, ids, matrix)
+        if len(bare) and spec.missing_features == "impute":
+            graph.set_features(node_type, bare, np.full((len(bare), matrix.shape[1]), np.nan))
     for name, column in parts[0].attributes.items():
         owners, values = [], []
         for part in parts:
-            items, rows = part.table.split(column, spec.list_sep)
+            items, rows = part.table.split(column)
             owners.append(part.ids.take(rows))
             values.append(items.text(column))
         graph.set_attribute(node_type, chained(owners), chained(values), name)
 
 
+def _id_column(table: Table, node_type: str) -> int:
+    if {"id", normal(f"{node_type}id")} <= set(map(normal, table.names or [])):
+        raise table.ambiguous("two columns could hold the ids. Name one of them with `id`.")
+    return default_columns(table, ["id", node_type])[0]
+
+
 def _require_one_list(table: Table, column: int) -> None:
-    if len(table.columns) == 1:
-        return
+    """A split's table lists the ids of one part."""
     for other in range(len(table.columns)):
-        if pa.types.is_nested(table.columns[other].type):
-            continue
-        if len(set(pc.unique(pc.utf8_lower(table.text(other))).to_pylist()) & set(ROLES)) > 1:
-            raise InputError(
-                f"{table.source}: column {table.title(other)} names several splits. Pick one, as "
-                f"`where: [{other}, train]`."
-            )
-    numbered = table.text(column).equals(as_text(np.arange(len(table))))
-    if not table.names and (numbered or len(table) == 1):
-        raise InputError(
-            f"{table.source} has {len(table.columns)} columns, and the first may not be its ids. "
-            "Put one id on each line, or name their column `id`."
+        if other != column and not pa.types.is_nested(table.columns[other].type):
+            words = set(pc.unique(pc.utf8_lower(table.text(other))).to_pylist())
+            if len(words & set(ROLES)) > 1:
+                question = f"it names several splits. Pick one, as `where: [{other}, train]`."
+                raise table.ambiguous(question)
+    numbered = len(table) == 1 or table.text(column).equals(as_text(np.arange(len(table))))
+    if len(table.columns) > 1 and numbered and not table.names:
+        raise table.ambiguous(
+            "its first column may not be its ids. Put one id on each line, or name them `id`."
         )
 
 
@@ -194,7 +221,7 @@ def add_split(graph: HeteroGraph, node_type: str, specs: dict[str, Source], log:
     ids, parts = [], []
     for part, spec in specs.items():
         for table in read_tables(spec, Wanted([0], words=[node_type])):
-            log.table(table, [column := default_columns(table, ["id", node_type])[0]])
+            log.table(table, [column := _id_column(table, node_type)])
             _require_one_list(table, column)
             ids.append(table.ids(column))
             for row in np.flatnonzero(graph.nodes[node_type].find(ids[-1]) < 0)[:1].tolist():
@@ -220,19 +247,21 @@ def add_labels(
     keys, labels, labelled = [], [], []
     tables = read_tables(spec, Wanted(spec.columns or (0, 1), words=[node_type]))
     for table in tables:
-        key, label = spec.columns or default_columns(table, [spec.by, node_type], _LABEL_NAMES)
+        key, label = spec.columns or label_columns(table, [spec.by, node_type])
         log.table(table, [key, label])
-        items, _ = table.split(label, spec.list_sep)
-        items = items.take(np.flatnonzero(np.asarray(items.text(label).fill_null("")) != ""))
+        items, _ = table.given(label)
+        marked = pc.is_in(pc.utf8_lower(items.text(label)), pa.array(MISSING_MARKS, TEXT))
+        if spec.missing is None and (row := pc.index(marked, True).as_py()) >= 0:
+            raise items.mark_error(row, items.text(label)[row].as_py())
+        kind = node_type if spec.by == "id" else (node_type, "name")
+        named, values = log.mentions.add(items, (kind, key), ((node_type, "label"), label))
         labelled.append(items)
-        named = Mention(node_type if spec.by == "id" else (node_type, "name"), items, key)
-        log.mentions.add(named, Mention((node_type, "label"), items, label))
-        keys.append(named.values)
-        labels.append(items.text(label))
+        keys.append(named)
+        labels.append(values)
     given, values = chained(keys), chained(labels)
     if not len(given):
-        raise InputError(f"{tables[0].source}: the label column is empty. Check `columns`.")
-    ids: Any = given
+        raise BadInputError(f"{tables[0].source}: the label column is empty. Check `columns`.")
+    ids = given
     if spec.by == "name":
         names = graph.nodes[node_type].strings.get("name", known)
         found = pa.table({"key": given, "label": values}).join(
@@ -247,7 +276,7 @@ def add_labels(
         if unknown != "add":
             ids, values = given.filter(~missing), values.filter(~missing)
     if missing.all():
-        raise InputError(
+        raise BadInputError(
             f"{tables[0].source}: none of its {spec.by}s, such as {given[:1].to_pylist()}, belongs "
             f"to a {node_type} of the graph. Check the node type, `columns` and `by`."
         )

@@ -2,18 +2,20 @@
 
 import glob
 import os
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pgl_hin.core.errors import InputError
-from pgl_hin.graph.ids import TEXT, as_text
-from pgl_hin.io.delimited import read_delimited
+from pgl_hin.core.errors import BadInputError
+from pgl_hin.graph.ids import TEXT
 from pgl_hin.io.dialect import Column, Wanted, normal
+from pgl_hin.io.formats import from_frame, read_file
 from pgl_hin.io.specs import Source
 from pgl_hin.io.table import Table
 
@@ -24,35 +26,62 @@ def files_of(pattern: str | os.PathLike[str]) -> list[Path]:
     if path.exists() and not path.is_dir():
         return [path]
     if path.is_dir():
-        found = [entry for entry in path.iterdir() if not entry.name.startswith(("_", "."))]
+        found = list(_parts(path))
     else:
         # Brackets in the name of a folder that exists are no pattern.
         base = next(parent for parent in path.absolute().parents if parent.is_dir())
         rest = str(path.absolute().relative_to(base))
         found = [base / name for name in glob.glob(rest, root_dir=base, recursive=True)]
     if not (files := sorted(entry for entry in found if entry.is_file())):
-        raise InputError(
+        raise BadInputError(
             f"No file at {path}. Check the path; in a YAML file it is relative to that file."
         )
     return files
 
 
+def _parts(folder: Path) -> Iterator[Path]:
+    """A folder's files, and those of its partitions, which are named like `day=2024-03-01`."""
+    for entry in folder.iterdir():
+        if entry.name.startswith(("_", ".")):
+            continue
+        if entry.is_dir() and "=" not in entry.name:
+            raise BadInputError(
+                f"{folder} holds the folder {entry.name}, whose files may or may not be part of "
+                f"the table. Set path to {folder / '*'} without them, or {folder / '**'} with them."
+            )
+        yield from _parts(entry) if entry.is_dir() else [entry]
+
+
+def _with_partitions(table: Table, path: Path) -> Table:
+    """Add a column for each `name=value` among the folders directly above the file."""
+    for folder in takewhile(lambda folder: "=" in folder.name, path.parents):
+        name, value = map(unquote, folder.name.split("=", 1))
+        if table.names and name not in table.names:
+            cell = pa.scalar(None if value == "__HIVE_DEFAULT_PARTITION__" else value, TEXT)
+            column = pa.chunked_array([pa.repeat(cell, len(table))])
+            table = replace(table, names=[*table.names, name], columns=[*table.columns, column])
+    return table
+
+
 def read_tables(spec: Source, wanted: Wanted) -> list[Table]:
     """The source's tables. Parts may be empty, but not all of them."""
     tables = []
-    if spec.where:
-        wanted = replace(wanted, others=[*wanted.others, spec.where[0]])
+    wanted = replace(wanted, others=[*wanted.others, *(column for column, _ in spec.where)])
     for item in spec.path if isinstance(spec.path, list | tuple) else [spec.path]:
         if isinstance(item, str | os.PathLike):
-            tables += [_read_file(path, spec, wanted) for path in files_of(item)]
+            tables += [_with_partitions(read_file(p, spec, wanted), p) for p in files_of(item)]
         else:
-            tables.append(_from_frame(item))
+            tables.append(from_frame(item))
     if not any(map(len, tables)):
         source = tables[0].source if tables else "The list of files"
-        raise InputError(f"{source} is empty: it has no data rows. Check that it is the right one.")
-    tables = [table for table in tables if len(table)]
+        raise BadInputError(
+            f"{source} is empty: it has no data rows. Check that it is the right one."
+        )
+    tables = [replace(table, spec=spec) for table in tables if len(table)]
     tables = [_in_order_of(tables[0], table, spec.header) for table in tables]
-    return _filtered(tables, *spec.where) if spec.where else tables
+    for column, values in spec.where:
+        tables = _filtered(tables, column, values)
+    return tables
 
 
 def _in_order_of(first: Table, part: Table, header: bool | None) -> Table:
@@ -63,7 +92,7 @@ def _in_order_of(first: Table, part: Table, header: bool | None) -> Table:
             part, names=first.names, columns=[part.columns[ours.index(n)] for n in theirs]
         )
     if header and not set(ours) & set(theirs):
-        raise InputError(
+        raise BadInputError(
             f"{part.source}: its first row ({', '.join(part.names or []):.60}) is not the header "
             f"of {first.source}. Give every part that header, or list this one as its own table."
         )
@@ -80,39 +109,3 @@ def _filtered(tables: list[Table], column: Column, values: list[str]) -> list[Ta
             f"{' or '.join(values)}. Check `where`.",
         )
     return kept
-
-
-def _read_file(path: Path, spec: Source, wanted: Wanted) -> Table:
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".zip", ".mtx"):
-        raise InputError(f"{path} is not a delimited table. Save it as CSV, TSV or Parquet.")
-    try:
-        if path.suffix.lower() not in (".parquet", ".pq"):
-            return read_delimited(path, spec, wanted)
-        import pyarrow.parquet
-
-        table = pyarrow.parquet.ParquetFile(path).read()
-        return Table(str(path), table.column_names, table.columns, "Parquet")
-    except (OSError, pa.ArrowException) as error:
-        raise InputError(f"Cannot read {path}: {error}. Check that the file is whole.") from error
-
-
-def _from_frame(frame: Any) -> Table:
-    if isinstance(frame, Table):
-        return frame
-    if hasattr(frame, "iloc"):  # by column, since pandas allows a column of mixed kinds
-        if named := [name for name in frame.index.names if name not in (None, *frame.columns)]:
-            frame = frame.reset_index(named)  # as after `groupby`
-        columns = [_pandas_column(values) for _, values in frame.items()]
-        return Table("data frame", [str(name) for name in frame.columns], columns, "pandas")
-    try:
-        table = pa.table(frame)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"Expected a path or a data frame, got {frame!r:.60}.") from error
-    return Table("data frame", table.column_names, table.columns, "Arrow")
-
-
-def _pandas_column(values: Any) -> pa.ChunkedArray:
-    try:
-        return pa.chunked_array(pa.array(values))
-    except (pa.ArrowException, OverflowError):
-        return as_text(values)

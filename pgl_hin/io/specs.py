@@ -3,7 +3,7 @@
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from pgl_hin.core.settings import OneOrMore, settings
 
@@ -23,10 +23,22 @@ def _separator(sep: str) -> str:
     return sep
 
 
+def _conditions(value: object) -> object:
+    """One condition may stand without a list around it."""
+    if isinstance(value, list | tuple) and value and not isinstance(value[0], list | tuple):
+        return [value]
+    return value or []
+
+
 Encoding = Annotated[str, AfterValidator(_known_encoding)]
 Separator = Annotated[str, AfterValidator(_separator)]
 Column = Annotated[int, Field(ge=0, strict=True)] | Annotated[str, Field(strict=True)]
 Name = Annotated[str, Field(min_length=1)]
+Columns = Annotated[OneOrMore[Column], Field(min_length=1)]
+Conditions = Annotated[list[tuple[Column, OneOrMore[str]]], BeforeValidator(_conditions)]
+Format = Literal[
+    "delimited", "parquet", "feather", "jsonl", "xlsx", "mtx", "adjacency", "counted", "lines"
+]
 
 
 @settings
@@ -34,10 +46,20 @@ class Source:
     _: KW_ONLY
     path: Any
     """A file, folder, glob or list of them. In Python also a data frame."""
+    format: Format | None = None
+    """By default, as the file's ending says. `adjacency`, `counted` and `lines` must be named."""
+    sheet: str | None = None
+    """The name of the sheet, in a workbook that has several."""
     sep: Separator | None = None
     """What separates cells. By default tab, `::`, semicolon, comma, `|` or spaces, as fits."""
     header: bool | None = None
-    """Whether the first row names the columns. By default, judged from the rows."""
+    """Whether the first row names the columns. Needed where the rows do not settle it."""
+    ragged: bool = False
+    """True lets rows differ in length. Their columns are counted from the left."""
+    missing: OneOrMore[str] | None = None
+    """Marks that stand for an empty cell, such as `[NA]`. With `[]`, every cell is a value."""
+    ids: Literal["text", "number"] | None = None
+    """`number` reads `7.0` and `7e+00` as the id `7`. `text` keeps every id as it is written."""
     skip_rows: Annotated[int, Field(ge=0)] = 0
     """Lines to pass over at the top."""
     encoding: Encoding | None = None
@@ -46,8 +68,8 @@ class Source:
     """The decimal mark of weights and features."""
     list_sep: Separator | None = None
     """Splits a cell such as `a|b|c` into several destinations, labels or attribute values."""
-    where: tuple[Column, OneOrMore[str]] | None = None
-    """`[column, value or values]`: read only the rows that have it."""
+    where: Conditions = field(default_factory=list)
+    """`[column, value or values]`, or a list of such pairs: read only the rows that meet all."""
 
 
 @settings
@@ -59,12 +81,16 @@ class EdgeSource(Source):
     """The node type in the second column."""
     relation: Name | None = None
     """The relation's name; `src2dst` by default."""
-    columns: tuple[Column, Column] | None = None
-    """By name or position from 0. By default, those named after the types, or the first two."""
+    relation_column: Column | None = None
+    """A column that names each row's relation. `relation`, if given, prefixes those names."""
+    columns: tuple[Columns, Columns] | None = None
+    """The two ends, by name or position from 0. An end may be a list of columns."""
     weight: Column | None = None
     """The column of edge weights."""
     time: Column | None = None
-    """The column of times, as numbers or ISO 8601 dates, for a split by time."""
+    """The column of times, as numbers or dates, for a split by time."""
+    time_format: str | None = None
+    """The spelling of those dates, such as `"%d/%m/%Y"`, where more than one fits."""
     symmetry: bool | None = None
     """False makes this relation directed. By default, as the graph."""
 
@@ -80,7 +106,7 @@ class NodeSource(Source):
     """The column of texts."""
     features: OneOrMore[Column] = field(default_factory=list)
     """Columns of numbers; or one column of lists of numbers."""
-    missing_features: Literal["error", "zero"] = "error"
+    missing_features: Literal["error", "impute", "zero"] = "error"
     """What to do when a node of the graph has no row in this table of features."""
     attributes: OneOrMore[Column] | dict[str, Column] = field(default_factory=list)
     """Categorical columns: a list, or a mapping from the attribute's name to its column."""

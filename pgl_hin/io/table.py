@@ -1,20 +1,30 @@
 """A table from any source, whose errors say where the bad cell is."""
 
+import ast
+import json
+import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pgl_hin.core.errors import InputError, unknown
-from pgl_hin.graph.ids import TEXT, as_text, first_blank
-from pgl_hin.io.dialect import Column, normal
+from pgl_hin.core.errors import BadInputError, InputError, unknown
+from pgl_hin.graph.ids import TEXT, as_text, first_blank, without_digits
+from pgl_hin.io.dialect import MISSING_MARKS, Column, ambiguous, normal
+from pgl_hin.io.specs import Source
 
-_WHOLE_FLOAT = r"^-?\d+\.0$"
-_MANGLED = r"^(\d[.,]\d+E\+\d\d|#N/A|#NAME\?|#(DIV/0|REF|VALUE|NUM)!)$"
+_SPOILT = r"^(-?\d[.,]\d+[eE]\+\d\d|\\N|#N/A|#NAME\?|#(DIV/0|REF|VALUE|NUM)!)$"
+_BRACKETED = r"^(\[.*\])?$"
+_QUOTED = r"'(?:[^'\\]|\\.)*'" + r'|"(?:[^"\\]|\\.)*"'
 _SPREADSHEET_ROWS = 1 << 20
+_SAMPLE = 1000
+_MOST_MARKS = 3
+
+Converter = Callable[[pa.ChunkedArray], np.ndarray | None]
+"""Gives a column's numbers, or None if a cell does not fit."""
 
 
 @dataclass(frozen=True)
@@ -28,13 +38,33 @@ class Table:
     may_have_header: bool = False
     """Whether the first row was taken for data only because nothing marked it as a header."""
     header_may_be_data: bool = False
-    """Whether it was taken for a header only because it does not look like the rows below."""
+    """Whether it was taken for a header only because it has words above numbers."""
+    spec: Source = field(default_factory=lambda: Source(path=None))
 
     def __len__(self) -> int:
         return len(self.columns[0]) if self.columns else 0
 
     def error(self, row: int, problem: str) -> InputError:
-        return InputError(f"{self.source}, {self.locate(row)}: {problem}")
+        return BadInputError(f"{self.source}, {self.locate(row)}: {problem}")
+
+    def ambiguous(self, question: str) -> InputError:
+        rows = list(zip(*(column[:4].to_pylist() for column in self.columns[:50]), strict=True))
+        return ambiguous(self.source, question, [self.names, *rows] if self.names else rows)
+
+    def id_error(self, row: int, cell: str) -> InputError:
+        return self.error(
+            row,
+            f"the id {cell!r:.40} may be a number that was saved with a point or an exponent. Set "
+            "`ids: number` to read whole numbers, or `ids: text` to keep ids as they are written. "
+            "If a spreadsheet has shortened it, export that column again as text.",
+        )
+
+    def mark_error(self, row: int, cell: str) -> InputError:
+        return self.error(
+            row,
+            f"{cell!r:.40} could be a value, or a mark for a missing one. Set "
+            f"`missing: ['{cell:.40}']` to read it as an empty cell, or `missing: []` to keep it.",
+        )
 
     def take(self, rows: np.ndarray) -> "Table":
         return replace(
@@ -57,7 +87,9 @@ class Table:
         found = [i for i, name in enumerate(names) if name == column]
         found = found or [i for i, name in enumerate(names) if normal(name) == normal(column)]
         if len(found) > 1:
-            raise InputError(f"{self.source} has two columns {column!r}. Give a position instead.")
+            raise BadInputError(
+                f"{self.source} has two columns {column!r}. Give a position instead."
+            )
         if not found:
             raise unknown("column", column, names, self.source)
         return found[0]
@@ -66,102 +98,151 @@ class Table:
         position = self.position(column)
         return self.names[position] if self.names else str(position)
 
+    def cells(self, column: Column) -> pa.ChunkedArray:
+        """A column as it was stored, with null for the marks that `missing` lists."""
+        values = self.columns[self.position(column)]
+        if not self.spec.missing or pa.types.is_nested(values.type):
+            return values
+        return pc.if_else(
+            pc.is_in(as_text(values), pa.array(self.spec.missing, TEXT)), None, values
+        )
+
     def text(self, column: Column) -> pa.ChunkedArray:
+        values = self.cells(column)
         try:
-            return as_text(self.columns[self.position(column)])
+            return as_text(values)
         except InputError as error:
-            if str(error).startswith(self.source):
-                raise
-            raise InputError(f"{self.source}, column {column}: {error}") from error
+            raise BadInputError(f"{self.source}, column {column}: {error}") from error
 
     def ids(self, column: Column) -> pa.ChunkedArray:
         ids = self.text(column)
         if (row := first_blank(ids)) is not None:
-            raise self.error(
-                row,
-                f"the row is short: column {self.title(column)} has no value ({self.note}). "
-                "Fill it or remove the row." + " Pass over a title with skip_rows." * (row == 0),
-            )
-        if len(ids) <= _SPREADSHEET_ROWS and (odd := _first_match(ids, _MANGLED)) >= 0:
-            raise self.error(
-                odd,
-                f"{ids[odd].as_py()!r} is what a spreadsheet makes of a long number or a failed "
-                "formula, not an id. Export that column again as text.",
-            )
-        # pandas writes a column of whole numbers this way once it has held a gap.
-        if _all_match(ids[:1], _WHOLE_FLOAT) and _all_match(ids, _WHOLE_FLOAT):
-            return pc.utf8_slice_codeunits(ids, 0, -2)
+            problem = f"column {self.title(column)} has no value ({self.note})."
+            raise self.error(row, f"{problem} Fill it or remove the row.")
+        if self.spec.ids == "number" or pa.types.is_floating(self.cells(column).type):
+            numbers = self.numbers(column)
+            stored = self.cells(column).type
+            exact = 2**24 if stored == pa.float32() else 2**53
+            lost = np.abs(numbers) >= exact
+            if stored == TEXT:  # Spreadsheets shorten long numbers to six digits.
+                lost |= np.asarray(_matches(ids, r"^\d[.,]\d{1,5}E\+[1-9]\d$"))
+            for row in np.flatnonzero(lost)[:1].tolist():
+                raise self.error(row, "this id has lost digits. Export its column again as text.")
+            return as_text(numbers) if self.spec.ids == "number" else ids
+        if self.spec.ids is None:
+            self._refuse_doubtful_ids(ids)
         return ids
 
-    def split(self, column: Column, list_sep: str | None) -> tuple["Table", np.ndarray]:
-        """A table with a row per item of the column's lists, and the row each came from."""
-        position = self.position(column)
-        lists = self.columns[position]
+    def _refuse_doubtful_ids(self, ids: pa.ChunkedArray) -> None:
+        searched = ids if len(ids) <= _SPREADSHEET_ROWS else ids[:_SAMPLE]
+        for cell in pc.unique(searched.filter(_matches(searched, _SPOILT))):
+            row, text = pc.index(ids, cell).as_py(), cell.as_py()
+            if text[0] not in "#\\":
+                raise self.id_error(row, text)
+            if self.spec.missing is None:
+                raise self.mark_error(row, text)
+        sample = set(ids[:_SAMPLE].to_pylist())
+        joined = {item for cell in sample if "|" in cell for item in cell.split("|")}
+        if joined & sample or (sample and all_match(ids[:_SAMPLE], _BRACKETED)):
+            raise self.ambiguous("some cells look like lists. Set list_sep, or else `ids: text`.")
+        # Any word among numbers may mark a missing id. Among codes, only the usual marks do.
+        coded = [cell for cell in sample if any(map(str.isdigit, cell))]
+        if self.spec.missing is None and len(sample) - len(coded) <= _MOST_MARKS < len(coded):
+            words = pc.unique(without_digits(ids))
+            for word in words.to_pylist() if len(words) <= _MOST_MARKS else ():
+                if word.lower() in MISSING_MARKS or all(map(str.isdigit, coded)):
+                    raise self.mark_error(pc.index(ids, word).as_py(), word)
+
+    def split(self, column: Column) -> tuple["Table", np.ndarray]:
+        """A table with a row per item of the column's lists, and the row that each came from."""
+        lists, sep = self.cells(column), self.spec.list_sep
         if not pa.types.is_nested(lists.type):
-            if list_sep is None:
+            if sep is None:
                 return self, np.arange(len(self))
-            lists = pc.split_pattern(self.text(column), list_sep)
+            lists = _lists(self.text(column), sep)
         lists = lists.combine_chunks()
-        items = pc.utf8_trim_whitespace(as_text(pc.list_flatten(lists))).fill_null("")
-        given = pc.not_equal(items, "")
-        rows = np.asarray(pc.list_parent_indices(lists))[np.asarray(given)]
-        table = self.take(rows)
-        table.columns[position] = items.filter(given)
+        items = pc.utf8_trim_whitespace(as_text(pc.list_flatten(lists)))
+        table = self.take(rows := np.asarray(pc.list_parent_indices(lists)))
+        table.columns[self.position(column)] = items
         return table, rows
 
-    def times(self, column: Column) -> np.ndarray:
-        """Numbers as they are; dates as seconds since 1970."""
-        values = self.columns[self.position(column)]
-        if not pa.types.is_temporal(values.type) and _floats(values[:1]) is not None:
-            seconds = self.numbers(column)
-        else:
-            seconds = self._converted(column, values, _seconds, "is no date like 2024-12-31")
-        for row in np.flatnonzero(np.isnan(seconds))[:1]:
-            raise self.error(int(row), "the time is missing. Fill it or remove the row.")
-        return seconds
+    def given(self, *columns: Column) -> tuple["Table", int]:
+        """A row per item where the columns hold lists, less the rows with an empty cell.
 
-    def numbers(self, column: Column, decimal: str = ".") -> np.ndarray:
-        values = self.columns[self.position(column)]
-        if decimal != "." and values.type == TEXT:
-            # Swapped, so that a point (which may group thousands) is an error.
-            values = pc.replace_substring(pc.replace_substring(values, ".", "?"), decimal, ".")
-        return self._converted(column, values, _floats, "is no number")
+        Also returns how many rows were left out.
+        """
+        table, kept, before = self, None, len(self)
+        for column in columns:
+            if self.spec.list_sep or pa.types.is_nested(table.cells(column).type):
+                table, rows = table.split(column)
+                before += len(rows) - np.count_nonzero(np.diff(rows, prepend=-1))
+        for text in map(table.text, columns):
+            if first_blank(text) is not None:
+                present = np.asarray(pc.not_equal(text, "").fill_null(False))
+                kept = present if kept is None else kept & present
+        table = table if kept is None else table.take(np.flatnonzero(kept))
+        return table, int(before - len(table))
 
-    def _converted(
-        self, column: Column, values: pa.ChunkedArray, convert: Callable[[Any], Any], problem: str
+    def numbers(self, column: Column) -> np.ndarray:
+        """An empty cell gives NaN, True gives 1 and False gives 0."""
+        values = self.cells(column)
+        if self.spec.decimal == "," and values.type == TEXT:
+            # The marks are swapped, so that a point (which may group thousands) is an error.
+            values = pc.replace_substring(pc.replace_substring(values, ".", "?"), ",", ".")
+        remedy = (
+            "is no number. Correct it, or list it under `missing` if it marks a missing value. "
+            'For decimal commas, set decimal: ",". Remove any marks that group thousands.'
+        )
+        return self.converted(column, values, floats, remedy)
+
+    def converted(
+        self, column: Column, values: pa.ChunkedArray, convert: Converter, problem: str
     ) -> np.ndarray:
-        """`convert(values)`, or an error about the first cell for which that gives None."""
+        """`convert(values)`, or an error about the first cell that does not fit."""
         if (numbers := convert(values)) is not None:
-            return np.asarray(numbers)
+            return numbers
         low, high = 0, len(values)
         while high - low > 1:
             middle = (low + high) // 2
             low, high = (low, middle) if convert(values[low:middle]) is None else (middle, high)
         cell = self.columns[self.position(column)][low].as_py()
-        commas = 'For decimal commas, set decimal: ",". Remove any that group thousands.'
-        remedy = commas if "," in str(cell) else "Correct it."
-        raise self.error(low, f"{cell!r:.40} in column {self.title(column)} {problem}. {remedy}")
+        raise self.error(low, f"{cell!r:.40} in column {self.title(column)} {problem}")
 
 
-def _first_match(text: pa.ChunkedArray, pattern: str) -> int:
-    return int(pc.index(pc.match_substring_regex(text, pattern), True).as_py())
+def _matches(text: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
+    return pc.match_substring_regex(text, pattern)
 
 
-def _all_match(text: pa.ChunkedArray, pattern: str) -> bool:
-    return bool(pc.all(pc.match_substring_regex(text, pattern)).as_py())
+def all_match(text: pa.ChunkedArray, pattern: str) -> bool:
+    return bool(pc.all(_matches(text, pattern)).as_py())
 
 
-def _seconds(values: pa.ChunkedArray) -> np.ndarray | None:
-    zoned = _all_match(as_text(values[:1]), r":.*(Z|[+-]\d\d(:?\d\d)?)$")
+def _lists(text: pa.ChunkedArray, sep: str) -> pa.ChunkedArray:
+    """Split each cell. Cells such as `['a', 'b']`, as Python and JSON write lists, are parsed."""
+    if not all_match(text, _BRACKETED):
+        return pc.split_pattern(text, sep)
+    lists = []
+    for cell in text.fill_null("").to_pylist():
+        found = re.findall(rf"""\s*({_QUOTED}|[^{re.escape(sep)}]+)""", cell[1:-1])
+        lists.append([_unquoted(item) for item in found])
+    return pa.chunked_array([lists], pa.large_list(TEXT))
+
+
+def _unquoted(item: str) -> str:
+    if not re.fullmatch(_QUOTED, item):
+        return item
     try:
-        moments = values.cast(pa.timestamp("ns", "UTC" if zoned else None))
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        return None
-    return None if values.null_count else np.asarray(moments.cast(pa.int64())) / 1e9
+        return str(json.loads(item) if item[0] == '"' else ast.literal_eval(item))
+    except (ValueError, SyntaxError):
+        return item[1:-1]
 
 
-def _floats(values: pa.ChunkedArray) -> np.ndarray | None:
-    try:
-        return None if values.null_count else np.asarray(values.cast(pa.float64(), safe=False))
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        return None
+def floats(values: pa.ChunkedArray) -> np.ndarray | None:
+    with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return np.asarray(values.cast(pa.float64(), safe=False))
+    with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        text = pc.utf8_lower(values.cast(TEXT))
+        for word, number in (("", "nan"), ("true", "1"), ("false", "0")):
+            text = pc.if_else(pc.equal(text, word), pa.scalar(number, TEXT), text)
+        return np.asarray(text.cast(pa.float64()))
+    return None

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from pgl_hin.core.errors import InputError
+from pgl_hin.core.errors import BadInputError
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.nodes import ROLES, SPLIT
 from pgl_hin.io.dialect import Wanted
@@ -24,7 +24,9 @@ def _text(path: Path, source: GraphSource) -> str:
     try:
         return path.read_text(source.encoding or "utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:
-        raise InputError(f"Cannot read {path}: {error}. Check graph.path and encoding.") from error
+        raise BadInputError(
+            f"Cannot read {path}: {error}. Check graph.path and encoding."
+        ) from error
 
 
 def _lines(path: Path, source: GraphSource) -> list[str]:
@@ -85,6 +87,6 @@ def read_facebook_pages(folder: Path, source: GraphSource) -> HeteroGraph:
         shape = len(words), columns.max() + 1
         present = sparse.csr_array((np.ones(len(rows), bool), (rows, columns)), shape=shape)
     except (json.JSONDecodeError, AttributeError, TypeError) as error:
-        raise InputError(f"{path} must map ids to lists of word numbers: {error}.") from error
+        raise BadInputError(f"{path} must map ids to lists of word numbers: {error}.") from error
     graph.set_features("page", list(words), present)
     return graph
