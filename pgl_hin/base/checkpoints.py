@@ -2,6 +2,7 @@
 
 import shutil
 import time
+import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,30 @@ import numpy as np
 
 from pgl_hin.core import storage
 from pgl_hin.core.distributed import world
-from pgl_hin.core.errors import BadInputError
+from pgl_hin.core.errors import BadInputError, InputError
 from pgl_hin.core.log import report
 
 # However large the tables, writing them takes at most a twentieth of the run.
 _WORK_PER_WRITE = 20
 _INNER = "pgl_hin_prepared"
+_BLOCK_BYTES = 1 << 20
+
+
+def files_checksum(pattern: str) -> int:
+    """The CRC-32 of a file, or of the files of a folder or glob. It is 0 where there are none."""
+    from pgl_hin.io.sources import files_of
+
+    manifest = Path(pattern, storage.MANIFEST)  # it changes with every save of a run folder
+    try:
+        paths = [manifest] if manifest.is_file() else files_of(pattern)
+    except InputError:
+        return 0
+    checksum = 0
+    for path in filter(Path.is_file, paths):  # reading a pipe would use it up
+        with path.open("rb") as file:
+            while block := file.read(_BLOCK_BYTES):
+                checksum = zlib.crc32(block, checksum)
+    return checksum
 
 
 @dataclass
@@ -44,6 +63,11 @@ class Checkpoints:
             return 0
 
         def fill(contents: storage.Contents) -> int:
+            if contents.version < storage.FORMAT_VERSION:
+                raise BadInputError(
+                    f"The checkpoint in {self.folder} is from an older pgl_hin, which trains "
+                    "differently. Finish the run with that one, or train afresh without resuming."
+                )
             saved = storage.read_json(contents.folder / "checkpoint.json")
             if changed := [key for key in run if saved["run"].get(key) != run[key]]:
                 raise BadInputError(

@@ -149,7 +149,6 @@ class Classifier(Labeller):
 
     saved_arrays: ClassVar[tuple[str, ...]] = ("probabilities_", "roles_")
     saved_values: ClassVar[tuple[str, ...]] = ("classes_", "multi_label_")
-    reads_node_data: ClassVar[bool] = True
     learns_every_type: ClassVar[bool] = False
     """Whether, without `node_type`, the model takes the labels of all types together."""
 

@@ -9,14 +9,16 @@ from typing import Any, ClassVar
 import numpy as np
 from typing_extensions import Self
 
-from pgl_hin.base.checkpoints import Checkpoints
-from pgl_hin.base.run_folder import DESCRIPTION, RunFiles, StoredModel
+from pgl_hin.base.checkpoints import Checkpoints, files_checksum
+from pgl_hin.base.run_folder import DESCRIPTION, METRICS, RunFiles, StoredModel
 from pgl_hin.core import storage
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.settings import Seed, Threads, build, settings, values_of
 from pgl_hin.graph import HeteroGraph, as_graph, store
 
 _NO_BEARING_ON_RESULTS = ("threads", "verbose", "device", "log_dir")
+_NAMING_FILES = ("path", "warm_start_from", "ernie_name")
+"""The settings that may name files which training reads."""
 
 
 @settings
@@ -25,8 +27,6 @@ class Model:
 
     name: ClassVar[str]
     needs_graph: ClassVar[bool] = True
-    reads_node_data: ClassVar[bool] = False
-    """Whether the result depends on texts, features or labels."""
     saved_arrays: ClassVar[tuple[str, ...]] = ()
     """Results that map a node type to an array with a row per node."""
     saved_tables: ClassVar[tuple[str, ...]] = ()
@@ -83,10 +83,19 @@ class Model:
         return values_of(self)
 
     def identity(self, graph: HeteroGraph) -> dict[str, Any]:
-        """All that the result of training on `graph` depends on."""
+        """All that the result of training on `graph` depends on, to compare runs and ranks by."""
         keywords = {k: v for k, v in self.settings().items() if k not in _NO_BEARING_ON_RESULTS}
-        digest = graph.digest(self.reads_node_data)
-        return {"model": self.name, "graph": digest, **json.loads(json.dumps(keywords))}
+        identity = {"model": self.name, "graph": graph.digest(), **json.loads(json.dumps(keywords))}
+        for key in _NAMING_FILES:
+            if isinstance(pattern := keywords.get(key), str):
+                identity[f"file in {key}"] = files_checksum(pattern)
+        return identity
+
+    @property
+    def metrics_(self) -> dict[str, Any]:
+        """The contents of `metrics.json`, for a model that `train` made. Otherwise it is empty."""
+        self.require_trained()
+        return json.loads(bytes(self.run_files_.contents.get(METRICS, b"{}")))
 
     def training_summary(self) -> dict[str, Any]:
         """Figures about the finished training, for `metrics.json`."""

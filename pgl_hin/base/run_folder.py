@@ -13,6 +13,15 @@ from pgl_hin.graph import HeteroGraph, store
 
 DESCRIPTION = "model.json"
 CONFIG, METRICS, HELD_OUT = "config.yaml", "metrics.json", "held_out.arrow"
+_LARGEST_UNMAPPED = 1 << 20
+
+
+def _contents_of(path: Path) -> bytes | pa.Buffer:
+    """Test edges can be large, so they are mapped. Windows could not replace a mapped file."""
+    if path.stat().st_size <= _LARGEST_UNMAPPED:
+        return path.read_bytes()
+    with pa.memory_map(str(path)) as file:
+        return file.read_buffer()
 
 
 @dataclass
@@ -23,6 +32,12 @@ class RunFiles:
     """Each file by name. They are mapped or in memory, so they outlive the folder."""
     folder: Path | None = None
     """The data folder that the model was last read from or written to. A later save deletes it."""
+
+    def replace(self, name: str, content: bytes) -> None:
+        """Change one of the files, here and in the folder, without saving the model again."""
+        assert self.folder is not None
+        self.contents[name] = content
+        storage.rewrite_file(self.folder, name, content)
 
 
 @dataclass
@@ -49,7 +64,7 @@ class StoredModel:
                 f"{folder.parent} holds a {contents.kind}, not a trained model. Give a run folder."
             )
         described = storage.read_json(folder / DESCRIPTION)
-        files = {name: pa.memory_map(str(folder / name)).read_buffer() for name in contents.files}
+        files = {name: _contents_of(folder / name) for name in contents.files}
         return cls(
             version=contents.version,
             folder=folder,

@@ -17,7 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Each command is the module of its name, imported only when it runs.
         import_module(f"pgl_hin.cli.{arguments.command.replace('-', '_')}").run(arguments)
     except KeyboardInterrupt:
-        print("\nInterrupted. Earlier results are untouched.", file=sys.stderr)
+        print("\nInterrupted. Nothing is left half-written.", file=sys.stderr)
         return 130
     except BrokenPipeError:
         sys.stdout = None  # the reader has what it wants; flushing at exit would complain

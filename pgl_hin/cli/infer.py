@@ -2,16 +2,14 @@
 
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from pgl_hin.base import Clusterer, Labeller, Model, Ranker
+from pgl_hin.base import Clusterer, Labeller, Ranker
 from pgl_hin.base.registry import load_model
 from pgl_hin.cli import answers, queries
 from pgl_hin.cli.answers import Batches
 from pgl_hin.cli.output import write_rows
-from pgl_hin.core import storage
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.log import report
 from pgl_hin.serving import Recommender
@@ -22,16 +20,16 @@ def run(arguments: Namespace) -> None:
         raise BadInputError("--neighbours are those of new text. Add --text.")
     if arguments.save and arguments.graph is None:
         raise BadInputError("--save keeps the results for an updated graph. Add --graph.")
-    model = load_model(arguments.model)
-    if arguments.graph is not None:
-        model = _updated(model, arguments)
+    if arguments.graph is None:
+        model = load_model(arguments.model)
+    else:
+        from pgl_hin.pipeline.updating import apply_run  # a plain query starts faster without it
+
+        model = apply_run(arguments.model, arguments.graph, arguments.save)
         asked = arguments.nodes or arguments.queries or arguments.all or arguments.text
         if arguments.save and not asked and arguments.top is None:
             return
-    suffix = Path(arguments.output or "").suffix
-    form = arguments.format or (
-        "jsonl" if suffix == ".jsonl" else "tsv" if arguments.output else "table"
-    )
+    form = arguments.format or _default_format(arguments.output)
     if arguments.top is not None:
         if not isinstance(model, Clusterer):
             raise BadInputError(
@@ -46,41 +44,10 @@ def run(arguments: Namespace) -> None:
     write_rows(batches, form, arguments.output)
 
 
-def _updated(model: Model, arguments: Namespace) -> Model:
-    from pgl_hin.config.schema import Run, Scoring, TopLevel, load_data_config
-    from pgl_hin.pipeline import experiment
-
-    if (
-        arguments.save
-        and Path(arguments.save, storage.MANIFEST).exists()
-        and Path(arguments.save, experiment.METRICS).exists()
-    ):
-        raise BadInputError(
-            f"{arguments.save} holds a trained run and its scores. Save to a new folder."
-        )
-    if arguments.save:
-        storage.check_writable(arguments.save, "model", (experiment.CONFIG,))
-    data = load_data_config(arguments.graph or Path(arguments.model, experiment.CONFIG), [])
-    if (own := Path(arguments.model, experiment.CONFIG)).exists():
-        _require_same_columns(load_data_config(own, []).graph, data.graph)
-    model = model.applied_to(experiment.graph_of(data))
-    if arguments.save:
-        folder = Path(arguments.save).absolute()
-        config = Run(data.graph, Scoring(), data.seed, model, folder, TopLevel.checkpoint_seconds)
-        model.save(folder, {experiment.CONFIG: config.as_yaml().encode()})
-        report(f"Saved to {arguments.save}")
-    return model
-
-
-def _require_same_columns(before: dict[str, Any], after: dict[str, Any]) -> None:
-    """A graph keeps no column names, so only the configs can show that features changed places."""
-    for node_type in before.get("nodes", {}).keys() & after.get("nodes", {}).keys():
-        tables = before["nodes"][node_type], after["nodes"][node_type]
-        old, new = (table.get("features") if isinstance(table, dict) else None for table in tables)
-        if isinstance(old, list) and isinstance(new, list) and old != new and set(old) == set(new):
-            raise BadInputError(
-                f"The model read the features of {node_type} as {old}. Keep that order."
-            )
+def _default_format(output: str | None) -> str:
+    if not output:
+        return "table"
+    return "jsonl" if Path(output).suffix == ".jsonl" else "tsv"
 
 
 def _labels(model: Labeller, arguments: Namespace, every_class: bool) -> Batches:
@@ -94,8 +61,8 @@ def _labels(model: Labeller, arguments: Namespace, every_class: bool) -> Batches
         raise BadInputError(
             f"{model.name} does not read text. Train erniesage_classifier for that."
         )
-    chances = model.classify_text(arguments.text, queries.neighbours(model.graph_, arguments))
-    return answers.text_labels(model, arguments.text, chances, every_class)
+    probabilities = model.classify_text(arguments.text, queries.neighbours(model.graph_, arguments))
+    return answers.text_labels(model, arguments.text, probabilities, every_class)
 
 
 def _ranked(model: Ranker, arguments: Namespace) -> Batches:

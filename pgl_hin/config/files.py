@@ -2,9 +2,11 @@
 
 import os
 import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
 
 from pgl_hin.core.errors import BadInputError
@@ -19,6 +21,9 @@ DATA_VARIABLE = "PGL_HIN_DATA"
 _DEFAULT_DATA = "../shared/data"
 
 Tree = dict[str, Any]
+"""Keys and values as YAML has them, before they are validated."""
+Overrides = Mapping[str, object] | Sequence[str]
+"""Either `{"model.lr": 0.1}`, or `["model.lr=0.1"]` as on the command line."""
 
 
 class _Loader(yaml.SafeLoader):
@@ -109,7 +114,8 @@ def _is_path(key: str, value: Any, parent: str, folder: Path) -> bool:
 def anchored(tree: Any, folder: Path, parent: str = "") -> Any:
     """The tree with its paths made absolute from `folder`."""
     if isinstance(tree, list):
-        return [anchored(item, folder, parent * (parent == "samples")) for item in tree]
+        # The mappings in a list of fan-outs still have relations as their keys.
+        return [anchored(item, folder, parent if parent == "samples" else "") for item in tree]
     if not isinstance(tree, dict):
         return tree
     return {
@@ -145,25 +151,79 @@ def read_config(
         raise BadInputError(
             f"{path} is not a config: it must hold keys and values, in at most 1 MB."
         )
-    bases = absolute(tree.pop("_BASE_", None) or [], path.parent)
-    result: Tree = {}
-    for base in bases if isinstance(bases, list) else [bases]:
-        result = merged(result, read_config(Path(str(base)), (*_chain, real), read))
-    # In PGL's flat configs, paths are relative to the working directory.
-    flat = FLAT_KEYS & {*tree, *result}
-    read[real] = merged(result, anchored(tree, Path() if flat else path.parent))
+    read[real] = with_bases(tree, path.parent, (*_chain, real), read)
     return read[real]
 
 
-def overridden(tree: Tree, overrides: list[str]) -> Tree:
-    """Apply `a.b=value` or `list.0.b=value`. Values are YAML, and paths start from here."""
-    for override in overrides:
+def with_bases(tree: Tree, folder: Path, chain: tuple[Path, ...], read: dict[Path, Tree]) -> Tree:
+    """The keys of a config that lies in `folder`, on top of those of its `_BASE_` files."""
+    own = dict(tree)
+    bases = absolute(own.pop("_BASE_", None) or [], folder)
+    inherited: Tree = {}
+    for base in bases if isinstance(bases, list) else [bases]:
+        inherited = merged(inherited, read_config(Path(str(base)), chain, read))
+    # In PGL's flat configs, paths are relative to the working directory.
+    is_flat = FLAT_KEYS & {*own, *inherited}
+    return merged(inherited, anchored(own, Path() if is_flat else folder))
+
+
+def plain(value: object, where: str = "config") -> Any:
+    """A Python value as YAML would have given it. The run folder must be able to record it."""
+    count = 0
+
+    def convert(value: object, where: str, depth: int) -> Any:
+        nonlocal count
+        count += 1
+        if count > MAX_VALUES or depth > MAX_DEPTH:
+            raise BadInputError(
+                f"The config has over {MAX_VALUES:,} values or {MAX_DEPTH} levels. Simplify it."
+            )
+        if isinstance(value, np.generic | np.ndarray):
+            value = value.tolist()
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
+        if isinstance(value, Mapping) and all(isinstance(key, str | int) for key in value):
+            return {str(k): convert(v, f"{where}.{k}", depth + 1) for k, v in value.items()}
+        if isinstance(value, list | tuple):
+            return [convert(item, f"{where}.{at}", depth + 1) for at, item in enumerate(value)]
+        if value is None or type(value) in (str, int, float, bool):
+            return value
+        raise BadInputError(
+            f"{where} is a {type(value).__name__} that YAML cannot hold. Use text, numbers, lists "
+            "and mappings with text keys. For data in memory, call read_graph and fit instead."
+        )
+
+    return convert(value, where, 0)
+
+
+def override_values(overrides: Overrides) -> list[tuple[str, Any]]:
+    """Each override's dotted key and its value. In `key=value`, the value is YAML."""
+    if isinstance(overrides, Mapping):
+        return list(plain(overrides, "overrides").items())
+    values = []
+    for override in [overrides] if isinstance(overrides, str) else overrides:
         key, equals, text = override.partition("=")
-        if not equals or not all(parts := key.strip().split(".")) or len(parts) > MAX_DEPTH:
-            raise BadInputError(f"-o {override!r:.80} is not key=value. Try model.embed_size=64.")
-        literal = parts[-1] in PATH_KEYS and text != "null" and not text.startswith("[")
-        tree = _with(tree, parts, text if literal else parse_yaml(text, f"-o {key}"), key)
+        if not equals:
+            raise _not_an_override(override)
+        # A path such as `1e3` or `a: b` stays as it was typed.
+        is_path = key.strip().rpartition(".")[2] in PATH_KEYS
+        is_literal = is_path and text != "null" and not text.startswith("[")
+        values.append((key.strip(), text if is_literal else parse_yaml(text, f"-o {key}")))
+    return values
+
+
+def overridden(tree: Tree, overrides: Overrides) -> Tree:
+    """Apply `a.b=value` or `list.0.b=value`. Their paths start from the working directory."""
+    for key, value in override_values(overrides):
+        parts = key.split(".")
+        if not all(parts) or len(parts) > MAX_DEPTH:
+            raise _not_an_override(f"{key}={value}")
+        tree = _with(tree, parts, value, key)
     return anchored(tree, Path())
+
+
+def _not_an_override(text: str) -> BadInputError:
+    return BadInputError(f"-o {text!r:.80} is not key=value. Try model.embed_size=64.")
 
 
 def _with(tree: Any, parts: list[str], value: Any, key: str) -> Any:

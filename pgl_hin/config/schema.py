@@ -1,6 +1,7 @@
 """A whole config, validated. `graph:` and `model:` take the keywords of their Python classes."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,8 +11,8 @@ from pydantic import Field
 
 from pgl_hin.base import Checkpoints, Classifier, Model
 from pgl_hin.base.registry import model_class
-from pgl_hin.config import pgl_flat
-from pgl_hin.config.files import FLAT_KEYS, Tree, overridden, read_config
+from pgl_hin.config import default_folder, files, pgl_flat
+from pgl_hin.config.files import FLAT_KEYS, Overrides, Tree
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.settings import (
     Count,
@@ -26,6 +27,9 @@ from pgl_hin.core.settings import (
 from pgl_hin.evaluation.splits import LinkSplit
 
 _NO_GRAPH = "graph is missing. Add graph.edges or graph.layout."
+
+Config = str | os.PathLike[str] | Mapping[str, object]
+"""A YAML file, or its keys and values."""
 
 
 @settings
@@ -80,7 +84,7 @@ class TopLevel(_Scored):
     device: Device = "auto"
     """Where to train. `auto` takes a GPU that passes a self-check; `gpu` never falls back."""
     save_dir: str | None = None
-    """The run folder; by default `output/<the config's name>` in the working directory."""
+    """The run folder; by default `output/<the config's name>`, unless another config has that."""
     checkpoint_seconds: Annotated[float, Field(ge=0)] = Checkpoints.every
     """The time between checkpoints."""
     warm_start_from: str | None = None
@@ -99,9 +103,14 @@ class Data:
 
 @dataclass
 class Run(Data):
+    """A whole config, with its model built and its run folder chosen."""
+
     model: Model
     save_dir: Path
-    checkpoint_seconds: float
+    checkpoint_seconds: float = Checkpoints.every
+    source: str = ""
+    """Which config this is, for `default_folder.mark`."""
+    folder_is_default: bool = False
 
     def as_yaml(self) -> str:
         """A config that repeats the run: all settings spelled out, all paths absolute."""
@@ -129,38 +138,66 @@ def without_nulls(tree: Any) -> Any:
     return tree
 
 
-def _top_level(path: str | os.PathLike[str], overrides: list[str]) -> TopLevel:
-    tree = without_nulls(overridden(read_config(Path(path)), overrides))
+def _given(config: Config) -> Path | Tree:
+    return files.plain(config) if isinstance(config, Mapping) else Path(config)
+
+
+def _top_level(config: Path | Tree, overrides: Overrides) -> TopLevel:
+    if isinstance(config, Path):
+        tree = files.read_config(config)
+    else:
+        tree = files.with_bases(config, Path(), (), {})
+    tree = without_nulls(files.overridden(tree, overrides))
     if FLAT_KEYS & tree.keys():
-        exact = any(override.startswith("save_dir=") for override in overrides)
-        tree = pgl_flat.translated(tree, keys_of(TopLevel), exact)
+        is_exact = "save_dir" in dict(files.override_values(overrides))
+        tree = pgl_flat.translated(tree, keys_of(TopLevel), is_exact)
     return build(TopLevel, tree, "")
 
 
-def load_data_config(path: str | os.PathLike[str], overrides: list[str]) -> Data:
+def load_data_config(config: Config, overrides: Overrides = ()) -> Data:
     """For the commands that need no model."""
-    if not (top := _top_level(path, overrides)).graph:
+    top = _top_level(_given(config), overrides)
+    if not top.graph:
         raise BadInputError(_NO_GRAPH)
     return Data(top.graph, build(Scoring, top.eval, "eval"), top.seed)
 
 
-def load_config(path: str | os.PathLike[str], overrides: list[str] | None = None) -> Run:
-    top = _top_level(path, overrides or [])
-    kind, scoring = (
-        model_class(top.model.get("name", ""), "model.name"),
-        build(Scoring, top.eval, "eval"),
+def load_config(config: Config, overrides: Overrides | None = None) -> Run:
+    """Validate a config with its overrides, and build its model."""
+    given = _given(config)
+    top = _top_level(given, overrides or ())
+    kind = model_class(top.model.get("name", ""), "model.name")
+    scoring = build(Scoring, top.eval, "eval")
+    model = _model(kind, top, scoring)
+    if model.needs_graph and not top.graph:
+        raise BadInputError(_NO_GRAPH)
+    if isinstance(model, Classifier):
+        top.graph.setdefault("unknown_labels", "error")
+    if top.save_dir:
+        save_dir = Path(top.save_dir).absolute()
+    else:
+        save_dir = default_folder.choose(given, top.graph, model.name)
+    return Run(
+        top.graph,
+        scoring,
+        top.seed,
+        model,
+        save_dir,
+        top.checkpoint_seconds,
+        source=default_folder.source_of(given),
+        folder_is_default=not top.save_dir,
     )
-    offered: dict[str, Any] = {"seed": top.seed, "device": top.device}
+
+
+def _model(kind: type[Model], top: TopLevel, scoring: Scoring) -> Model:
+    """The top level offers some keywords, which a model takes if it has them and sets no others."""
+    offered: Tree = {"seed": top.seed, "device": top.device}
     if (split := scoring.link_split()) and top.model.get("meta_path") == "auto":
         offered["auto_for"] = split.relation
     keywords = {key: value for key, value in offered.items() if key in keys_of(kind)}
     if top.device == "gpu" and "device" not in keywords:
         raise BadInputError(f"{kind.name} runs on the CPU only. Set device: cpu or auto.")
-    keywords |= without_nulls({"warm_start_from": top.warm_start_from}) | top.model
-    model = build(kind, {key: value for key, value in keywords.items() if key != "name"}, "model")
-    if model.needs_graph and not top.graph:
-        raise BadInputError(_NO_GRAPH)
-    if isinstance(model, Classifier):
-        top.graph.setdefault("unknown_labels", "error")
-    save_dir = Path(top.save_dir or Path("output", Path(path).stem)).absolute()
-    return Run(top.graph, scoring, top.seed, model, save_dir, top.checkpoint_seconds)
+    if top.warm_start_from is not None:
+        keywords["warm_start_from"] = top.warm_start_from
+    keywords |= {key: value for key, value in top.model.items() if key != "name"}
+    return build(kind, keywords, "model")

@@ -1,21 +1,19 @@
 """`HeteroGraph`: typed nodes under the user's own ids, and one CSR matrix per relation."""
 
 import sys
-import zlib
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from functools import reduce
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from scipy import sparse
 
 from pgl_hin.core import storage
 from pgl_hin.core.errors import BadInputError, unknown
 from pgl_hin.graph import building, pgl_bridge, store
+from pgl_hin.graph.digest import checksum
 from pgl_hin.graph.ids import MAX_NODES, TEXT, as_ids, as_text, intern
 from pgl_hin.graph.nodes import Categories, Matrix, Nodes, as_categories, as_features, scattered
 from pgl_hin.graph.relation import Relation, RelationKey, ends, relation_key
@@ -245,19 +243,9 @@ class HeteroGraph:
                 degrees += np.bincount(relation.forward.indices, minlength=len(degrees))
         return degrees
 
-    def digest(self, node_data: bool = False) -> int:
-        """A checksum of the ids, attributes and edges; also of texts, features and labels."""
-        columns: list[Any] = [relation.matrix for relation in self.relations.values()]
-        columns.append(np.array([relation.symmetry for relation in self.relations.values()]))
-        for nodes in self.nodes.values():
-            columns += [nodes.ids, *(attribute.matrix for attribute in nodes.attributes.values())]
-            if node_data:
-                columns += [nodes.strings.get("text"), nodes.labels and nodes.labels.matrix]
-                columns += nodes.features.values()
-        for relation in self.relations.values() if node_data else ():
-            columns += relation.features.values()
-        parts = [repr(self).encode(), *(part for column in columns for part in _bytes(column))]
-        return reduce(lambda checksum, part: zlib.crc32(part, checksum), parts, 0)
+    def digest(self) -> int:
+        """A checksum of all that the graph holds: its ids, its edges, and the data on both."""
+        return checksum(self.nodes, self.relations)
 
     def add_nodes(self, node_type: str, ids: Any) -> np.ndarray:
         """Add the ids that are not yet in the graph, and return the rows of all."""
@@ -323,17 +311,6 @@ class HeteroGraph:
             key: relation.resized((len(self.nodes[key[0]]), len(self.nodes[key[2]])))
             for key, relation in self.relations.items()
         }
-
-
-def _bytes(column: Any) -> list[Any]:
-    if column is None:
-        return []
-    if isinstance(column, pa.Array):
-        lengths = np.asarray(pc.binary_length(column).fill_null(0))
-        return [lengths, memoryview(column.buffers()[2] or b"")[: lengths.sum()]]
-    if sparse.issparse(column):
-        return [column.data, column.indices, column.indptr]
-    return [np.ascontiguousarray(column)]
 
 
 def as_graph(graph: Any) -> HeteroGraph:

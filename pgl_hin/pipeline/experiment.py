@@ -1,4 +1,4 @@
-"""What `train`, `eval` and `sweep` share: getting the graph, scoring, and showing the scores."""
+"""What `train`, `eval` and `sweep` share: reading the graph, splitting it, and scoring."""
 
 import io
 from typing import Any
@@ -14,8 +14,6 @@ from pgl_hin.evaluation import evaluate, evaluate_links, hold_out
 from pgl_hin.evaluation.splits import HeldOut
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.io import read_graph
-
-CONFIG, METRICS, HELD_OUT = "config.yaml", "metrics.json", "held_out.arrow"
 
 
 def graph_of(run: Data, verbose: bool = True) -> HeteroGraph:

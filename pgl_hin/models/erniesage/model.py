@@ -32,8 +32,6 @@ _DEFAULT_SAMPLES = {"node": [10], "edge": [10], "neighbour": [5]}
 class TextModel(NeuralModel):
     """First the layers above ERNIE learn, on cached vectors. Then its top layers join in."""
 
-    reads_node_data: ClassVar[bool] = True
-
     variant: Literal["node", "edge", "neighbour"] = "node"
     """What ERNIE reads at once: a node, an edge, or a node with all its sampled neighbours."""
     _: KW_ONLY
