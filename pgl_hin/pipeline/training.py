@@ -66,7 +66,7 @@ def train(
     >>> config = {"graph": {"layout": "generated_academic"}, "model": {"name": "gnetmine"}}
     >>> model = hin.train(config, {"save_dir": folder.name})
     >>> list(model.metrics_["labels"])
-    ['author']
+    ['author', 'conf']
     """
     return carry_out(load_config(config, overrides), resume).model
 
