@@ -19,7 +19,7 @@ settings.load_profile("quick")
 @pytest.fixture(autouse=True)
 def reproducible_skip_gram(monkeypatch):
     """Threads race, so a test gets one unless it asks for more."""
-    monkeypatch.setattr("pgl_hin.models.skipgram.trainer.thread_count", lambda asked: asked or 1)
+    monkeypatch.setattr("pgl_hin.models.skipgram.threads.thread_count", lambda asked: asked or 1)
 
 
 @pytest.fixture(scope="session")

@@ -20,7 +20,7 @@ SMALL = {
 
 
 def trainings():
-    from pgl_hin.models.skipgram.gpu.self_check import prepared
+    from pgl_hin.models.skipgram.gpu.self_check import trial_job
 
     graph = academic_network(authors=40, papers=60, venues=4)
     graph.add_nodes("author", ["dead end"])
@@ -33,7 +33,7 @@ def trainings():
         hin.MetaPath2Vec(paths, typed_negatives=True, neg_num=8, subsample=0.02, **SMALL),
         hin.DeepWalk(restart=0.2, skip_types=["conf"], win_size=20, **SMALL | {"walk_len": 20}),
     ):
-        yield prepared(model, graph)
+        yield trial_job(model.corpus(graph), model.objective(), model.embed_size, model.lr)
 
 
 def changes(train):
@@ -66,7 +66,7 @@ def compile_for_h100():
         np.zeros(shape, np.int32) for shape in trainer.batch_shapes(training, 2)
     )
     tables, gains = (training.tables[0].inputs,) * 2, tuple(trainer.concurrent_gains(training, 8))
-    routes = trainer.routes_of(training.corpus, training.order)
+    routes = trainer.routes_of(training)
     for kernel, arguments in (
         (kernels.plan_walks, (routes, training.sampling, 0, 0, 2, batch)),
         (

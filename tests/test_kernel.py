@@ -5,7 +5,7 @@ from scipy import stats
 
 from pgl_hin.core.compiled.pairs import Sampling
 from pgl_hin.models.skipgram.kernel import Sums, train_walks
-from pgl_hin.models.skipgram.trainer import new_table
+from pgl_hin.models.skipgram.tables import new_table
 from pgl_hin.sampling.alias import alias_table
 
 

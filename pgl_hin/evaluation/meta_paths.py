@@ -19,7 +19,7 @@ from pgl_hin.evaluation.node_splits import choosing_rows
 from pgl_hin.evaluation.ranking import Questions
 from pgl_hin.evaluation.splits import hold_out
 from pgl_hin.graph import HeteroGraph, MetaPath, as_graph
-from pgl_hin.graph.metapath import round_trips, there_and_back
+from pgl_hin.graph.metapath import PathSpec, round_trips, there_and_back
 from pgl_hin.linalg.sparse import hop_matrices, shares, transitions
 from pgl_hin.linalg.top_k import top_k
 
@@ -174,7 +174,7 @@ class AutoPath:
 class PathChoice:
     """The meta-path that a model uses: the given one, or the one that `auto` chose."""
 
-    path: str | list[str]
+    path: PathSpec
     labels: dict[str, list[int]] = field(default_factory=dict)
     """Per node type, the rows whose labels chose the path. They are left out of the scores."""
     automatic: bool = False
@@ -185,7 +185,7 @@ class PathChoice:
             storage.write_json(folder / _CHOICE, {"path": self.path, "labels": self.labels})
 
     @classmethod
-    def read(cls, folder: Path, meta_path: str | list[str]) -> "PathChoice":
+    def read(cls, folder: Path, meta_path: PathSpec) -> "PathChoice":
         """The choice of a stored model that has this `meta_path` setting."""
         if meta_path != AUTO:
             return cls(meta_path)
@@ -194,7 +194,7 @@ class PathChoice:
 
 
 def choose_path(
-    graph: HeteroGraph, meta_path: str | list[str], auto: AutoPath, seed: int, verbose: bool = True
+    graph: HeteroGraph, meta_path: PathSpec, auto: AutoPath, seed: int, verbose: bool = True
 ) -> PathChoice:
     """Keep a given `meta_path`, or replace `auto` by the best of `candidate_paths`."""
     if meta_path != AUTO:

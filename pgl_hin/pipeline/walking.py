@@ -6,12 +6,12 @@ from pgl_hin.core.log import report
 from pgl_hin.core.storage import PathLike
 from pgl_hin.io.corpus import write_corpus
 from pgl_hin.pipeline import experiment
-from pgl_hin.sampling.walks import Walks
+from pgl_hin.sampling.walks import Walking
 
 
 def write_walks(run: Run, path: PathLike | None = None) -> None:
     """Walk the training graph, into `path` or into `walks.txt` in the run folder."""
-    if not isinstance(run.model, Walks):
+    if not isinstance(run.model, Walking):
         raise BadInputError(f"{run.model.name} does not walk. Choose another model.name.")
     graph, _ = experiment.training_graph(experiment.graph_of(run), run)
     walker = run.model.walker(graph)

@@ -1,7 +1,7 @@
 """The kinds of walk, as settings that models and commands share."""
 
 from dataclasses import KW_ONLY, field
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Protocol, runtime_checkable
 
 import numpy as np
 from pydantic import Field
@@ -14,6 +14,14 @@ if TYPE_CHECKING:
     from pgl_hin.sampling.walkers import Walker
 
 Bias = Annotated[float, Field(ge=1e-6, le=1e6)]
+MetaPaths = str | list[str] | list[tuple[str, str, str]]
+
+
+@runtime_checkable
+class Walking(Protocol):
+    """Whatever can lay a graph out for walks: a kind of walk, or a model that trains on one."""
+
+    def walker(self, graph: HeteroGraph) -> "Walker": ...
 
 
 @settings
@@ -28,13 +36,10 @@ class Walks(Seeded):
     skip_types: OneOrMore[str] = field(default_factory=list)
     """Node types that walks pass through but the corpus leaves out."""
 
-    def walker(self, graph: HeteroGraph) -> "Walker":
-        raise NotImplementedError
-
 
 @settings
 class MetaPathWalks(Walks):
-    meta_path: str | list[str] | list[tuple[str, str, str]]
+    meta_path: MetaPaths
     """Node types or relations joined by "-"; a list, or ";", gives several paths. Or `auto`."""
 
     def walker(self, graph: HeteroGraph) -> "Walker":
@@ -47,7 +52,7 @@ class MetaPathWalks(Walks):
 class UniformWalks(Walks):
     _: KW_ONLY
     restart: Share = 0.0
-    """The chance, at each step, of jumping back to the start."""
+    """The probability, at each step, of jumping back to the start."""
 
     def walker(self, graph: HeteroGraph) -> "Walker":
         from pgl_hin.sampling.walkers import uniform_walker
@@ -80,7 +85,7 @@ def walk(graph: Any, meta_path: Any = None, **options: Any) -> np.ndarray:
     >>> g.decode(walk(g, "user-item-user", walk_len=3, walk_times=1)[0])
     [('user', 'ann'), ('item', 'tea'), ('user', 'ann')]
     """
-    kind: type[Walks] = Node2VecWalks if {"p", "q"} & set(options) else UniformWalks
+    kind: type[Walking] = Node2VecWalks if {"p", "q"} & set(options) else UniformWalks
     if meta_path is not None:
         kind, options = MetaPathWalks, options | {"meta_path": meta_path}
     if kind is not UniformWalks and "restart" in options:

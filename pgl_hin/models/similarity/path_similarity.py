@@ -15,6 +15,7 @@ from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.settings import OneOrMore, Positive, group_of, including, settings
 from pgl_hin.evaluation.meta_paths import AutoPath, PathChoice, choose_path
 from pgl_hin.graph import MetaPath
+from pgl_hin.graph.metapath import PathSpec
 from pgl_hin.linalg.sparse import first_half, hop_matrices, product, transitions
 from pgl_hin.models.similarity.base import Similarity
 
@@ -43,7 +44,7 @@ class PathMeasure(Similarity):
     path_weights: OneOrMore[Positive] | None = None
     """One for each path. By default they are equal, and sum to 1."""
 
-    def chosen_path(self) -> str | list[str]:
+    def chosen_path(self) -> PathSpec:
         """The meta-path in use: the given one, or the one that `auto` chose."""
         return self.choice_.path
 

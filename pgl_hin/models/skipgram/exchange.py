@@ -8,7 +8,7 @@ Busy rows are exchanged every round, and quiet ones rarely.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -35,109 +35,142 @@ def update_counts(
     pairs = kept * min(sampling.win_size + 1, walk_len - 1)
     if tree:
         steps = paths(tree, np.arange(len(pairs)))
-        inputs, outputs = (
-            pairs * np.diff(steps.indptr),
-            (steps.T @ pairs).reshape(-1, 2).sum(axis=1),
-        )
+        inputs = pairs * np.diff(steps.indptr)
+        outputs = (steps.T @ pairs).reshape(-1, 2).sum(axis=1)  # An inner node has two sides.
     else:
         inputs, outputs = pairs * (1 + sampling.neg_num), pairs.copy()
         for first, end in zip(sampling.pools[:-1], sampling.pools[1:], strict=True):
-            chances = _chances(sampling.noise[first:end])
-            outputs[first:end] += sampling.neg_num * pairs[first:end].sum() * chances
+            probabilities = _probabilities(sampling.noise[first:end])
+            outputs[first:end] += sampling.neg_num * pairs[first:end].sum() * probabilities
     if sums:
         members = sparse.csr_array((np.ones(len(sums.indices)), sums.indices, sums.indptr)).T
         inputs, outputs = members @ inputs, members @ outputs
     return inputs, outputs
 
 
-def _chances(alias: np.ndarray) -> np.ndarray:
+def _probabilities(alias: np.ndarray) -> np.ndarray:
     """The distribution that an alias table draws from."""
-    keep, others = (alias & np.uint64(0xFFFFFFFF)) / 2**32, (alias >> np.uint64(32)).astype(int)
-    return np.asarray((keep + np.bincount(others, 1 - keep, len(alias))) / max(len(alias), 1))
+    keep = (alias & np.uint64(0xFFFFFFFF)) / 2**32
+    stand_ins = (alias >> np.uint64(32)).astype(int)
+    return np.asarray((keep + np.bincount(stand_ins, 1 - keep, len(alias))) / max(len(alias), 1))
 
 
-def overlap_gain(z: Any, copies: Any) -> Any:
-    """Scales the copies' summed changes, where one process would close z / (1 + z) of a gap."""
-    return (1 + z / copies) / (1 + z)
+def overlap_gain(z: np.ndarray, copies: np.ndarray | int) -> np.ndarray:
+    """The factor for the summed changes of several copies of a row.
+
+    One process that made all of their updates would close z / (1 + z) of the way to the optimum.
+    The factor is 1 for a small z, and 1 / copies for a large one.
+    """
+    return np.asarray((1 + z / copies) / (1 + z))
+
+
+class Load(NamedTuple):
+    """A table, and how many updates each of its rows gets in a round."""
+
+    table: np.ndarray
+    updates: np.ndarray
 
 
 class _Shared:
-    """A table's rows, the busiest first, as they were when each was last exchanged."""
+    """A table's rows as they were when each was last exchanged.
 
-    def __init__(self, table: np.ndarray, loads: np.ndarray, rounds: int) -> None:
-        self.table, self.rows = table, np.argsort(-loads, kind="stable")[: np.count_nonzero(loads)]
-        self.loads, self.agreed = loads[self.rows].astype(np.float32), table[self.rows]
-        updates = max(_UPDATES_BETWEEN * (2 / world().size) ** 2, _LEAST_UPDATES_BETWEEN)
-        waits = (updates / self.loads).clip(1, max(1, rounds // _LEAST_EXCHANGES))
-        self.periods = 2 ** np.log2(waits).astype(np.int64)
-        totals = np.cumsum(loads[self.rows])
+    They are kept in order of their load, the busiest first. A `place` is a position in that order.
+    """
+
+    def __init__(self, load: Load, rounds: int) -> None:
+        self._table = load.table
+        self._rows = np.argsort(-load.updates, kind="stable")[: np.count_nonzero(load.updates)]
+        self._agreed = load.table[self._rows]
+        self._updates = load.updates[self._rows].astype(np.float32)
+        between = max(_UPDATES_BETWEEN * (2 / world().size) ** 2, _LEAST_UPDATES_BETWEEN)
+        waits = (between / self._updates).clip(1, max(1, rounds // _LEAST_EXCHANGES))
+        # Each row is exchanged every so many rounds, a power of two.
+        self._periods = 2 ** np.log2(waits).astype(np.int64)
+        # The sample holds a row as often as training meets it.
+        totals = np.cumsum(load.updates[self._rows])
         marks = (np.arange(_SAMPLED_ROWS) + 0.5) / _SAMPLED_ROWS * totals[-1:].sum()
-        self._sample = self.rows[np.searchsorted(totals, marks)] if len(totals) else self.rows
+        self._sample = self._rows[np.searchsorted(totals, marks)] if len(totals) else self._rows
 
     def mean_square(self) -> np.ndarray:
         """This rank's part of the mean outer product of the rows, as training meets them."""
-        sample = self.table[self._sample]
+        sample = self._table[self._sample]
         return np.asarray(sample.T @ sample / (_SAMPLED_ROWS * world().size))
 
     def changed(self, longest_period: float) -> np.ndarray:
         """For each row that is due, 1 if this rank has moved it."""
-        due = np.searchsorted(self.periods, longest_period, "right")
-        return np.asarray(_changed(self.table, self.rows[:due], self.agreed))
+        due = np.searchsorted(self._periods, longest_period, "right")
+        return np.asarray(_changed(self._table, self._rows[:due], self._agreed))
+
+    def changes(self, places: np.ndarray) -> np.ndarray:
+        """How far this rank has moved these rows."""
+        return np.asarray(_changes(self._table, self._rows, self._agreed, places))
 
     def agree(
-        self, places: Any, changes: Any, movers: Any, rounds: int, curvatures: Any, axes: Any
+        self,
+        places: np.ndarray,
+        changes: np.ndarray,
+        movers: np.ndarray,
+        rounds: int,
+        curvatures: np.ndarray,
+        axes: np.ndarray,
     ) -> None:
-        updates = self.loads[places] * ((rounds - 1) % self.periods[places] + 1).astype(np.float32)
+        """Apply the ranks' summed changes, damped by the loss's curvature along each axis."""
+        rounds_waited = (rounds - 1) % self._periods[places] + 1
+        updates = self._updates[places] * rounds_waited.astype(np.float32)
         for block in slices(len(places), _ROWS_PER_BLOCK):
             along = changes[block] @ axes
             along *= overlap_gain(updates[block, None] * curvatures, movers[places[block], None])
-            _agree(self.table, self.rows, self.agreed, places[block], along @ axes.T)
+            _agree(self._table, self._rows, self._agreed, places[block], along @ axes.T)
 
 
-def _totals(arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """In one message: a collective costs a millisecond, however small."""
+def _all_reduce_together(arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Sum each array over the ranks, in one message, since any collective costs a millisecond."""
     flat = world().all_reduce(np.concatenate([array.ravel() for array in arrays], dtype=np.float32))
     parts = np.split(flat, np.cumsum([array.size for array in arrays[:-1]], dtype=int))
     return [part.reshape(array.shape) for part, array in zip(parts, arrays, strict=True)]
 
 
 class Exchange:
-    def __init__(
-        self, pairs: Sequence[Sequence[tuple[np.ndarray, np.ndarray]]], rounds: int
-    ) -> None:
-        """Tables that train against each other (or one alone), with their updates per round."""
-        groups = [[_Shared(*each, rounds) for each in pair] for pair in pairs]
-        self._tables = [shared for group in groups for shared in group]
-        self._others = [shared for group in groups for shared in group[::-1]]
-        self._rounds = self._calls = 0
-        self._directions: list[Any] = []
+    """Each group is two tables that train against each other, or one that trains against itself."""
 
-    def run(self, rate: float, everything: bool, signal: bool) -> bool:
+    def __init__(self, groups: Sequence[Sequence[Load]], rounds: int) -> None:
+        shared = [[_Shared(load, rounds) for load in group] for group in groups]
+        self._tables = [table for group in shared for table in group]
+        self._partners = [table for group in shared for table in reversed(group)]
+        self._rounds = 0  # This counts from the last exchange of every row.
+        self._calls = 0
+        self._directions: list[tuple[np.ndarray, np.ndarray]] = []
+
+    def run(self, rate: float, every_row: bool, signal: bool) -> bool:
         """Exchange the rows that are due, or all. Returns whether any rank gave `signal`."""
-        self._rounds, self._calls = self._rounds + 1, self._calls + 1
-        longest = np.inf if everything else self._rounds & -self._rounds
+        self._rounds += 1
+        self._calls += 1
+        # The periods that are due are the powers of two that divide the number of rounds.
+        longest_period = np.inf if every_row else self._rounds & -self._rounds
+        # The principal directions turn quickly at first, and slowly later.
         refresh = self._calls < 2 * _REFRESH or self._calls % _REFRESH == 0
         with serial_blas():
-            squares = [other.mean_square() for other in self._others if refresh]
-            marks = [shared.changed(longest) for shared in self._tables]
-            signals, *sums = _totals([np.array([signal]), *squares, *marks])
-            movers = sums[len(squares) :]
-            self._directions = list(map(np.linalg.eigh, sums[: len(squares)])) or self._directions
-            touched = [np.flatnonzero(counts) for counts in movers]
-            for part in slices(max(map(len, touched)), _ROWS_PER_MESSAGE):
-                own = zip(self._tables, touched, strict=True)
-                changes = _totals(
-                    [_changes(s.table, s.rows, s.agreed, places[part]) for s, places in own]
-                )
-                for i, (shared, (values, axes)) in enumerate(
-                    zip(self._tables, self._directions, strict=True)
-                ):
-                    curvatures = values.clip(0) * np.float32(_STEEPEST * rate)
-                    shared.agree(
-                        touched[i][part], changes[i], movers[i], self._rounds, curvatures, axes
-                    )
-        self._rounds *= not everything
+            squares = [partner.mean_square() for partner in self._partners] if refresh else []
+            marks = [table.changed(longest_period) for table in self._tables]
+            signals, *sums = _all_reduce_together([np.array([signal]), *squares, *marks])
+            if refresh:
+                self._directions = [np.linalg.eigh(square) for square in sums[: len(squares)]]
+            self._merge(sums[len(squares) :], rate)
+        if every_row:
+            self._rounds = 0
         return bool(signals[0])
+
+    def _merge(self, movers: list[np.ndarray], rate: float) -> None:
+        """`movers` has, for each table and each row that is due, how many ranks have moved it."""
+        moved = [np.flatnonzero(counts) for counts in movers]
+        for part in slices(max(map(len, moved)), _ROWS_PER_MESSAGE):
+            own = [table.changes(moved[i][part]) for i, table in enumerate(self._tables)]
+            for i, changes in enumerate(_all_reduce_together(own)):
+                variances, axes = self._directions[i]
+                curvatures = variances.clip(0) * np.float32(_STEEPEST * rate)
+                self._tables[i].agree(
+                    moved[i][part], changes, movers[i], self._rounds, curvatures, axes
+                )
 
 
 @kernel
@@ -153,11 +186,11 @@ def _changed(table: np.ndarray, rows: np.ndarray, agreed: np.ndarray) -> np.ndar
 
 @kernel
 def _changes(
-    table: np.ndarray, rows: np.ndarray, agreed: np.ndarray, touched: np.ndarray
+    table: np.ndarray, rows: np.ndarray, agreed: np.ndarray, places: np.ndarray
 ) -> np.ndarray:
-    changes = np.empty((len(touched), table.shape[1]), np.float32)
-    for i in range(len(touched)):
-        place, row = np.uint64(touched[i]), np.uint64(rows[touched[i]])
+    changes = np.empty((len(places), table.shape[1]), np.float32)
+    for i in range(len(places)):
+        place, row = np.uint64(places[i]), np.uint64(rows[places[i]])
         for d in range(table.shape[1]):
             changes[i, d] = table[row, d] - agreed[place, d]
     return changes
@@ -168,11 +201,11 @@ def _agree(
     table: np.ndarray,
     rows: np.ndarray,
     agreed: np.ndarray,
-    touched: np.ndarray,
+    places: np.ndarray,
     changes: np.ndarray,
 ) -> None:
-    for i in range(len(touched)):
-        place, row = np.uint64(touched[i]), np.uint64(rows[touched[i]])
+    for i in range(len(places)):
+        place, row = np.uint64(places[i]), np.uint64(rows[places[i]])
         for d in range(table.shape[1]):
             agreed[place, d] += changes[i, d]
         for d in range(table.shape[1]):

@@ -1,55 +1,53 @@
-"""Skip-gram on random walks: one trainer behind three kinds of walk."""
+"""Skip-gram on random walks: metapath2vec, DeepWalk and node2vec."""
 
-from dataclasses import KW_ONLY
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
-from pydantic import InstanceOf
-
-from pgl_hin.base import Embedding
-from pgl_hin.core.settings import PathText, group_of, including, settings
+from pgl_hin.core.settings import group_of, including, settings
 from pgl_hin.evaluation.meta_paths import AutoPath, PathChoice, choose_path
 from pgl_hin.graph import HeteroGraph
-from pgl_hin.models.skipgram.base import WindowSkipGram
-from pgl_hin.sampling.walks import MetaPathWalks, Node2VecWalks, UniformWalks, Walks
+from pgl_hin.graph.metapath import PathSpec
+from pgl_hin.models.skipgram.base import SkipGram
+from pgl_hin.models.skipgram.settings import WarmStart, Windows
+from pgl_hin.sampling.walks import MetaPaths, MetaPathWalks, Node2VecWalks, UniformWalks
 
 if TYPE_CHECKING:
-    from pgl_hin.models.skipgram.trainer import Training
-    from pgl_hin.sampling.corpus import Corpus
     from pgl_hin.sampling.walkers import Walker
 
 
-@settings
-class WalkSkipGram(WindowSkipGram, Walks):
-    _: KW_ONLY
-    warm_start_from: InstanceOf[Embedding] | PathText | None = None
-    """A run folder (in Python also a trained model) that the graph's new nodes and edges join."""
-
-    def corpus(self, graph: HeteroGraph) -> "Corpus":
-        return self.walker(graph)
-
-    def settings(self) -> dict[str, Any]:
-        folder = self.warm_start_from if isinstance(self.warm_start_from, str) else None
-        return super().settings() | {"warm_start_from": folder}
-
-    def _prepare(self, graph: HeteroGraph) -> "Training":
-        if (old := self.warm_start_from) is None:
-            return super()._prepare(graph)
-        return self._prepare_update(self.load(old) if isinstance(old, str) else old, graph)
-
-    def _prepare_update(self, old: Any, graph: HeteroGraph) -> "Training":
-        from pgl_hin.models.skipgram import warm_start
-
-        old.vectors()
-        return warm_start.prepare(self, old, graph)
+def along_chosen_path(
+    graph: HeteroGraph, walks: MetaPathWalks, auto: AutoPath, verbose: bool
+) -> tuple[PathChoice, "Walker"]:
+    """Settle a `meta_path` that may be `auto`, and lay the graph out for walks along it."""
+    choice = choose_path(graph, walks.meta_path, auto, walks.seed, verbose)
+    return choice, replace(walks, meta_path=choice.path).walker(graph)
 
 
 @settings
-@including(AutoPath)
-class MetaPath2Vec(WalkSkipGram, MetaPathWalks):
+@including(MetaPathWalks, AutoPath, Windows, WarmStart)
+class MetaPath2Vec(SkipGram):
     """Skip-gram on walks that repeat a meta-path (Dong, Chawla and Swami, KDD 2017).
 
-    >>> from pgl_hin import HeteroGraph
+    Parameters
+    ----------
+    meta_path : str or list
+        The path that walks repeat, such as "user-item-user", or several paths, or "auto".
+    embed_size : int
+        The width of the vectors.
+    walk_len, walk_times : int
+        The nodes in a walk, and the walks from each start.
+    win_size : int
+        How far apart in a walk two nodes may be and still predict each other.
+    typed_negatives : bool
+        Whether negatives have the type of the predicted node, as in metapath2vec++.
+    warm_start_from : path or model, optional
+        An earlier run that the graph's new nodes and edges join.
+
+    The config reference lists the other keywords, and `SkipGram` the results.
+
+    Examples
+    --------
     >>> users, items = ["ann", "ann", "bo", "bo", "cy"], ["tea", "cup", "tea", "cup", "saw"]
     >>> g = HeteroGraph.from_edges({("user", "item"): (users, items)})
     >>> model = MetaPath2Vec("user-item-user", embed_size=16, verbose=False).fit(g)
@@ -59,14 +57,15 @@ class MetaPath2Vec(WalkSkipGram, MetaPathWalks):
 
     name: ClassVar[str] = "metapath2vec"
 
+    meta_path: MetaPaths
+
     def walker(self, graph: HeteroGraph) -> "Walker":
-        from pgl_hin.sampling.walkers import meta_path_walker
+        """This model's walks on a graph. A path that is `auto` is chosen here."""
+        walks, auto = group_of(self, MetaPathWalks), group_of(self, AutoPath)
+        self.choice_, walker = along_chosen_path(graph, walks, auto, self.verbose)
+        return walker
 
-        auto = group_of(self, AutoPath)
-        self.choice_ = choose_path(graph, self.meta_path, auto, self.seed, self.verbose)
-        return meta_path_walker(graph, self, self.chosen_path())
-
-    def chosen_path(self) -> str | list[str]:
+    def chosen_path(self) -> PathSpec:
         """The meta-path in use: the given one, or the one that `auto` chose."""
         return self.choice_.path
 
@@ -74,19 +73,32 @@ class MetaPath2Vec(WalkSkipGram, MetaPathWalks):
         return self.choice_.labels.get(node_type, [])
 
     def _write_more(self, folder: Path) -> None:
-        super()._write_more(folder)
         self.choice_.write(folder)
 
     def _read_more(self, folder: Path) -> None:
-        super()._read_more(folder)
         self.choice_ = PathChoice.read(folder, self.meta_path)
 
 
 @settings
-class DeepWalk(WalkSkipGram, UniformWalks):
+@including(UniformWalks, Windows, WarmStart)
+class DeepWalk(SkipGram):
     """Skip-gram on uniform walks over all relations (Perozzi, Al-Rfou and Skiena, KDD 2014).
 
-    >>> from pgl_hin import HeteroGraph
+    Parameters
+    ----------
+    embed_size : int
+        The width of the vectors.
+    walk_len, walk_times : int
+        The nodes in a walk, and the walks from each node.
+    restart : float
+        The probability, at each step, of jumping back to the start.
+    hierarchical_softmax : bool
+        Whether to predict along a Huffman tree, as the paper does, instead of drawing negatives.
+
+    The config reference lists the other keywords, and `SkipGram` the results.
+
+    Examples
+    --------
     >>> g = HeteroGraph.from_edges({("page", "page"): ([1, 2, 3], [2, 3, 1])})
     >>> DeepWalk(embed_size=16, verbose=False).fit(g).embeddings_["page"].shape
     (3, 16)
@@ -94,17 +106,37 @@ class DeepWalk(WalkSkipGram, UniformWalks):
 
     name: ClassVar[str] = "deepwalk"
 
+    def walker(self, graph: HeteroGraph) -> "Walker":
+        """This model's walks on a graph."""
+        return group_of(self, UniformWalks).walker(graph)
+
 
 @settings
-class Node2Vec(WalkSkipGram, Node2VecWalks):
+@including(Node2VecWalks, Windows, WarmStart)
+class Node2Vec(SkipGram):
     """Skip-gram on second-order walks (Grover and Leskovec, KDD 2016).
 
-    After t -> v, the edge (v, x) weighs 1/p if x is t, 1 if x neighbours t, and 1/q otherwise.
+    Parameters
+    ----------
+    p, q : float
+        After a step from t to v, the edge from v to x weighs 1/p if x is t, 1 if x is a neighbour
+        of t, and 1/q otherwise.
+    embed_size : int
+        The width of the vectors.
+    walk_len, walk_times : int
+        The nodes in a walk, and the walks from each node.
 
-    >>> from pgl_hin import HeteroGraph
+    The config reference lists the other keywords, and `SkipGram` the results.
+
+    Examples
+    --------
     >>> g = HeteroGraph.from_edges({("page", "page"): ([1, 2, 3], [2, 3, 1])})
     >>> Node2Vec(p=0.25, q=4, embed_size=16, verbose=False).fit(g).reached_["page"].tolist()
     [True, True, True]
     """
 
     name: ClassVar[str] = "node2vec"
+
+    def walker(self, graph: HeteroGraph) -> "Walker":
+        """This model's walks on a graph."""
+        return group_of(self, Node2VecWalks).walker(graph)

@@ -1,11 +1,12 @@
 """Adds nodes and edges to a trained model, with work in proportion to the change.
 
-Short walks start at the nodes whose edges changed. Every node's rows move at the share of its
-edges that are new: a new node at the full rate, a hub with a few more edges hardly, and all others
-not at all. So old and new vectors stay in one space.
+Short walks start at the nodes whose edges changed. Each node has a gain, by which its learning rate
+is multiplied: the share of its edges that are new. So a new node learns at the full rate, a hub
+with a few more edges hardly moves, and every other node stays where it is. This keeps the old and
+the new vectors in one space.
 """
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
@@ -14,82 +15,92 @@ from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.log import report
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.joining import joined
-from pgl_hin.models.skipgram.base import NOISE_POWER
+from pgl_hin.models.skipgram.job import Job
 from pgl_hin.models.skipgram.kernel import Sums
-from pgl_hin.models.skipgram.trainer import Tables, Training, check_room
+from pgl_hin.models.skipgram.objective import NOISE_POWER, Objective
+from pgl_hin.models.skipgram.tables import Tables, check_room
+from pgl_hin.models.skipgram.vectors import Learnt, PerType
 from pgl_hin.sampling.walkers import Walker
-
-if TYPE_CHECKING:
-    from pgl_hin.models.skipgram.walk_models import WalkSkipGram
 
 _WALKS_PER_NEW_NODE = 20
 _PROBES = 32
 
 
-def prepare(model: "WalkSkipGram", old: "WalkSkipGram", given: HeteroGraph) -> Training:
-    _check_compatible(model, old)
-    graph, moved_to, change = joined(given, old.graph_)
-    walker = model.walker(graph)
-    if lost := set(old.embeddings_) - set(walker.node_types):
+def update_job(
+    earlier: Learnt,
+    given: HeteroGraph,
+    walker_of: Callable[[HeteroGraph], Walker],
+    objective: Objective,
+    epochs: int,
+    lr: float,
+    verbose: bool,
+) -> Job:
+    """The job that brings what was learnt `earlier` up to date with the `given` graph."""
+    if objective.hierarchical_softmax:
+        raise BadInputError("A Huffman tree cannot take new nodes. Train afresh, or use negatives.")
+    graph, earlier_rows, changed_by_type = joined(given, earlier.graph)
+    walker = walker_of(graph)
+    if lost := set(earlier.embeddings) - set(walker.node_types):
         raise BadInputError(
             f"These walks leave out {', '.join(sorted(lost))}. Keep the earlier walks."
         )
-    walker.node_types = list(dict.fromkeys([*old.embeddings_, *walker.node_types]))
-    check_room(sum(map(graph.num_nodes, walker.node_types)), model.embed_size, 2)
-    count, width = graph.num_nodes(), model.embed_size
-    tables = Tables.zeros(count, width, [graph.span(t) for t in walker.node_types])
-    known, visits = np.zeros(count, bool), np.zeros(count)
-    for node_type, outputs in old.context_.items():
-        rows = moved_to[node_type] + graph.offsets[node_type]
-        tables.outputs[rows, :width] = outputs
-        tables.inputs[rows, :width] = old.embeddings_[node_type][:, :width] - outputs
-        known[rows], visits[rows] = old.reached_[node_type], old.visits_[node_type]
+    walker.node_types = list(dict.fromkeys([*earlier.embeddings, *walker.node_types]))
+    tables, known, visits = _carried_over(earlier, graph, earlier_rows, walker.node_types)
 
-    degrees = graph.by_index({t: graph.degrees(t) for t in graph.nodes})
-    changed = graph.by_index(change)
+    degrees = graph.by_index({node_type: graph.degrees(node_type) for node_type in graph.nodes})
+    changed = graph.by_index(changed_by_type)
     gains = np.where(known, changed / np.maximum(degrees, 1), changed > 0).astype(np.float32)
-    for node_type in walker.node_types:  # a node is visited about as often as it has edges
-        span = graph.span(node_type)
-        per_edge = visits[span].sum() / max((degrees - changed)[span][known[span]].sum(), 1)
-        visits[span] += changed[span] * max(per_edge, 1)
-    report(
-        f"Warm start: {np.count_nonzero(gains):,} nodes are new or have new edges", model.verbose
-    )
+    for span in map(graph.span, walker.node_types):
+        # A node is visited about as often as it has edges, so new edges bring new visits.
+        earlier_edges = (degrees - changed)[span][known[span]].sum()
+        visits_per_edge = visits[span].sum() / max(earlier_edges, 1)
+        visits[span] += changed[span] * max(visits_per_edge, 1)
+    report(f"Warm start: {np.count_nonzero(gains):,} nodes are new or have new edges", verbose)
 
-    random = np.random.default_rng(model.seed)
-    length = _short_length(walker, model.win_size)
-    fresh = np.flatnonzero((gains > 0) & ~known & (visits > 0))
-    tables.randomise(fresh, random)
-    _start_among_neighbours(
-        tables, walker.around(fresh, np.full(len(fresh), _PROBES), length), known
-    )
-    starts = np.flatnonzero((gains > 0) & (visits > 0))
+    length = _short_length(walker, objective.win_size)
+    moving = np.flatnonzero((gains > 0) & (visits > 0))
+    fresh = moving[~known[moving]]
+    tables.randomise(fresh, np.random.default_rng(walker.seed))
+    probes = walker.around(fresh, np.full(len(fresh), _PROBES), length)
+    _start_among_neighbours(tables, probes, known)
+    # Each node's vector is the "sum" of its own row alone, which lets the kernel apply its gain.
+    tables.sums = Sums(np.arange(len(gains) + 1), np.arange(len(gains)), gains, gains)
+
     # A node with many new edges has more to learn.
-    times = np.ceil(_WALKS_PER_NEW_NODE * np.sqrt(changed[starts] * gains[starts])).astype(int)
-    corpus = walker.around(starts, times, length)
-    total = corpus.num_walks * model.epochs
-    local = corpus.visits(total)
-
-    # The short walks overstate the changed nodes as targets, so they are negatives as much more.
-    excess = (local / max(local.sum(), 1)) / np.maximum(visits / visits.sum(), 1e-30)
-    noise = visits**NOISE_POWER * np.where(gains > 0, 1 + gains * np.maximum(excess - 1, 0), 1)
-    tables.sums = Sums(np.arange(count + 1), np.arange(count), gains, gains)
-    sampling = model._pairing(graph, visits, noise)
-    training = Training(corpus, total, [tables], np.ceil(visits).astype(int), sampling, model.lr)
-    training.trained |= known
-    return training
+    times = np.ceil(_WALKS_PER_NEW_NODE * np.sqrt(changed[moving] * gains[moving])).astype(int)
+    corpus = walker.around(moving, times, length)
+    total = corpus.num_walks * epochs
+    sampling = objective.sampling(graph, visits, _noise(visits, corpus.visits(total), gains))
+    job = Job(corpus, total, [tables], np.ceil(visits).astype(int), sampling, lr)
+    job.trained |= known
+    return job
 
 
-def _check_compatible(model: "WalkSkipGram", old: "WalkSkipGram") -> None:
-    if old.name != model.name:
-        raise BadInputError(f"warm_start_from holds a {old.name} model. Set model.name to that.")
-    for key in ("embed_size", "typed_negatives", "neg_num", "hierarchical_softmax"):
-        if getattr(old, key) != getattr(model, key):
-            raise BadInputError(
-                f"warm_start_from was trained with {key}={getattr(old, key)}. Keep that."
-            )
-    if model.hierarchical_softmax:
-        raise BadInputError("A Huffman tree cannot take new nodes. Train afresh, or use negatives.")
+def _carried_over(
+    earlier: Learnt, graph: HeteroGraph, earlier_rows: PerType, node_types: list[str]
+) -> tuple[Tables, np.ndarray, np.ndarray]:
+    """The earlier tables, reached nodes and visits, over the node indices of the joined graph."""
+    count, width = graph.num_nodes(), next(iter(earlier.outputs.values())).shape[1]
+    check_room(sum(map(graph.num_nodes, node_types)), width)
+    tables = Tables.zeros(count, width, [graph.span(node_type) for node_type in node_types])
+    known, visits = np.zeros(count, bool), np.zeros(count)
+    for node_type, outputs in earlier.outputs.items():
+        indices = earlier_rows[node_type] + graph.offsets[node_type]
+        tables.inputs[indices, :width] = earlier.inputs(node_type, slice(None))
+        tables.outputs[indices, :width] = outputs
+        known[indices], visits[indices] = earlier.reached[node_type], earlier.visits[node_type]
+    return tables, known, visits
+
+
+def _noise(visits: np.ndarray, local_visits: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    """The negatives' weights.
+
+    The short walks make the changed nodes targets more often than full walks would. To balance
+    that, those nodes are drawn as negatives more often by the same factor.
+    """
+    local_shares = local_visits / max(local_visits.sum(), 1)
+    excess = local_shares / np.maximum(visits / visits.sum(), 1e-30)
+    return visits**NOISE_POWER * np.where(gains > 0, 1 + gains * np.maximum(excess - 1, 0), 1)
 
 
 def _short_length(walker: Walker, win_size: int) -> int:
@@ -99,16 +110,15 @@ def _short_length(walker: Walker, win_size: int) -> int:
 
 def _start_among_neighbours(tables: Tables, probes: Walker, known: np.ndarray) -> None:
     """Give each new node the mean rows of the known nodes of its type that its walks meet."""
-    graph = probes.graph
-    kinds = np.repeat(np.arange(len(graph.nodes)), [len(nodes) for nodes in graph.nodes.values()])
+    type_sizes = [len(nodes) for nodes in probes.graph.nodes.values()]
+    types = np.repeat(np.arange(len(type_sizes)), type_sizes)
     for walks in probes.batches():
-        rows, steps = np.nonzero(
-            (walks >= 0) & known[walks] & (kinds[walks] == kinds[walks[:, :1]])
-        )
+        has_type_of_start = types[walks] == types[walks[:, :1]]
+        rows, steps = np.nonzero((walks >= 0) & known[walks] & has_type_of_start)
         starts, owners = np.unique(walks[rows, 0], return_inverse=True)
         met, columns = np.unique(walks[rows, steps], return_inverse=True)
-        near = 1 / np.maximum(steps, 1) ** 2
-        near /= np.bincount(owners, near)[owners]
-        mean = sparse.csr_array((near, (owners, columns)), shape=(len(starts), len(met)))
+        weights = 1 / np.maximum(steps, 1) ** 2  # A node that is met sooner counts for more.
+        weights /= np.bincount(owners, weights)[owners]
+        mean = sparse.csr_array((weights, (owners, columns)), shape=(len(starts), len(met)))
         for table in (tables.inputs, tables.outputs):
             table[starts] = mean @ table[met]

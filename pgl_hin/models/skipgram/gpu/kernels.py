@@ -1,8 +1,9 @@
 """CUDA kernels: a thread plans each walk with the CPU's own steps, then a block trains on it."""
 
 import math
+from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba import cuda, float32, int32
@@ -87,7 +88,7 @@ def plan_walks(
 
 
 @cache
-def train_walks(width: int) -> Any:
+def train_walks(width: int) -> Callable[..., None]:
     """The kernel for tables of this width, which sets the size of its shared memory."""
     padded = width + 1  # so that threads on different rows read different banks
 
@@ -134,8 +135,9 @@ def train_walks(width: int) -> Any:
                             for d in range(width):
                                 score += sources[i, d] * targets[lane, d]
                             label, counts = labels >> lane & 1, used >> lane & 1
-                            chance = float32(1) / (float32(1) + math.exp(min(-score, float32(16))))
-                            errors[i, lane] = (float32(label) - chance) * rate * float32(counts)
+                            odds_against = math.exp(min(-score, float32(16)))
+                            error = float32(label) - float32(1) / (float32(1) + odds_against)
+                            errors[i, lane] = error * rate * float32(counts)
                             if sampled and counts:
                                 cuda.atomic.add(measured, 0, pair_loss(score, label))
                         cuda.syncthreads()
