@@ -1,18 +1,20 @@
 """One vector per token sequence, from PaddleNLP's ERNIE."""
 
+import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import paddle
 
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.runtime import available_memory, map_tasks
-from pgl_hin.nn.backbones import Backbone, load_backbone
+from pgl_hin.nn.backbones import Backbone, TextRole
 from pgl_hin.nn.cpu import ernie as fused
 from pgl_hin.nn.cpu import steps
+from pgl_hin.nn.pretrained import load_backbone
 from pgl_hin.nn.sequences import Texts, buckets
 
+_POOLINGS = ("cls", "mean", "max")
 _TOKENS_PER_THREAD = 768
 _TOKENS_PER_BUCKET = 16_384
 _KEPT_FLOATS_PER_WIDTH = 24  # what one token leaves in one layer for the backward pass
@@ -20,27 +22,54 @@ _MEMORY_SHARE = 0.15  # of what is free, for each of the cache and the kept acti
 
 
 class TextEncoder(paddle.nn.Layer):
-    """Wraps an `ErnieModel`, of which only the top `tune_layers` learn (-1: all, embeddings too).
+    """Turns token sequences into vectors with an `ErnieModel`, of which the top layers learn.
 
     The other levels run without dropout, so what they give for a sequence is computed once, and
     kept while memory allows.
+
+    Parameters
+    ----------
+    backbone, ernie
+        What `pgl_hin.nn.pretrained.load_backbone` returns.
+    pooling
+        `cls`, `mean` or `max`. `auto` is what the backbone's makers chose.
+    tune_layers
+        How many of the top layers learn. -1 is all of them, and the embeddings too.
+
+    Example
+    -------
+    >>> encoder = TextEncoder.from_pretrained("intfloat/e5-small-v2")  # doctest: +SKIP
+    >>> encoder.embed(["a red mug"], role="document").shape  # doctest: +SKIP
+    (1, 384)
     """
 
     def __init__(
-        self, backbone: Backbone, ernie: Any, pooling: str = "auto", tune_layers: int = -1
+        self,
+        backbone: Backbone,
+        ernie: paddle.nn.Layer,
+        pooling: str = "auto",
+        tune_layers: int = -1,
     ) -> None:
         super().__init__()
         self.backbone, self.ernie = backbone, ernie
         self.pooling = backbone.pooling if pooling == "auto" else pooling
-        self.width: int = backbone.config["hidden_size"]
+        if self.pooling not in _POOLINGS:
+            raise BadInputError(
+                f"This backbone pools its tokens by {self.pooling}, which pgl_hin cannot do. "
+                "Choose another model, or set pooling to cls, mean or max."
+            )
+        self.width = backbone.width
         self._levels: int = backbone.config["num_hidden_layers"] + 1
         self.fused = backbone.config["hidden_act"] in fused.ACTIVATIONS
         self._frozen = -1
         self.tune(tune_layers)
 
     @classmethod
-    def from_pretrained(cls, name: str, **options: Any) -> "TextEncoder":
-        return cls(*load_backbone(name), **options)
+    def from_pretrained(
+        cls, name: str, pooling: str = "auto", tune_layers: int = -1
+    ) -> "TextEncoder":
+        """Load a folder, a PaddleNLP name, or `owner/name` from Hugging Face."""
+        return cls(*load_backbone(name), pooling, tune_layers)
 
     def tune(self, layers: int) -> None:
         """Choose how many top layers learn from now on."""
@@ -59,32 +88,59 @@ class TextEncoder(paddle.nn.Layer):
         self._cached_texts: Texts | None = None
         self._room = _MEMORY_SHARE * available_memory()
 
-    def forward(self, tokens: Any, positions: Any, parts: Any) -> Any:
+    def forward(
+        self, tokens: paddle.Tensor, positions: paddle.Tensor, parts: paddle.Tensor
+    ) -> paddle.Tensor:
         """Pool the matrices of `Sequences.padded`, with Paddle's operators alone."""
         levels = [self.ernie.embeddings, *self.ernie.encoder.layers]
         for number, level in enumerate(levels):
-            level.train() if self.training and number >= self._frozen else level.eval()
+            if self.training and number >= self._frozen:
+                level.train()
+            else:
+                level.eval()
+        # The first text sees all tokens. Each later text sees the first one and itself.
         asking, asked = parts.unsqueeze(2), parts.unsqueeze(1)
         seen = (asked >= 0) & ((asking <= 0) | (asked == 0) | (asking == asked))
         mask = (seen.astype("float32").unsqueeze(1) - 1) * 1e4
         states = levels[0](tokens, (parts > 0).astype("int64"), positions)
         for layer in levels[1:]:
             states = layer(states, mask)
-        if self.pooling == "cls":
-            return states[:, 0]
         real = (parts >= 0).astype(states.dtype).unsqueeze(2)
-        return (states * real).sum(axis=1) / real.sum(axis=1)
+        if self.pooling == "cls":
+            pooled = states[:, 0]
+        elif self.pooling == "mean":
+            pooled = (states * real).sum(axis=1) / real.sum(axis=1)
+        else:
+            pooled = (states + (real - 1) * 1e4).amax(axis=1)
+        return self.ernie.head(pooled)
 
-    def embed(self, texts: Sequence[str], max_seqlen: int = 64) -> np.ndarray:
-        """The vector of each text on its own."""
+    def embed(
+        self, texts: Sequence[str], max_seqlen: int = 64, role: TextRole = "default"
+    ) -> np.ndarray:
+        """Encode each text on its own.
+
+        Parameters
+        ----------
+        texts
+            The texts. Equal ones are encoded once.
+        max_seqlen
+            The tokens to read of each, with the prompt, CLS and SEP.
+        role
+            `query`, `document` or `default`. It chooses the prompt, if the backbone has any.
+
+        Returns
+        -------
+        A matrix with a row for each text.
+        """
         distinct = {text: number for number, text in enumerate(dict.fromkeys(texts))}
-        tokens = self.backbone.tokenize(list(distinct), max_seqlen)
+        prompt = self.backbone.prompt(role)
+        tokens = self.backbone.tokenize([prompt + text for text in distinct], max_seqlen)
         self.eval()
         with paddle.no_grad():
             vectors = self._run(tokens, np.arange(len(distinct))[:, None], cached=False).numpy()
         return np.asarray(vectors[[distinct[text] for text in texts]])
 
-    def encode(self, texts: Texts, members: np.ndarray) -> Any:
+    def encode(self, texts: Texts, members: np.ndarray) -> paddle.Tensor:
         """A vector for each row of text numbers (see `Texts.sequences`). Give each row once."""
         if texts is not self._cached_texts:
             self.forget()
@@ -105,56 +161,67 @@ class TextEncoder(paddle.nn.Layer):
             self._cache[key] = values
         return values
 
-    def _run(self, texts: Texts, members: np.ndarray, cached: bool) -> Any:
+    def _run(self, texts: Texts, members: np.ndarray, cached: bool) -> paddle.Tensor:
         lengths = texts.lengths(members)
         last = (lengths[:, 0] + lengths[:, 1:].max(axis=1, initial=0)).max(initial=0)
         if last >= (limit := self.backbone.config["max_position_embeddings"]):
             raise BadInputError(f"This backbone reads {limit} positions. Lower max_seqlen.")
         totals = 1 + lengths.sum(axis=1)
         if self.fused and steps.applies_to(self.ernie.embeddings.word_embeddings.weight):
-            return self._run_fused(texts, members, totals, cached)
+            return self.ernie.head(self._run_fused(texts, members, totals, cached))
         groups = buckets(totals, _TOKENS_PER_BUCKET)
         inputs = (map(paddle.to_tensor, texts.sequences(members[g]).padded()) for g in groups)
         vectors = paddle.concat([self(*matrices) for matrices in inputs])
         return paddle.gather(vectors, paddle.to_tensor(np.argsort(np.concatenate(groups))))
 
-    def _run_fused(self, texts: Texts, members: np.ndarray, totals: Any, cached: bool) -> Any:
+    def _run_fused(
+        self, texts: Texts, members: np.ndarray, totals: np.ndarray, cached: bool
+    ) -> paddle.Tensor:
         weights, threads = steps.Weights(dict(self.ernie.named_parameters())), steps.threads()
-        rounds = -(-int(totals.sum()) // (threads * _TOKENS_PER_THREAD)) or 1
-        groups = buckets(totals, max(64, -(-int(totals.sum()) // (rounds * threads))))
+        # Every thread gets the same number of pieces, each small enough for its cache.
+        tokens, width = int(totals.sum()), self.backbone.config["hidden_size"]
+        pieces = threads * max(1, math.ceil(tokens / (threads * _TOKENS_PER_THREAD)))
+        groups = buckets(totals, max(64, math.ceil(tokens / pieces)))
         frozen, learning = min(self._frozen, self._levels - 1), bool(weights.learning)
         seed = steps.draw_seed() if self.training and self._frozen < self._levels else None
         # Pieces beyond the memory for activations run again in the backward pass.
-        token_bytes = 4 * self.width * _KEPT_FLOATS_PER_WIDTH * (self._levels - frozen)
+        token_bytes = 4 * width * _KEPT_FLOATS_PER_WIDTH * (self._levels - frozen)
         kept = _MEMORY_SHARE * available_memory() / token_bytes / _TOKENS_PER_THREAD
-        result = np.empty((len(members), self.width), np.float32)
+        result = np.empty((len(members), width), np.float32)
 
         def start(rows: np.ndarray) -> fused.Pass:
-            return fused.Pass(weights, self.ernie.config, self.pooling, texts.sequences(rows))
+            return fused.Pass(weights, self.backbone, self.pooling, texts.sequences(rows))
 
         def lower_states(group: np.ndarray) -> np.ndarray:
             if not cached:
                 return start(members[group]).frozen(frozen)
-            states: list[Any] = [self._cache.get(_key(row)) for row in members[group]]
-            if missing := [number for number, each in enumerate(states) if each is None]:
+            keys = [_key(row) for row in members[group]]
+            states = {key: self._cache[key] for key in keys if key in self._cache}
+            if missing := [number for number, key in enumerate(keys) if key not in states]:
                 fresh = start(members[group[missing]]).frozen(frozen)
                 pieces = np.split(fresh, np.cumsum(totals[group[missing]])[:-1])
                 for number, piece in zip(missing, pieces, strict=True):
-                    states[number] = self._keep(_key(members[group[number]]), piece)
-            return np.concatenate(states)
+                    states[keys[number]] = self._keep(keys[number], piece)
+            return np.concatenate([states[key] for key in keys])
 
-        def forward(number: int, keep: bool) -> steps.Back | None:
-            group, keys = groups[number], None if seed is None else steps.dropout_keys(seed, number)
-            states = lower_states(group) if frozen else None
+        def forward(number: int, keep: bool) -> steps.Back:
+            group = groups[number]
+            keys = None if seed is None else steps.dropout_keys(seed, number)
+            states = lower_states(group) if frozen else np.empty(0)
             result[group], back = start(members[group]).pooled(states, frozen, keys, keep)
+            return back
+
+        def first_pass(number: int) -> steps.Back | None:
+            keep = learning and number < kept
+            back = forward(number, keep)
             return back if keep else None
 
         numbers = range(len(groups))
-        backs = map_tasks(lambda n: forward(n, learning and n < kept), numbers, threads)
+        backs = map_tasks(first_pass, numbers, threads)
 
         def back(grad: np.ndarray) -> list[np.ndarray]:
             def task(number: int) -> None:
-                own: Any = backs[number] or forward(number, True)
+                own = backs[number] or forward(number, True)
                 backs[number] = None
                 own(grad[groups[number]])
 

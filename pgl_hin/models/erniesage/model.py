@@ -97,7 +97,7 @@ class TextModel(NeuralModel):
         import paddle
 
         from pgl_hin.models.erniesage.text_graph import TextGraph
-        from pgl_hin.nn.backbones import load_backbone
+        from pgl_hin.nn.pretrained import load_backbone
 
         backbone, ernie = load_backbone(self.ernie_name, self.backbone_dropout)
         self._backbone = asdict(backbone)
