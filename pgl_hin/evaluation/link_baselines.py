@@ -1,13 +1,13 @@
 """Link scores that need no training, for a model to be measured against."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 
 from pgl_hin.base.products import ProductScores, ProductSearch
 from pgl_hin.base.scores import without_zeros
 from pgl_hin.base.search import Probes, Search
+from pgl_hin.evaluation.hiding import Target
+from pgl_hin.graph import HeteroGraph
 
 BASELINES = ("popularity", "common_neighbours", "jaccard", "adamic_adar")
 _SAMPLED_QUERIES, _DENSE_SHARE = 200, 1 / 4
@@ -26,12 +26,13 @@ class Baseline:
         self.popularity = links.sum(axis=0)
         self._links = links.maximum(links.T) if same_type else links
         self._sizes, self._back = self._links.sum(axis=1), self._links.T.tocsr()
-        if name == "adamic_adar":  # a neighbour of degree 1 is common to no two nodes
+        if name == "adamic_adar":
+            # A neighbour of degree 1 is common to no two nodes, so its weight does not matter.
             weights = 1 / np.log(np.maximum(self._back.sum(axis=1), 2))
             self._back = sparse.diags_array(weights) @ self._back
         self.eligible = np.ones(matrix.shape[1], bool)
 
-    def _shared(self, rows: np.ndarray) -> Any:
+    def _shared(self, rows: np.ndarray) -> sparse.csr_array:
         """The measure between these queries and every node of their type."""
         shared = self._links[rows] @ self._back
         if self._name == "jaccard":
@@ -74,7 +75,8 @@ class _ByPopularity(Search):
         )
         owners = np.repeat(np.arange(len(rows)), lengths)
         read = ranking[np.arange(len(owners)) - np.searchsorted(owners, owners)]
-        kept = ~np.isin(owners * width + read, banned := positions * width + left_out)
+        banned = positions * width + left_out
+        kept = ~np.isin(owners * width + read, banned)
         owners, read = owners[kept], read[kept]
         ranks = np.arange(len(owners)) - np.searchsorted(owners, owners)
         found[:] = -1
@@ -82,3 +84,34 @@ class _ByPopularity(Search):
         scores[:] = np.where(found < 0, -np.inf, popularity[found])
         hidden = np.isin(probes.owners() * width + probes.candidates, banned)
         probes.scores[:] = np.where(hidden, -np.inf, popularity[probes.candidates])
+
+
+class AlreadyLinked:
+    """First what another relation links to the query, heaviest first, and then what is popular."""
+
+    def __init__(self, links: sparse.csr_array, seen: sparse.csr_array) -> None:
+        # Ranks stand in for the weights, so that popularity, below 1, only ever breaks their ties.
+        ranks = 1 + np.unique(links.data, return_inverse=True)[1].astype(np.float32)
+        self._links = sparse.csr_array((ranks, links.indices, links.indptr), links.shape)
+        counts = np.bincount(seen.indices, minlength=seen.shape[1])
+        self._popularity = (counts / (counts.max() + 1)).astype(np.float32)
+        self.eligible = np.ones(seen.shape[1], bool)
+
+    def block(self, rows: np.ndarray) -> np.ndarray:
+        return np.asarray(self._links[rows].toarray() + self._popularity)
+
+
+def already_linked(graph: HeteroGraph, relation: tuple[str, ...]) -> dict[str, AlreadyLinked]:
+    """A baseline for each other relation between the same types that has pairs of its own."""
+    target, seen = Target(graph, relation), graph.adjacency(relation)
+    baselines = {}
+    for key in target.others:
+        other = graph.relations[key]
+        if target.holds(key, *seen.nonzero()).all():
+            continue
+        if target.src == target.dst:
+            links = other.undirected
+        else:
+            links = other.forward if key[0] == target.src else other.backward
+        baselines[key[1]] = AlreadyLinked(links, seen)
+    return baselines

@@ -148,7 +148,7 @@ def candidate_paths(graph: Any, target: Target = None, seed: int = 0) -> list[Ca
     else:
         graph, held = hold_out(graph, tuple(target), seed=seed)
         seen = graph.adjacency(tuple(target))
-        questions = Questions.of(*held.rows_in(graph), seen.shape, _QUERIES, seed)
+        questions = held.questions(graph, _QUERIES, seed)
         starts, judge = [target[0]], _link_judge(seen, questions, target[0] == target[-1])
     candidates = []
     for start in starts:

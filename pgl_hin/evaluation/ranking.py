@@ -78,8 +78,12 @@ class Questions:
         """
         truth = sparse.csr_array((np.ones(len(rows), bool), (rows, columns)), shape=shape)
         queries = np.flatnonzero(np.diff(truth.indptr))
-        queries = np.sort(np.random.default_rng(seed).permutation(queries)[:max_queries])
-        return cls(queries, truth[queries])
+        return cls(queries, truth[queries]).sample(max_queries, np.random.default_rng(seed))
+
+    def sample(self, count: int | None, random: np.random.Generator) -> "Questions":
+        """At most `count` of the queries, drawn at random."""
+        kept = np.sort(random.permutation(len(self.queries))[:count])
+        return Questions(self.queries[kept], self.truth[kept])
 
     def hits(self, found: np.ndarray) -> np.ndarray:
         """Which of `found` (`queries` by rank, with -1 for no answer) are true answers."""

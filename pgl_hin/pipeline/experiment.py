@@ -63,6 +63,7 @@ def score(
     if held and isinstance(model, Ranker) and (split := scoring.link_split()):
         options: dict[str, Any] = {
             "max_queries": split.max_queries,
+            "candidates": split.candidates,
             "baselines": baselines,
             "seed": seed,
         }

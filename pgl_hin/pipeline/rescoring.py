@@ -15,7 +15,7 @@ from pgl_hin.evaluation.splits import HeldOut, given_edges
 from pgl_hin.io.reader import read_labels
 from pgl_hin.pipeline import experiment
 
-_OPEN_KEYS = {"relation", "k", "max_queries"}
+_OPEN_KEYS = {"relation", "k", "max_queries", "candidates"}
 """The keys of `eval.links` that have no say in which edges were held out."""
 
 
