@@ -157,7 +157,11 @@ def load_model(path: storage.PathLike) -> Model:
 
 
 def load_embedding(path: storage.PathLike) -> Embedding:
-    if not isinstance(model := load_model(path), Embedding):
+    return require_embedding(load_model(path), path)
+
+
+def require_embedding(model: Model, path: storage.PathLike) -> Embedding:
+    if not isinstance(model, Embedding):
         raise BadInputError(f"{path} holds a {model.name} model, which has no vectors. Use infer.")
     return model
 

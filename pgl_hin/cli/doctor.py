@@ -10,7 +10,10 @@ from typing import NamedTuple
 from pgl_hin import __version__
 from pgl_hin.cli.output import aligned
 from pgl_hin.core.errors import BadInputError
+from pgl_hin.core.gpus import idle_gpu_advice
 from pgl_hin.core.runtime import available_memory, map_tasks, thread_count
+
+_CPU_BUILD = "CPU build"
 
 
 class Check(NamedTuple):
@@ -33,7 +36,8 @@ CHECKS = [
     Check(
         "paddlepaddle",
         "ERNIESage, UniMP, fleet",
-        "import paddle; paddle.ones([2]).sum(); print(paddle.device.cuda.device_count(), 'GPU(s)')",
+        "import paddle; paddle.ones([2]).sum(); gpus = paddle.device.cuda.device_count(); "
+        f"print(f'{{gpus}} GPU(s)' if paddle.is_compiled_with_cuda() else {_CPU_BUILD!r})",
         "pip install setuptools, and only one of paddlepaddle and paddlepaddle-gpu",
         True,
     ),
@@ -47,7 +51,7 @@ CHECKS = [
         "paddlenlp",
         "ERNIESage",
         "import tokenizers; from paddlenlp.transformers import ErnieModel",
-        'in the clone, on Python 3.10 to 3.12: pip install ".[text]"',
+        'in the clone, on Python 3.10 to 3.12: pip install ".[text]", or make setup',
     ),
     Check("faiss-cpu", "--index faiss", "import faiss", "pip install faiss-cpu"),
     Check(
@@ -59,20 +63,29 @@ CHECKS = [
 ]
 
 
-def _examine(check: Check) -> tuple[str, str, bool]:
-    """The version, the finding, and whether it is a fault. A broken import may crash."""
-    found = (
-        each
-        for name in (check.package, f"{check.package}-gpu")
-        for each in metadata.distributions(name=name)
-    )
-    if (installed := next(found, None)) is None:
-        return "", f"not installed; {check.remedy}", check.required
+class Finding(NamedTuple):
+    version: str
+    state: str
+    is_fault: bool
+
+
+def _installed_version(package: str) -> str | None:
+    for name in (package, f"{package}-gpu"):
+        for distribution in metadata.distributions(name=name):
+            return distribution.version
+    return None
+
+
+def _examine(check: Check) -> Finding:
+    """The trial runs in a process of its own, because a broken import may crash."""
+    if (version := _installed_version(check.package)) is None:
+        return Finding("", f"not installed; {check.remedy}", check.required)
     trial = subprocess.run([sys.executable, "-c", check.trial], capture_output=True, text=True)
     if trial.returncode == 0:
-        return installed.version, ", ".join(["works", *trial.stdout.splitlines()[-1:]]), False
-    cause = (trial.stderr.strip().splitlines() or [f"exit code {trial.returncode}"])[-1]
-    return installed.version, f"BROKEN ({cause:.120}); {check.remedy}", True
+        return Finding(version, ", ".join(["works", *trial.stdout.splitlines()[-1:]]), False)
+    complaints = trial.stderr.strip().splitlines()
+    cause = complaints[-1] if complaints else f"exit code {trial.returncode}"
+    return Finding(version, f"BROKEN ({cause:.120}); {check.remedy}", True)
 
 
 def run(arguments: Namespace) -> None:
@@ -81,7 +94,10 @@ def run(arguments: Namespace) -> None:
         f"{thread_count()} threads, {available_memory() / 1e9:.1f} GB of free memory\n"
     )
     findings = dict(zip(CHECKS, map_tasks(_examine, CHECKS), strict=True))
-    rows = [(check.package, found[0], check.purpose, found[1]) for check, found in findings.items()]
+    rows = [(c.package, found.version, c.purpose, found.state) for c, found in findings.items()]
     print(aligned(["package", "version", "for", "state"], rows))
-    if faulty := [check.package for check, found in findings.items() if found[2]]:
+    is_cpu_build = any(found.state.endswith(_CPU_BUILD) for found in findings.values())
+    if advice := idle_gpu_advice(paddle_has_cuda=not is_cpu_build):
+        print(f"\n{advice}")
+    if faulty := [check.package for check, found in findings.items() if found.is_fault]:
         raise BadInputError(f"{', '.join(faulty)}: see the remedy above.")

@@ -6,6 +6,7 @@ importing PaddleNLP adds a root handler that would print every line a second tim
 
 import logging
 import sys
+from functools import cache
 from typing import TYPE_CHECKING, TextIO
 
 if TYPE_CHECKING:
@@ -34,6 +35,12 @@ if logger.level == logging.NOTSET:
 def report(message: str, verbose: bool = True) -> None:
     """Log a notice: at level INFO, or at DEBUG for a caller that was asked to be quiet."""
     logger.log(logging.INFO if verbose else logging.DEBUG, message, stacklevel=2)
+
+
+@cache
+def report_once(message: str) -> None:
+    """Log a notice about the machine, which would otherwise come again with every query or plot."""
+    report(message)
 
 
 def progress(

@@ -1,23 +1,25 @@
 """Pictures of vectors, of the loss, and of a sweep."""
 
+import warnings
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
-from itertools import pairwise
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import chain, pairwise
 
 import numpy as np
-from matplotlib import colormaps, font_manager, rc_context
+from matplotlib import colormaps, rc_context
+from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 from matplotlib.text import Text
-from noto_cjk_sans_otc import FONT_PATH
+from matplotlib.transforms import Bbox
 
 from pgl_hin.base import Embedding
 from pgl_hin.base.scores import unit_rows
 from pgl_hin.core import storage
 from pgl_hin.core.errors import BadInputError
+from pgl_hin.evaluation.fonts import families_for
 from pgl_hin.linalg.pagerank import pagerank
 
 _MOST_GROUPS = 10
@@ -27,11 +29,19 @@ _LONGEST_NAME = 30
 _PLACES = [(x, y * sign) for y in (3, 14, 25, 36, 47) for sign in (1, -1) for x in (5, -5)]
 
 
-def style() -> AbstractContextManager[Any]:
-    """Chinese, Japanese and Korean text is legible, and a `$` in a name is just a `$`."""
-    font_manager.fontManager.addfont(str(FONT_PATH))
-    fallback = font_manager.FontProperties(fname=str(FONT_PATH)).get_name()
-    return rc_context({"font.family": ["DejaVu Sans", fallback], "text.parse_math": False})
+@contextmanager
+def style() -> Iterator[None]:
+    """Make and save figures in here. A `$` in a name is then just a `$`."""
+    with rc_context({"text.parse_math": False}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # `families_for` says it once
+        yield
+
+
+@contextmanager
+def _fonts_for(texts: Iterable[str]) -> Iterator[None]:
+    """A text keeps the fonts that were set when it was made."""
+    with rc_context({"font.family": families_for(texts)}):
+        yield
 
 
 def save(figure: Figure, path: storage.PathLike) -> None:
@@ -103,46 +113,46 @@ def plot_vectors(
             titles += graph.nodes[node_type].names().take(rows).to_pylist()
     points = _project(np.vstack(vectors), method, seed)
 
-    figure = Figure((9, 7), layout="constrained")
-    axes = figure.subplots()
-    _scatter(axes, points, groups, color)
-    title = {"pca": "PCA", "tsne": "t-SNE"}[method]
-    axes.set(
-        xticks=[],
-        yticks=[],
-        title=f"{title} of {model.name}: {len(points):,} nodes ({', '.join(node_types)})",
-    )
     named = np.searchsorted(chosen, leaders)
-    _annotate(figure, axes, points[named], [" ".join(titles[at].split()) for at in named])
+    captions = [" ".join(titles[at].split()) for at in named]
+    method_name = {"pca": "PCA", "tsne": "t-SNE"}[method]
+    title = f"{method_name} of {model.name}: {len(points):,} nodes ({', '.join(node_types)})"
+    with _fonts_for([title, *captions, *groups]):
+        figure = Figure((9, 7), layout="constrained")
+        axes = figure.subplots()
+        _scatter(axes, points, groups, color)
+        axes.set(xticks=[], yticks=[], title=title)
+        _annotate(figure, axes, points[named], captions)
     return figure
 
 
-def _scatter(axes: Any, points: np.ndarray, groups: list[str], title: str) -> None:
-    largest = sorted(
-        group for group, _ in Counter(g for g in groups if g != _OTHER).most_common(_MOST_GROUPS)
-    )
+def _scatter(axes: Axes, points: np.ndarray, groups: list[str], title: str) -> None:
+    """The largest groups get a colour each, and are drawn over the others, which are grey."""
+    sizes = Counter(group for group in groups if group != _OTHER)
+    largest = sorted(group for group, _ in sizes.most_common(_MOST_GROUPS))
     kinds = np.array([largest.index(group) if group in largest else -1 for group in groups])
+    dot_size = np.clip(20_000 / len(points), 8, 40)
     handles, labels = [], []
     for kind, group in [(-1, _OTHER), *enumerate(largest)]:
         if (kinds == kind).any():
             colour = "0.75" if kind < 0 else colormaps["tab10"](kind)
-            size = np.clip(20_000 / len(points), 8, 40)
-            handles.append(
-                axes.scatter(*points[kinds == kind].T, size, [colour], alpha=0.7, linewidths=0)
-            )
+            x, y = points[kinds == kind].T
+            handles.append(axes.scatter(x, y, dot_size, color=colour, alpha=0.7, linewidths=0))
             labels.append(group[:_LONGEST_NAME])
     axes.legend(
         handles, labels, title=title, loc="upper left", bbox_to_anchor=(1, 1), markerscale=2
     )
 
 
-def _annotate(figure: Figure, axes: Any, points: np.ndarray, names: list[str]) -> None:
+def _annotate(figure: Figure, axes: Axes, points: np.ndarray, names: list[str]) -> None:
     """Each name takes the first place near its node that no earlier name covers."""
-    axes.scatter(*points.T, 18, facecolors="none", edgecolors="black", linewidths=0.7)
+    axes.scatter(
+        points[:, 0], points[:, 1], 18, facecolors="none", edgecolors="black", linewidths=0.7
+    )
     axes.margins(0.08)
     figure.draw_without_rendering()
     renderer = FigureCanvasAgg(figure).get_renderer()
-    taken: list[Any] = []
+    taken: list[Bbox] = []
     for point, name in zip(points, names, strict=True):
         text = axes.annotate(
             name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…",
@@ -176,12 +186,15 @@ def plot_loss(losses: Sequence[float]) -> Figure:
 
 def plot_sensitivity(grid: Mapping[str, Sequence[str]], scores: np.ndarray, metric: str) -> Figure:
     """A panel per key. `scores` has an axis per key; runs are dots, and lines join the means."""
-    figure = Figure((1 + 3.2 * len(grid), 3.6), layout="constrained")
-    panels = figure.subplots(1, len(grid), sharey=True, squeeze=False)[0]
-    for axis, (panel, (key, values)) in enumerate(zip(panels, grid.items(), strict=True)):
-        runs = np.ma.masked_invalid(np.moveaxis(scores, axis, 0).reshape(len(values), -1))
-        panel.plot(runs, ".", color="0.65")
-        panel.plot(runs.mean(axis=1), "o-")
-        panel.set_xticks(range(len(values)), values, rotation=25 * (max(map(len, values)) > 8))
-        panel.set(xlabel=key, ylabel="" if axis else metric)
+    with _fonts_for([metric, *grid, *chain(*grid.values())]):
+        figure = Figure((1 + 3.2 * len(grid), 3.6), layout="constrained")
+        panels = figure.subplots(1, len(grid), sharey=True, squeeze=False)[0]
+        for axis, (key, values) in enumerate(grid.items()):
+            runs = np.ma.masked_invalid(np.moveaxis(scores, axis, 0).reshape(len(values), -1))
+            panel = panels[axis]
+            panel.plot(runs, ".", color="0.65")
+            panel.plot(runs.mean(axis=1), "o-")
+            is_crowded = max(map(len, values)) > 8
+            panel.set_xticks(range(len(values)), values, rotation=25 if is_crowded else 0)
+            panel.set(xlabel=key, ylabel="" if axis else metric)
     return figure

@@ -8,7 +8,8 @@ import numpy as np
 import paddle
 
 from pgl_hin.core.errors import BadInputError
-from pgl_hin.core.log import report
+from pgl_hin.core.gpus import idle_gpu_advice
+from pgl_hin.core.log import report, report_once
 from pgl_hin.core.runtime import thread_count
 from pgl_hin.nn.cpu import steps
 
@@ -31,6 +32,11 @@ def choose(device: str) -> str:
     present = paddle.is_compiled_with_cuda() and paddle.device.cuda.device_count() > 0
     if device != "cpu" and present and _gpu_agrees(gpu):
         return gpu
+    advice = idle_gpu_advice(paddle.is_compiled_with_cuda())
+    if advice and device == "gpu":
+        raise BadInputError(f"device: gpu was asked for. {advice}")
+    if advice and device == "auto":
+        report_once(f"Computing on the CPU. {advice}")
     if device == "gpu":
         raise BadInputError(
             "device: gpu was asked for, but Paddle finds no working GPU. Install paddlepaddle-gpu "
