@@ -1,19 +1,20 @@
 """Hostile surroundings and odd text: each ends in a right result or a clear refusal."""
 
-import contextlib
 import csv
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
+from itertools import pairwise
 
 import numba
 import numpy as np
 import pyarrow.parquet
 import pytest
 from conftest import ROOT
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import pgl_hin as hin
@@ -21,6 +22,7 @@ from pgl_hin.cli import doctor, main
 from pgl_hin.config.files import overridden
 from pgl_hin.core import storage
 from pgl_hin.core.compiled import kernel
+from pgl_hin.graph import MetaPath
 from pgl_hin.io.generate import academic_network
 from pgl_hin.io.pgl_formats import named_paths
 
@@ -31,49 +33,78 @@ def phrases(*pieces):
     return st.lists(st.sampled_from(pieces) | st.text(max_size=2), max_size=9).map("".join)
 
 
-@settings(max_examples=300)
-@given(phrases("author", "paper", "conf", "a2p", "p2a", "paper2conf", "-", "-", "-", ";", "2", " "))
-def test_any_meta_path_is_walked_or_refused(text):
-    graph = hin.HeteroGraph.from_edges(
+TYPES, NEXT = ("author", "paper", "conf"), {"author": "paper", "conf": "paper"}
+SPELLINGS = st.lists(st.sampled_from([*TYPES, "editor", ""]), min_size=1, max_size=5)
+
+
+@pytest.fixture(scope="module")
+def three_nodes():
+    return hin.HeteroGraph.from_edges(
         {("paper", "author"): ([1], [2]), ("paper", "conf"): ([1], [3])}
     )
-    with contextlib.suppress(hin.InputError):
-        assert hin.walk(graph, text, walk_len=6, walk_times=1).max() < graph.num_nodes()
 
 
 @settings(max_examples=300)
-@given(
-    phrases(
-        "a",
-        "b",
-        "0",
-        "path",
-        ".",
-        ".",
-        "=",
-        "=",
-        "[",
-        "]",
-        "{",
-        "}",
-        ": ",
-        "&x ",
-        "*x",
-        "!!",
-        "~",
-        "<<",
-    )
-)
+@given(SPELLINGS)
+@example(["author", "paper", "conf", "paper", "author"])
+def test_a_meta_path_is_accepted_exactly_if_its_types_chain(three_nodes, types):
+    chains = all(NEXT.get(a) == b or NEXT.get(b) == a for a, b in pairwise(types))
+    if len(types) > 1 and chains:
+        (path,) = MetaPath.parse("-".join(types), three_nodes)
+        assert path.node_types == types
+    else:
+        with pytest.raises(hin.InputError, match=r"(?i)meta-path"):
+            MetaPath.parse("-".join(types), three_nodes)
+
+
+@settings(max_examples=300)
+@given(phrases("author", "paper", "conf", "a2p", "p2a", "paper2conf", "-", "-", "-", ";", "2", " "))
+@example("a2p-p2a")
+@example("author-paper-author; conf-paper-conf")
+def test_any_meta_path_is_walked_along_edges_or_refused(three_nodes, text):
+    try:
+        walks = hin.walk(three_nodes, text, walk_len=6, walk_times=1)
+    except hin.InputError:
+        assert text not in ("a2p-p2a", "author-paper-author; conf-paper-conf")
+        return
+    edges = three_nodes.square_matrix().toarray()
+    assert all(edges[a, b] for walk in walks for a, b in pairwise(walk[walk >= 0]))
+
+
+TREE = {"a": [{"b": 1}], "b": 2}
+VALUES = st.recursive(st.integers(0, 99) | st.booleans() | st.none(), st.lists, max_leaves=4)
+
+
+@given(VALUES)
+def test_an_override_sets_its_key_and_no_other(value):
+    text = json.dumps(value)
+    assert overridden(TREE, [f"b={text}"]) == {"a": [{"b": 1}], "b": value}
+    assert overridden(TREE, [f"a.0.b={text}"]) == {"a": [{"b": value}], "b": 2}
+    assert overridden(TREE, [f"c.d={text}"]) == TREE | {"c": {"d": value}}
+
+
+@settings(max_examples=300)
+@given(phrases(*"a b 0 path . . = = [ ] { } *x !! ~ <<".split(), ": ", "&x "))
+@example("b=3")
 def test_any_override_is_applied_or_refused(text):
-    with contextlib.suppress(hin.InputError):
-        assert isinstance(overridden({"a": [{"b": 1}], "b": 2}, [text]), dict)
+    try:
+        result = overridden(TREE, [text])
+    except hin.InputError:
+        assert not re.fullmatch(r"[ab]=\d+", text)
+        return
+    head = text.partition("=")[0].strip().split(".")[0]
+    assert head in result
+    assert all(result[key] == TREE[key] for key in TREE if key != head)
 
 
-@settings(max_examples=300)
-@given(phrases("p2a", "u2buy2i", ":", ":", ",", "x.txt", " "))
-def test_any_pgl_key_string_is_split_or_refused(text):
-    with contextlib.suppress(hin.InputError):
-        assert all(name and all(paths) for name, paths in named_paths(text, "etype2files").items())
+@given(st.lists(st.tuples(st.sampled_from(["p2a", "u2buy2i"]), st.text("x.:/é", min_size=1))))
+def test_pgl_key_strings_are_split_into_what_they_were_joined_from(items):
+    expected = {name: [path for own, path in items if own == name] for name, _ in items}
+    text = ", ".join(f"{name}:{path}" for name, path in items)
+    assert named_paths(text, "etype2files") == expected
+    for faulty in ("p2a", "p2a:", ":x.txt"):
+        with pytest.raises(hin.InputError, match="is not name:path"):
+            named_paths(f"{text},{faulty}", "etype2files")
 
 
 @pytest.mark.parametrize(

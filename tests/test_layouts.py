@@ -1,6 +1,8 @@
 """OGB folders, npz files, and the published data sets that have layouts of their own."""
 
 import gzip
+import json
+import shutil
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from conftest import ROOT, edge_weights
 
 import pgl_hin as hin
 from pgl_hin.config import load_config
+from pgl_hin.config.schema import load_data_config
 
 
 @pytest.fixture
@@ -49,8 +52,21 @@ def test_an_ogb_folder_with_one_type(ogb):
         ["test"],
         ["valid"],
     ]
-    tasks = ogb({"raw/node-label": "1,1 0,1 0,0 1,0"}).labels("node")
-    assert tasks.to_lists() == [["0", "1"], ["1"], [], ["0"]]
+
+
+def test_an_ogb_row_of_zeros_is_a_label(ogb, tmp_path):
+    graph = ogb(ONE_TYPE | {"raw/node-label": "1,1 nan,nan 0,0 1,0"})
+    graph.set_labels("node", [3], ["1"])
+    graph.add_nodes("node", ["new"])
+    graph.save(tmp_path / "saved")
+    tasks = hin.load(tmp_path / "saved").labels("node")
+    assert tasks.to_lists() == [["0", "1"], [], [], ["1"], []]
+    assert tasks.known.tolist() == [True, False, True, True, False]
+
+
+def test_ogb_nodes_without_features_get_the_mean_of_their_edges(ogb):
+    graph = ogb({name: rows for name, rows in ONE_TYPE.items() if name != "raw/node-feat"})
+    assert graph.features("node").tolist() == [[0.375, 1.5], [0.25, 2], [0.5, 1], [0, 0]]
 
 
 def test_an_ogb_folder_with_several_types(ogb):
@@ -150,3 +166,80 @@ def test_aminer_labels_find_their_venues_by_name(data):
     expected = [[listed[name]] if name in listed else [] for name in graph.names("conf")]
     assert graph.labels("conf").to_lists() == expected
     assert any(expected)
+
+
+@pytest.mark.parametrize("encoding", [None, "latin-1"])
+def test_aminer_names_and_labels_share_their_encoding(write, tmp_path, encoding):
+    files = {
+        "net_aminer/id_author.txt": "1\taJosé\n2\taBo\n",
+        "net_aminer/id_conf.txt": "5\tvKDD\n",
+        "net_aminer/paper_author.txt": "9\t1\n9\t2\n",
+        "net_aminer/paper_conf.txt": "9\t5\n",
+        "label/googlescholar.8area.author.label.txt": "aJosé 3\n",
+        "label/googlescholar.8area.venue.label.txt": "vKDD 7\n",
+    }
+    for name, text in files.items():
+        write(name, text.encode(encoding or "utf-8"))
+    graph = hin.read_graph(layout="net_aminer", path=tmp_path / "net_aminer", encoding=encoding)
+    assert graph.names("author").tolist() == ["aJosé", "aBo"]
+    assert graph.labels("author").to_lists() == [["3"], []]
+    assert graph.labels("conf").to_lists() == [["7"]]
+
+
+def test_an_hgb_folder_and_its_zip(write, tmp_path):
+    kinds = [(0, 1, "paper-author"), (1, 0, "author-paper"), (0, 0, "paper-cite-paper")]
+    links = {i: {"start": a, "end": b, "meaning": name} for i, (a, b, name) in enumerate(kinds)}
+    info = {
+        "node.dat": {"node type": {0: "paper", 1: "author"}},
+        "link.dat": {"link type": links},
+        "label.dat": {"node type": {0: {0: "db", 1: "ml"}}},
+    }
+    write("Toy/info.dat", json.dumps(info))
+    papers = "".join(f"{i}\t'On \"{i}\"'\t0\t{i},0\n" for i in range(7))
+    write("Toy/node.dat", papers + "7\tAnn\t1\n")
+    write("Toy/link.dat", "0\t7\t0\t1.0\r\n7\t0\t1\t1.0\r\n1\t2\t2\t0.5\r\n")
+    write("Toy/label.dat", "".join(f"{i}\t\t0\t0\n" for i in range(5)))
+    write("Toy/label.dat.test", "5\t\t0\t1,0\n")
+    archive = shutil.make_archive(tmp_path / "Toy", "zip", tmp_path, "Toy")
+    for path in (tmp_path / "Toy", archive):
+        graph = hin.read_graph(layout="hgb", path=path)
+        assert [key[1] for key in graph.relations] == ["paper2author", "cite"]
+        assert edge_weights(graph, ("paper", "paper")) == {("1", "2"): 0.5, ("2", "1"): 0.5}
+        assert graph.text("paper")[3] == 'On "3"'
+        assert graph.features("paper").sum() == 21
+        assert graph.labels("paper").to_lists()[4:] == [["db"], ["db", "ml"], []]
+        parts = graph.attributes("paper")["split"].to_lists()
+        assert sorted(parts[:5]) == [["train"]] * 4 + [["valid"]]
+        assert parts[5:] == [["test"], []]
+    assert len(hin.read_graph(layout="hgb", path=archive, symmetry=False).relations) == 3
+    write("Toy/label.dat", "0\t\t0\t9\n")
+    with pytest.raises(hin.InputError, match="no readable HGB data set"):
+        hin.read_graph(layout="hgb", path=tmp_path / "Toy")
+
+
+@pytest.mark.parametrize(
+    ("name", "nodes", "tested"),
+    [
+        ("gowalla", 29_858 + 40_981, 217_242),
+        ("tmall", 15_449 + 11_953, 15_449),
+        ("citeulike_heater", 5551 + 16_980, 27_739),
+        ("citeulike_aldi", 5551 + 16_980, 16_482),
+        ("citeulike_tags", 16_980 + 46_391, 0),
+        ("gatne_amazon", 10_099, 7609),
+        ("gatne_amazon_2", 10_099, 7137),
+        ("heco_dblp", 26_128, 1000),
+        ("hgb_acm", 10_942, 2118),
+        ("hgb_dblp", 26_128, 2840),
+        ("hgb_imdb", 21_420, 3202),
+    ],
+)
+def test_each_data_config_gives_its_graph_and_test_set(data, name, nodes, tested):
+    config = load_data_config(ROOT / f"configs/data/{name}.yaml", [])
+    graph = hin.read_graph(**config.graph, verbose=False)
+    if links := config.scoring.links:
+        ends = links["relation"][0], links["relation"][-1]
+        found = hin.read_graph({ends: links["test"]}, verbose=False).num_edges()
+    else:
+        split = graph.attributes(graph.node_types[0]).get("split")
+        found = split.to_lists().count(["test"]) if split else 0
+    assert (graph.num_nodes(), found) == (nodes, tested)

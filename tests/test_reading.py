@@ -162,7 +162,7 @@ def test_a_row_that_is_no_node_is_refused(write, role, content, message):
         hin.read_graph({KEY: write("e.csv", BOUGHT)}, **{role: {"user": table}})
 
 
-@pytest.mark.parametrize("twin", ["CAFÉ", "cafe\u0301", "café."])
+@pytest.mark.parametrize("twin", ["CAFÉ", "cafe\u0301", "café.", "café "])
 def test_ids_that_look_alike_are_named(capsys, twin):
     assert hin.read_graph({KEY: ([1, 2], ["café", twin])}).num_nodes("item") == 2
     assert "differ only in letter case, Unicode form" in capsys.readouterr().err

@@ -50,5 +50,6 @@ def _relations(graph: HeteroGraph) -> str:
     for key, backwards in graph.directions():
         if len(degrees := np.diff(graph.follow(key, backwards).indptr)):
             spread = f"{degrees.mean():,.1f}", f"{np.median(degrees):,.0f}", f"{degrees.max():,}"
-            rows.append((key[1], *ends(key, backwards), f"{graph.num_edges(key):,}", *spread))
+            edges = graph.relations[key].count_pairs(key[0] == key[2])
+            rows.append((key[1], *ends(key, backwards), f"{edges:,}", *spread))
     return aligned(["relation", "from", "to", "edges", "mean degree", "median", "most"], rows)

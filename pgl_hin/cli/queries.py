@@ -9,7 +9,7 @@ from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.settings import build
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.relation import ends
-from pgl_hin.io.columns import default_columns
+from pgl_hin.io.columns import id_column
 from pgl_hin.io.dialect import Wanted
 from pgl_hin.io.sources import read_tables
 from pgl_hin.io.specs import Source
@@ -36,9 +36,7 @@ def queries(model: Model, arguments: Namespace) -> tuple[str, np.ndarray]:
     parts = []
     for table in read_tables(spec, Wanted([0], words=[*graph.nodes, "query", "queries"])):
         likely = ["query", "queries", *filter(None, [arguments.type]), "id", *graph.nodes, "name"]
-        src, asked = _typed(
-            model, table.ids(default_columns(table, likely)[0]).to_pylist(), arguments
-        )
+        src, asked = _typed(model, table.ids(id_column(table, likely)).to_pylist(), arguments)
         try:
             parts.append(resolve(graph, src, asked))
         except UnknownNode as error:

@@ -99,6 +99,20 @@ class Relation:
         """Within one type. The larger weight stands, so listing both directions changes nothing."""
         return self.forward.maximum(self.backward)
 
+    def count_pairs(self, within_one_type: bool) -> int:
+        """The number of edges as the manual defines them.
+
+        A pair counts once, at however many times it was given. Within one type, its two directions
+        count once too, unless the relation is directed.
+        """
+        if not (within_one_type and self.symmetry):
+            return int(self.forward.nnz)
+        # Edges of weight zero count, so only the pattern of the matrix is looked at.
+        pattern = self.forward.astype(bool)
+        pattern.data[:] = True
+        both_ways = pattern + pattern.T if self.weighted else self.undirected
+        return int(both_ways.nnz + np.count_nonzero(pattern.diagonal())) // 2
+
     def resized(self, shape: tuple[int, int]) -> "Relation":
         if shape == self.matrix.shape:
             return self

@@ -1,8 +1,7 @@
 """Which columns a table is read by, where the user names none."""
 
 import re
-from collections.abc import Sequence
-from itertools import chain, count
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow.compute as pc
@@ -10,32 +9,67 @@ import pyarrow.compute as pc
 from pgl_hin.io.dialect import Column, normal
 from pgl_hin.io.table import Table, floats
 
-# The row numbers of pandas and R, and facts about an edge.
-_NO_IDS = re.compile(r"(unnamed\d+|indexlevel\d+|weight|rating|score|time|timestamp|date)?")
-_LABEL_NAMES = ("label", "labels", "class", "category", "group")
+_ROW_NUMBERS = re.compile(r"(unnamed\d+|indexlevel\d+)?")  # As pandas and R name them.
+_EDGE_FACTS = ("weight", "rating", "score", "time", "timestamp", "date")
+_SOURCES, _TARGETS = (
+    ("source", "src", "from", "head"),
+    ("target", "dst", "to", "tail", "destination"),
+)
+_LABELS = ("label", "labels", "class", "category", "group")
+_COUNTED_ROWS = 200_000
 
 
-def default_columns(
-    table: Table, *choices: Sequence[str], taken: Sequence[Column] = (), labels: bool = False
+def id_column(table: Table, likely: Sequence[str]) -> int:
+    """The column with one of the likely names, or else the first."""
+    named = _named(table, likely)
+    return next(iter(_free(table)), 0) if named is None else named
+
+
+def edge_columns(table: Table, src: str, dst: str, taken: Sequence[Column]) -> list[int]:
+    ends = [_named(table, [src]), _named(table, [dst])] if src != dst else [None, None]
+    # One of these names is not enough, since `source` or `target` alone may mean anything.
+    if None in ends and None not in (generic := [_named(table, _SOURCES), _named(table, _TARGETS)]):
+        ends = generic
+    facts = [at for at, name in enumerate(table.names or []) if normal(name) in _EDGE_FACTS]
+    others = {*facts, *map(table.position, taken)}
+    free = [position for position in _free(table) if position not in others]
+    return _pair(table, ends, free, lambda: _third_is_a_weight(table, 2 in others))
+
+
+def label_columns(table: Table, id_names: Sequence[str]) -> list[int]:
+    named = [_named(table, id_names), _named(table, _LABELS)]
+    return _pair(table, named, _free(table), lambda: _second_is_the_label(table))
+
+
+def _named(table: Table, words: Sequence[str]) -> int | None:
+    names = [normal(name) for name in table.names or []]
+    for word in map(normal, words):
+        found = [position for position, name in enumerate(names) if name in (word, f"{word}id")]
+        if len(found) > 1:
+            raise table.ambiguous(f"two columns are named after {word}. Set `columns` or `id`.")
+        if found:
+            return found[0]
+    return None
+
+
+def _free(table: Table) -> list[int]:
+    names = table.names or ["column"] * len(table.columns)
+    return [at for at, name in enumerate(names) if not _ROW_NUMBERS.fullmatch(normal(name))]
+
+
+def _pair(
+    table: Table, named: list[int | None], free: list[int], leads: Callable[[], bool]
 ) -> list[int]:
-    """For each role, the column with one of its likely names, or else the next that is free.
+    """Give free columns to the roles that no name settled.
 
-    A pair is chosen among more free columns only where the others cannot be meant.
+    Where columns are left over, the pair must be the first two, and `leads` must confirm it.
     """
-    named: list[int | None] = []
-    for words in choices:
-        named.append(_named(table, words, named))
-    used = {*named, *map(table.position, taken)}
-    used |= {at for at, name in enumerate(table.names or []) if _NO_IDS.fullmatch(normal(name))}
-    free = [position for position in range(len(table.columns)) if position not in used]
-    spare = chain(free, count(len(table.columns)))
-    chosen = [next(spare) if position is None else position for position in named]
-    if len(free) < named.count(None) and len(table.columns) == len(choices):
-        return list(range(len(choices)))
-    if len(chosen) == 1 or len(free) <= named.count(None) or None not in named:
-        return chosen
-    settled = _second_is_the_label if labels else _third_is_a_weight
-    if chosen != [0, 1] or not (2 in used or settled(table)):
+    spare = [position for position in free if position not in named]
+    if len(spare) < named.count(None):
+        problem = f"its {len(table.columns)} column(s) ({table.note}) hold no pair of ids."
+        raise table.ambiguous(f"{problem} Check the file, or set sep or `columns`.")
+    chosen = [spare.pop(0) if position is None else position for position in named]
+    if spare and None in named and not (chosen == [0, 1] and leads()):
         raise table.ambiguous(
             f"it has {len(table.columns)} columns, and more than one pair of them could be meant. "
             "Name the two, as `columns: [first, second]`. For a node and its neighbours on each "
@@ -44,34 +78,25 @@ def default_columns(
     return chosen
 
 
-def label_columns(table: Table, id_names: Sequence[str]) -> list[int]:
-    return default_columns(table, id_names, _LABEL_NAMES, labels=True)
-
-
-def _named(table: Table, words: Sequence[str], used: list[int | None]) -> int | None:
-    for word in map(normal, words):
-        names = enumerate(map(normal, table.names or []))
-        found = [at for at, name in names if name in (word, f"{word}id") and at not in used]
-        if len(found) > 1:
-            raise table.ambiguous(f"two columns are named after {word}. Set `columns` or `id`.")
-        if found:
-            return found[0]
-    return None
-
-
 def _distinct(table: Table) -> list[int]:
-    return [pc.count_distinct(table.given(at)[0].text(at)).as_py() for at in range(3)]
+    """The number of rows looked at, and of distinct values in each of the first three columns."""
+    top = table.take(np.arange(min(len(table), _COUNTED_ROWS)))
+    return [len(top), *(pc.count_distinct(top.split(at)[0].text(at)).as_py() for at in range(3))]
 
 
 def _second_is_the_label(table: Table) -> bool:
     """As in `id, label, name`, where the names are about as many as the ids."""
-    first, second, third = _distinct(table)
+    _, first, second, third = _distinct(table)
     return len(table.columns) == 3 and 2 * second <= min(first, third)
 
 
-def _third_is_a_weight(table: Table) -> bool:
+def _third_is_a_weight(table: Table, claimed: bool) -> bool:
     """Fractions are no ids, and nor are ratings, which have fewer values than either end."""
-    if len(table.columns) > 4 or (numbers := floats(table.columns[2])) is None:
-        return False
-    first, second, third = _distinct(table)
-    return bool(np.any(numbers % 1 > 0)) or (third < min(first, second) and first < len(table))
+    rows, first, second, third = _distinct(table)
+    numbers = floats(table.columns[2][:rows])
+    is_rating = numbers is not None and third < min(first, second)
+    is_fraction = numbers is not None and bool(np.any(numbers % 1 > 0))
+    if len(table.columns) == 3 and is_fraction:
+        return True
+    # A first column without repeats may number the rows.
+    return first < rows and (claimed or (len(table.columns) <= 4 and (is_rating or is_fraction)))

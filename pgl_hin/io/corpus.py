@@ -51,11 +51,9 @@ def _lines(path: Path, encoding: str) -> Iterator[tuple[int, pa.Array]]:
         with io.TextIOWrapper(pa.input_stream(path), encoding) as file:
             first = 1
             while lines := file.readlines(_BLOCK_CHARACTERS):
-                trimmed = pc.utf8_trim(pa.array(lines, TEXT), " \t\r\n\ufeff")
-                yield (
-                    first,
-                    pc.ascii_split_whitespace(pc.if_else(pc.equal(trimmed, ""), None, trimmed)),
-                )
+                trimmed = pc.utf8_trim_whitespace(pc.utf8_ltrim(pa.array(lines, TEXT), "\ufeff"))
+                walks = pc.if_else(pc.equal(trimmed, ""), None, trimmed)
+                yield first, pc.utf8_split_whitespace(walks)
                 first += len(lines)
     except (UnicodeError, LookupError) as error:
         raise BadInputError(

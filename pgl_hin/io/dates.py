@@ -43,6 +43,11 @@ def _parser(formats: list[str]) -> Converter:
     def parse(text: pa.ChunkedArray) -> np.ndarray | None:
         moments = pc.coalesce(*(pc.strptime(text, f, "s", error_is_null=True) for f in formats))
         seconds = np.asarray(moments.cast(pa.int64()), np.float64)
+        # Arrow takes 31 February for 3 March. Such a cell lacks the day that it was read as.
+        days = pc.day(moments)
+        for day in (1, 2, 3):
+            if not all_match(text.filter(pc.equal(days, day)), rf"(^|\D)0?{day}(\D|$)|\d{{6}}"):
+                return None
         return seconds if np.all(seconds >= _YEAR_1000) else None
 
     return parse

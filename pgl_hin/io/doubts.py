@@ -3,16 +3,18 @@
 import re
 from collections import defaultdict
 from typing import NamedTuple
+from unicodedata import is_normalized, normalize
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pgl_hin.graph.ids import as_text, chained
+from pgl_hin.graph.ids import TEXT, as_text, chained
 from pgl_hin.io.dialect import Column
 from pgl_hin.io.table import Table, all_match
 
 _FEW_ROWS = 5
+_COMBINING = r"[\pM\x{1100}-\x{11FF}]"  # Accents, and the letters of Korean syllables.
 _FOOTER = re.compile(r"((grand |sub)?totals?|sum|[合总小]计)\W?|```|\(\d+ rows\)", re.IGNORECASE)
 
 
@@ -68,6 +70,22 @@ class Mentions:
                 pointed = isinstance(kind, str) and all_match(values[:1], r"^-?\d+\.0$")
                 if pointed and all_match(chained(self._sure[kind]), r"^-?\d+(\.0)?$"):
                     raise table.id_error(0, values[0].as_py())
+                self._refuse_unicode_twins(table, kind, values)
+
+    def _refuse_unicode_twins(self, table: Table, kind: object, values: pa.ChunkedArray) -> None:
+        """An accent may be stored with its letter or after it, and no one can see which."""
+        others = values.filter(pc.invert(pc.string_is_ascii(values)))
+        apart = pc.unique(others.filter(pc.match_substring_regex(others, _COMBINING))).to_pylist()
+        twins = {normalize("NFC", text): text for text in apart if not is_normalized("NFC", text)}
+        for column in self._sure[kind] if twins else ():
+            for twin in column.filter(pc.is_in(column, pa.array(list(twins), TEXT)))[
+                :1
+            ].to_pylist():
+                raise table.error(
+                    pc.index(values, twins[twin]).as_py(),
+                    f"{twin!r:.40} occurs in two Unicode forms. Spell them alike, or set "
+                    "`ids: text` to keep them apart.",
+                )
 
     def _first_row_is_in_doubt(self, table: Table, mentions: list[Mention]) -> bool:
         if table.header_may_be_data:

@@ -1,7 +1,6 @@
 """From one file or data frame to a `Table`. Each format is read by its own library."""
 
 import lzma
-import re
 from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
@@ -66,6 +65,8 @@ def _from_arrow(source: str, table: pa.Table, note: str) -> Table:
 def _json_lines(data: Data) -> pa.Table:
     from pyarrow import json
 
+    if data[:100].lstrip().startswith(b"["):
+        raise ValueError("it holds one JSON array, not an object on each line")
     blocks = json.ReadOptions(block_size=MAX_ROW_BYTES)
     table = json.read_json(pa.BufferReader(data), blocks)
     # Arrow takes text that looks like a date for one, which would change such ids.
@@ -118,9 +119,9 @@ def _read_lines(source: str, data: Data, spec: Source) -> Table:
 
     nodes, values = as_text(numbers), lines
     if spec.format != "lines":
-        pattern = rf"\s*{re.escape(spec.sep)}\s*" if spec.sep and spec.sep != " " else None
-        cells = pc.split_pattern_regex(lines, pattern) if pattern else _words(lines, source)
-        firsts, values = as_text(pc.list_element(cells, 0)), pc.list_slice(cells, 1)
+        cells = _cells(lines, spec.sep, source)
+        firsts = as_text(pc.utf8_trim_whitespace(pc.list_element(cells, 0)))
+        values = pc.list_slice(cells, 1)
         if spec.format == "adjacency":
             nodes = firsts
         elif (row := _first_difference(firsts, as_text(pc.list_value_length(values)))) >= 0:
@@ -129,10 +130,10 @@ def _read_lines(source: str, data: Data, spec: Source) -> Table:
     return Table(source, None, [nodes, pa.chunked_array([values])], str(spec.format), locate)
 
 
-def _words(lines: pa.Array, source: str) -> pa.Array:
-    if pc.any(pc.match_substring_regex(lines, r"^\S*[,;]")).as_py():
-        raise BadInputError(f"{source}: spaces or commas could separate its ids. Set sep.")
-    return pc.ascii_split_whitespace(lines)
+def _cells(lines: pa.Array, sep: str | None, source: str) -> pa.Array:
+    if sep is None and pc.any(pc.match_substring_regex(lines, "[,;]")).as_py():
+        raise BadInputError(f"{source}: spaces, commas or semicolons could divide it. Set sep.")
+    return pc.ascii_split_whitespace(lines) if sep in (None, " ") else pc.split_pattern(lines, sep)
 
 
 def _first_difference(left: pa.ChunkedArray, right: pa.ChunkedArray) -> int:

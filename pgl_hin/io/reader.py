@@ -11,14 +11,14 @@ import pyarrow as pa
 from scipy import sparse
 
 from pgl_hin.core.errors import BadInputError
-from pgl_hin.core.log import report
+from pgl_hin.core.log import logger, report
 from pgl_hin.core.settings import build
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.ids import chained
 from pgl_hin.graph.relation import RelationKey, relation_key
 from pgl_hin.io import layouts, pgl_formats, roles
 from pgl_hin.io.specs import EdgeSource, GraphSource, LabelSource, NodeSource, Source
-from pgl_hin.io.summary import summary
+from pgl_hin.io.summary import look_alikes, summary
 
 S = TypeVar("S", bound=Source)
 EdgeTables = Mapping[Any, object] | Sequence[Mapping[str, object]]
@@ -63,6 +63,8 @@ def read_graph(
     pa.default_memory_pool().release_unused()
     if verbose:
         report("\n".join([*(f"Read {note}" for note in notes), *summary(graph, counts)]))
+        for line in look_alikes(graph):
+            logger.warning(line)
     return graph
 
 

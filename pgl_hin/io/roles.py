@@ -13,7 +13,7 @@ from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.ids import TEXT, as_text, chained, find, intern
 from pgl_hin.graph.nodes import ROLES, SPLIT
 from pgl_hin.graph.relation import WEIGHT_RULE, first_bad_weight
-from pgl_hin.io.columns import default_columns, label_columns
+from pgl_hin.io.columns import edge_columns, id_column, label_columns
 from pgl_hin.io.dates import read_times
 from pgl_hin.io.dialect import MISSING_MARKS, Column, Wanted, normal
 from pgl_hin.io.doubts import Mentions
@@ -23,8 +23,6 @@ from pgl_hin.io.table import Table
 
 MAX_RELATIONS = 10_000
 _SAMPLE = 1000
-_SOURCE_NAMES = ("source", "src", "from", "head")
-_TARGET_NAMES = ("target", "dst", "to", "tail", "destination")
 
 
 @dataclass
@@ -53,11 +51,9 @@ def read_edges(spec: EdgeSource, log: Log) -> list[Edges]:
     others = [c for c in (spec.weight, spec.time, spec.relation_column) if c is not None]
     named = [*spec.columns[0], *spec.columns[1]] if spec.columns else []
     unclaimed = [position for position in range(5) if position not in others][:2]
-    types = ([spec.src], [spec.dst]) if spec.src != spec.dst else ([], [])
     parts: list[Edges] = []
     for table in read_tables(spec, Wanted(named or unclaimed, others, (spec.src, spec.dst))):
-        likely = [*types[0], *_SOURCE_NAMES], [*types[1], *_TARGET_NAMES]
-        ends = spec.columns or [[end] for end in default_columns(table, *likely, taken=others)]
+        ends = spec.columns or [[end] for end in edge_columns(table, spec.src, spec.dst, others)]
         log.table(table, [*ends[0], *ends[1], *others])
         empty = 0
         for src, dst in product(*ends):
@@ -119,9 +115,9 @@ def read_nodes(node_type: str, spec: NodeSource, log: Log) -> list[NodeTable]:
     return parts
 
 
-def _one_row_each(table: Table, id_column: Column, columns: list[Column]) -> Table:
+def _one_row_each(table: Table, key: Column, columns: list[Column]) -> Table:
     """Drop rows that repeat a node; refuse those that contradict it."""
-    distinct, (nodes,) = intern([ids := table.ids(id_column)])
+    distinct, (nodes,) = intern([table.ids(key)])
     if len(distinct) == len(table):
         return table
     firsts = np.unique(nodes, return_index=True)[1]
@@ -133,7 +129,7 @@ def _one_row_each(table: Table, id_column: Column, columns: list[Column]) -> Tab
             if repr(old) != repr(new):  # NaN does not equal itself.
                 raise table.error(
                     int(row),
-                    f"the id {ids[int(row)].as_py()!r} was given other data on "
+                    f"the id {distinct[nodes[row]].as_py()!r} was given other data on "
                     f"{table.locate(int(firsts[nodes[row]]))}. Keep one of the two rows.",
                 )
     return table.take(firsts)
@@ -198,7 +194,7 @@ def add_node_data(graph: HeteroGraph, node_type: str, parts: list[NodeTable]) ->
 def _id_column(table: Table, node_type: str) -> int:
     if {"id", normal(f"{node_type}id")} <= set(map(normal, table.names or [])):
         raise table.ambiguous("two columns could hold the ids. Name one of them with `id`.")
-    return default_columns(table, ["id", node_type])[0]
+    return id_column(table, ["id", node_type])
 
 
 def _require_one_list(table: Table, column: int) -> None:

@@ -214,7 +214,7 @@ def _matches(text: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
 
 
 def all_match(text: pa.ChunkedArray, pattern: str) -> bool:
-    return bool(pc.all(_matches(text, pattern)).as_py())
+    return bool(pc.all(_matches(text, pattern), min_count=0).as_py())
 
 
 def _lists(text: pa.ChunkedArray, sep: str) -> pa.ChunkedArray:
