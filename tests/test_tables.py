@@ -202,7 +202,7 @@ def test_a_date_that_fits_two_spellings_is_not_guessed(write):
     with pytest.raises(hin.InputError, match=r"fit both %d/%m/%Y and %m/%d/%Y\. Set time_"):
         times(path)
     assert times(path, time_format="%d/%m/%Y") == [2 * 86_400, 86_400]
-    for second in ("soon", "31/02/1970", ""):
+    for second in ("soon", "31/02/1972", ""):
         with pytest.raises(hin.InputError, match="line 3"):
             times(write("e.csv", f"user,item,t\n1,1,25/01/1970\n2,2,{second}\n"))
 

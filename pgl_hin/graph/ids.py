@@ -1,7 +1,7 @@
 """Users' ids as Arrow text, and their row numbers."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 from uuid import UUID
@@ -62,16 +62,25 @@ def _uuids(values: pa.Array | pa.ChunkedArray) -> pa.Array:
     return pa.array(spelled, TEXT).take(encoded.indices)
 
 
+def _buffers(text: pa.ChunkedArray) -> Iterator[tuple[pa.Array, np.ndarray, np.ndarray]]:
+    """Each chunk, its values' bounds, and their bytes, which NumPy scans faster than Arrow."""
+    for chunk in filter(len, text.chunks):
+        _, offsets, data = chunk.buffers()
+        bounds = np.frombuffer(offsets, np.int64, len(chunk) + 1, 8 * chunk.offset)
+        yield chunk, bounds, np.frombuffer(data or b"", np.uint8)
+
+
+def is_ascii(text: pa.ChunkedArray) -> bool:
+    return all(data[at[0] : at[-1]].max(initial=0) < 128 for _, at, data in _buffers(text))
+
+
 def without_digits(text: pa.ChunkedArray) -> pa.ChunkedArray:
     """The values that hold no digit, of a column without empty values.
 
     Most ids end in a digit. Looking at their last bytes first spares them the regular expression.
     """
     suspects = []
-    for chunk in filter(len, text.chunks):
-        _, offsets, buffer = chunk.buffers()
-        bounds = np.frombuffer(offsets, np.int64, len(chunk) + 1, 8 * chunk.offset)
-        data = np.frombuffer(buffer, np.uint8)
+    for chunk, bounds, data in _buffers(text):
         rows = np.flatnonzero(data[bounds[1:] - 1] - np.uint8(ord("0")) > 9)
         for back in (2, 3, 4):
             places = np.maximum(bounds[rows + 1] - back, bounds[rows])
@@ -90,7 +99,7 @@ def folded(text: pa.Array) -> pa.Array:
 
 def first_blank(text: pa.ChunkedArray) -> int | None:
     """The position of the first null or empty value."""
-    if text.null_count == 0 and pc.min(pc.binary_length(text)).as_py() != 0:
+    if not text.null_count and all(np.all(at[1:] != at[:-1]) for _, at, _ in _buffers(text)):
         return None
     return int(pc.index(text.fill_null(""), "").as_py())
 

@@ -1,5 +1,7 @@
 """Dates and times of day, as seconds since 1970."""
 
+from datetime import datetime
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -43,14 +45,23 @@ def _parser(formats: list[str]) -> Converter:
     def parse(text: pa.ChunkedArray) -> np.ndarray | None:
         moments = pc.coalesce(*(pc.strptime(text, f, "s", error_is_null=True) for f in formats))
         seconds = np.asarray(moments.cast(pa.int64()), np.float64)
-        # Arrow takes 31 February for 3 March. Such a cell lacks the day that it was read as.
-        days = pc.day(moments)
-        for day in (1, 2, 3):
-            if not all_match(text.filter(pc.equal(days, day)), rf"(^|\D)0?{day}(\D|$)|\d{{6}}"):
-                return None
+        # Arrow takes 31 February for 3 March, so Python checks the dates that may have run over.
+        late = pc.match_substring_regex(text, r"(^|\D)(29|30|31)(\D|$)")
+        suspects = pc.unique(text.filter(pc.and_(late, pc.less_equal(pc.day(moments), 3))))
+        if not all(_exists(date, formats) for date in suspects.to_pylist()):
+            return None
         return seconds if np.all(seconds >= _YEAR_1000) else None
 
     return parse
+
+
+def _exists(date: str, formats: list[str]) -> bool:
+    try:
+        datetime.strptime(date, formats[0])
+    except ValueError as error:
+        # Any other complaint is about the spelling, which Arrow has accepted.
+        return "range" not in str(error) and (len(formats) == 1 or _exists(date, formats[1:]))
+    return True
 
 
 def _spelled(table: Table, column: Column) -> np.ndarray:

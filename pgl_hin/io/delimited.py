@@ -65,7 +65,9 @@ class _Text:
         return sum(len(text.encode()) for text in islice(self.lines(0), line))
 
     def has(self, part: str) -> bool:
-        return self.data.find(part.encode()) >= 0
+        # Looking for one byte is many times faster, and mostly settles it.
+        wanted = part.encode()
+        return self.data.find(wanted[-1:]) >= 0 and self.data.find(wanted) >= 0
 
     def as_scalar(self, start: int = 0) -> pa.Array:
         bounds = pa.py_buffer(np.array([start, len(self.data)], np.int64))

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pgl_hin.graph.ids import TEXT, as_text, chained
+from pgl_hin.graph.ids import TEXT, as_text, chained, is_ascii
 from pgl_hin.io.dialect import Column
 from pgl_hin.io.table import Table, all_match
 
@@ -74,6 +74,8 @@ class Mentions:
 
     def _refuse_unicode_twins(self, table: Table, kind: object, values: pa.ChunkedArray) -> None:
         """An accent may be stored with its letter or after it, and no one can see which."""
+        if is_ascii(values):
+            return
         others = values.filter(pc.invert(pc.string_is_ascii(values)))
         apart = pc.unique(others.filter(pc.match_substring_regex(others, _COMBINING))).to_pylist()
         twins = {normalize("NFC", text): text for text in apart if not is_normalized("NFC", text)}
