@@ -14,6 +14,8 @@ from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.log import report
 from pgl_hin.serving import Recommender
 
+_DEFAULT_K = 10
+
 
 def run(arguments: Namespace) -> None:
     if arguments.neighbours and not arguments.text:
@@ -29,6 +31,9 @@ def run(arguments: Namespace) -> None:
         asked = arguments.nodes or arguments.queries or arguments.all or arguments.text
         if arguments.save and not asked and arguments.top is None:
             return
+    if isinstance(model, Labeller):
+        _refuse_ranking_options(model, arguments)
+    arguments.k = arguments.k or _DEFAULT_K
     form = arguments.format or _default_format(arguments.output)
     if arguments.top is not None:
         if not isinstance(model, Clusterer):
@@ -50,11 +55,24 @@ def _default_format(output: str | None) -> str:
     return "jsonl" if Path(output).suffix == ".jsonl" else "tsv"
 
 
-def _labels(model: Labeller, arguments: Namespace, every_class: bool) -> Batches:
-    if arguments.recommend or arguments.similar or arguments.explain:
+def _refuse_ranking_options(model: Labeller, arguments: Namespace) -> None:
+    given = {
+        "--recommend": arguments.recommend is not None,
+        "--similar": arguments.similar is not None,
+        "--explain": arguments.explain,
+        "--relation": arguments.relation is not None,
+        "--keep-seen": arguments.keep_seen,
+        "--index": arguments.index != "exact",
+        "-k": arguments.k is not None and arguments.top is None,
+    }
+    if options := [option for option, is_given in given.items() if is_given]:
         raise BadInputError(
-            f"{model.name} gives labels and ranks nothing. Ask with only --for or --all."
+            f"{model.name} gives labels and ranks nothing for a query. "
+            f"Leave out {' and '.join(options)}."
         )
+
+
+def _labels(model: Labeller, arguments: Namespace, every_class: bool) -> Batches:
     if not arguments.text:
         return answers.labels(model, *queries.queries(model, arguments), every_class)
     if not hasattr(model, "classify_text"):

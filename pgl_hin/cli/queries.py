@@ -3,16 +3,20 @@
 from argparse import Namespace
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from pgl_hin.base import Model
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.settings import build
 from pgl_hin.graph import HeteroGraph
+from pgl_hin.graph.ids import TEXT
 from pgl_hin.graph.relation import ends
 from pgl_hin.io.columns import id_column
 from pgl_hin.io.dialect import Wanted
 from pgl_hin.io.sources import read_tables
 from pgl_hin.io.specs import Source
+from pgl_hin.io.text import without_formula_escape
 from pgl_hin.serving.lookup import UnknownNode, resolve
 
 
@@ -38,11 +42,22 @@ def queries(model: Model, arguments: Namespace) -> tuple[str, np.ndarray]:
         likely = ["query", "queries", *filter(None, [arguments.type]), "id", *graph.nodes, "name"]
         src, asked = _typed(model, table.ids(id_column(table, likely)).to_pylist(), arguments)
         try:
-            parts.append(resolve(graph, src, asked))
+            parts.append(resolve(graph, src, _unescaped(graph, src, asked)))
         except UnknownNode as error:
             raise table.error(error.position, str(error)) from None
         arguments.type = src
     return src, np.concatenate(parts)
+
+
+def _unescaped(graph: HeteroGraph, node_type: str, queries: list[str]) -> pa.Array:
+    """Undo the formula escape of our own TSV output, unless a node is really spelt that way."""
+    written = pa.array(queries, TEXT)
+    plain = without_formula_escape(written)
+    if plain.equals(written) or node_type not in graph.nodes:
+        return written
+    nodes = graph.nodes[node_type]
+    known = pa.concat_arrays([nodes.ids, nodes.names()])
+    return pc.if_else(pc.is_in(written, known), written, plain)
 
 
 def _default_type(model: Model, arguments: Namespace) -> str:

@@ -11,6 +11,7 @@ from pgl_hin.graph.ids import TEXT
 
 # Everything that `str.split` takes for a space, after the escape character itself.
 _ESCAPED = "%" + "".join(chr(code) for code in range(0x3001) if chr(code).isspace())
+_FORMULA_START = r"[=+\-@\t\r]"
 
 
 def joined_cells(cells: Sequence[Any], sep: str) -> pa.Array:
@@ -38,9 +39,14 @@ def escaped(tokens: pa.Array) -> pa.Array:
 def tsv_cells(column: pa.Array) -> pa.Array:
     """Quoted where needed, and with "'" before text that a spreadsheet would run as a formula."""
     formula = pc.and_not(
-        pc.match_substring_regex(column, r"^[=+\-@\t\r]"),
+        pc.match_substring_regex(column, f"^{_FORMULA_START}"),
         pc.match_substring_regex(column, r"^-\d+(\.\d+)?$"),
     )
     column = pc.if_else(formula, joined_cells(["'", column], ""), column)
     quoted = joined_cells(['"', pc.replace_substring(column, '"', '""'), '"'], "")
     return pc.if_else(pc.match_substring_regex(column, r'["\t\r\n]'), quoted, column)
+
+
+def without_formula_escape(column: pa.Array) -> pa.Array:
+    """Take off the "'" that `tsv_cells` puts before text that looks like a formula."""
+    return pc.replace_substring_regex(column, f"^'({_FORMULA_START})", r"\1")
