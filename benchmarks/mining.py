@@ -1,10 +1,11 @@
-"""The mining methods: python benchmarks/mining.py [pathsim] [clustering] [auto]"""
+"""The mining methods: python benchmarks/mining.py [pathsim] [directed] [clustering] [auto]"""
 
 import statistics
 import sys
+from itertools import product
 
 import numpy as np
-from common import AUTHOR_PATH, heading, layout, median_seconds, row, seconds
+from common import AUTHOR_PATH, DATA, heading, layout, median_seconds, row, seconds
 
 import pgl_hin as hin
 from pgl_hin.evaluation.labels import classify
@@ -28,10 +29,48 @@ def pathsim():
     ids, model = graph.ids("author"), hin.PathSim(AUTHOR_PATH).fit(graph)
     ours = median_seconds(lambda: hin.PathSim(AUTHOR_PATH).fit(graph).most_similar(ids), 3)
     theirs = seconds(lambda: results.append(blocked_scipy(graph)))
-    np.testing.assert_allclose(model.most_similar(ids)[1], results[0], atol=1e-5)
+    np.testing.assert_allclose(model.most_similar(ids)[1].clip(0), results[0], atol=1e-5)
     single = statistics.median(seconds(lambda i=i: model.most_similar([i])) for i in ids[::300])
     heading("pgl_hin, s", "Blocked SciPy, s", "Ratio", "One query, ms")
     row(f"{ours:.2f}", f"{theirs:.1f}", f"{theirs / ours:.0f}x", f"{1000 * single:.1f}")
+
+
+def one_way_edges():
+    """{title: (relation, sources, destinations)}"""
+    ratings = np.loadtxt(DATA / "ml-100k/u.data", dtype=int)
+    found = {"MovieLens 100K, user to item": (("user", "item"), ratings[:, 0], ratings[:, 1])}
+    for name in ("cora", "citeseer"):
+        parts = np.load(DATA / f"citation_npz/{name}.npz")
+        sources = np.repeat(np.arange(parts["adj_shape"][0]), np.diff(parts["adj_indptr"]))
+        found[f"{name.title()} citations"] = ("paper", "paper"), sources, parts["adj_indices"]
+    lines = (DATA / "seealsology/seealsology-data.tsv").read_text("utf-8").splitlines()[1:]
+    sources, destinations, _ = zip(*(line.split("\t") for line in lines), strict=True)
+    return found | {"Wikipedia see-also links": (("page", "page"), sources, destinations)}
+
+
+def directed():
+    heading(
+        "Graph",
+        "PageRank",
+        "with `directed`",
+        "SimRank",
+        "with `directed`",
+        "Popularity",
+        "Adamic-Adar",
+    )
+    for title, (relation, *edges) in one_way_edges().items():
+        graph = hin.HeteroGraph.from_edges({relation: tuple(edges)}, symmetry=False)
+        training, test = hin.hold_out(graph, relation)
+        cells = []
+        for kind, one_way in product((hin.PersonalisedPageRank, hin.SimRank), (False, True)):
+            model = kind(directed=one_way).fit(training)
+            try:
+                scores = hin.evaluate_links(model, test, max_queries=500)["scores"]
+                cells.append(f"{scores['model']['recall']:.3f}")
+            except hin.InputError:
+                cells.append("refused")
+        baselines = (f"{scores[name]['recall']:.3f}" for name in ("popularity", "adamic_adar"))
+        row(title, *cells, *baselines)
 
 
 def ten_times(graph):
@@ -118,5 +157,5 @@ def auto():
 
 
 if __name__ == "__main__":
-    for job in sys.argv[1:] or ("pathsim", "clustering", "auto"):
+    for job in sys.argv[1:] or ("pathsim", "directed", "clustering", "auto"):
         globals()[job]()

@@ -7,7 +7,7 @@ from conftest import ROOT
 import pgl_hin as hin
 from pgl_hin.cli import main
 from pgl_hin.io.generate import TOPICS
-from pgl_hin.models.clustering.base import LinkFit
+from pgl_hin.models.clustering.partitions import LinkFit
 
 SEEDS = dict(enumerate(TOPICS))
 MODELS = {

@@ -119,7 +119,12 @@ def test_sampled_simrank_stays_within_its_stated_error(academic):
 def test_pagerank_on_a_directed_graph_solves_its_equation():
     graph = hin.HeteroGraph.from_edges({("n", "n"): ([0, 1, 2, 2], [1, 2, 0, 3])}, symmetry=False)
     steps = np.array([[0, 1, 0, 0], [0, 0, 1, 0], [0.5, 0, 0, 0.5], [0, 0, 0, 0]])
-    found = hin.PersonalisedPageRank().fit(graph).similarity_scores("n", "n").block(np.arange(4))
+    found = (
+        hin.PersonalisedPageRank(directed=True)
+        .fit(graph)
+        .similarity_scores("n", "n")
+        .block(np.arange(4))
+    )
     np.testing.assert_allclose(
         found.clip(0), 0.15 * np.linalg.inv(np.eye(4) - 0.85 * steps), atol=1e-5
     )
@@ -212,4 +217,5 @@ class TestChoosing:
 
 def test_simrank_looks_at_who_links_to_a_node():
     graph = hin.HeteroGraph.from_edges({("n", "n"): ([0, 0], [1, 2])}, symmetry=False)
-    assert hin.SimRank().fit(graph).most_similar([1], k=1)[1][0, 0] == pytest.approx(0.8)
+    model = hin.SimRank(directed=True).fit(graph)
+    assert model.most_similar([1], k=1)[1][0, 0] == pytest.approx(0.8)

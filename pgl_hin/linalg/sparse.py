@@ -1,8 +1,6 @@
 """Sparse matrices along meta-paths, and what the mining methods do with them."""
 
 from collections.abc import Sequence
-from functools import reduce
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +9,7 @@ from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.runtime import require_memory
 from pgl_hin.graph import HeteroGraph, MetaPath
 
-_BYTES_PER_ENTRY = 32  # a product, its transpose, and room to work
+_BYTES_PER_ENTRY = 32  # This covers a product, its transpose, and room to work.
 _CHECKED_FROM = 1 << 22
 _SAMPLED_ROWS = 256
 
@@ -23,55 +21,66 @@ def inverse(values: np.ndarray) -> np.ndarray:
 
 
 def shares(values: np.ndarray, axis: int) -> np.ndarray:
-    """Scaled to sum to 1 along an axis. Zeros stay."""
+    """The values scaled to sum to 1 along an axis. Where they sum to 0, they stay 0."""
     return np.asarray(values * inverse(values.sum(axis=axis, keepdims=True)))
 
 
-def scaled(matrix: Any, rows: np.ndarray, columns: np.ndarray | None = None) -> sparse.csr_array:
+def scaled(
+    matrix: sparse.csr_array, rows: np.ndarray, columns: np.ndarray | None = None
+) -> sparse.csr_array:
+    """Each entry times the factors of its row and column. The result shares the index arrays."""
     data = matrix.data * np.repeat(rows, np.diff(matrix.indptr))
     data = data if columns is None else data * columns[matrix.indices]
     return sparse.csr_array((data, matrix.indices, matrix.indptr), matrix.shape)
 
 
-def transitions(matrix: Any) -> sparse.csr_array:
-    """Rows that sum to 1, or to 0 at a dead end."""
+def transitions(matrix: sparse.csr_array) -> sparse.csr_array:
+    """The probabilities of a step along each edge. The row of a dead end sums to 0."""
     return scaled(matrix, inverse(matrix.sum(axis=1, dtype=float)))
 
 
 def hop_matrices(path: MetaPath, graph: HeteroGraph) -> list[sparse.csr_array]:
+    """The float64 weights of each hop of a path."""
     return [hop.matrix(graph).astype(float) for hop in path.hops]
 
 
-def product(matrices: Sequence[Any], path: object) -> sparse.csr_array:
-    """From the left. A step is refused before it starts if its result would not fit."""
+def product(matrices: Sequence[sparse.csr_array], path: MetaPath | str) -> sparse.csr_array:
+    """Multiply the matrices of a path from the left, refusing a step that would not fit."""
+    result, *others = matrices
+    for matrix in others:
+        _require_room(result, matrix, path)
+        result = result @ matrix
+    return sparse.csr_array(result)
 
-    def times(left: Any, right: Any) -> Any:
-        work = np.append(0, np.cumsum(np.diff(right.indptr)[left.indices], dtype=float))
-        work = np.minimum(np.diff(work[left.indptr]), right.shape[1])
-        if (most := work.sum()) > _CHECKED_FROM:  # a bound; some rows show how much of it merges
-            rows = np.random.default_rng(0).choice(len(work), _SAMPLED_ROWS, p=work / most)
-            share = np.mean([(left[[row]] @ right).nnz / work[row] for row in rows])
-            require_memory(
-                int(most * share * _BYTES_PER_ENTRY),
-                f"The product along {path}, of about {most * share:,.0f} entries,",
-                "Use a shorter path, or one that avoids nodes with very many edges.",
-            )
-        return left @ right
 
-    return sparse.csr_array(reduce(times, matrices))
+def _require_room(left: sparse.csr_array, right: sparse.csr_array, path: MetaPath | str) -> None:
+    # A row of the product has at most one entry for each walk of two steps, and for each column.
+    onward = np.diff(right.indptr)[left.indices]
+    walks_before = np.append(0, np.cumsum(onward, dtype=float))
+    bounds = np.minimum(np.diff(walks_before[left.indptr]), right.shape[1])
+    bound = bounds.sum()
+    if bound <= _CHECKED_FROM:
+        return
+    # Walks that end on the same node merge. A sample of rows shows what share of the bound is left.
+    rows = np.random.default_rng(0).choice(len(bounds), _SAMPLED_ROWS, p=bounds / bound)
+    entries = bound * np.mean([(left[[row]] @ right).nnz / bounds[row] for row in rows])
+    require_memory(
+        int(entries * _BYTES_PER_ENTRY),
+        f"The product along {path}, of about {entries:,.0f} entries,",
+        "Use a shorter path, or one that avoids nodes with very many edges.",
+    )
 
 
 def first_half(path: MetaPath, graph: HeteroGraph, method: str) -> list[sparse.csr_array]:
     """The hops up to the middle type of a path that comes back the way it went."""
     matrices, types = hop_matrices(path, graph), path.node_types
     half = len(matrices) // 2
+    out_and_back = zip(matrices[:half], reversed(matrices), strict=False)
     if types != types[::-1]:
         cause = "does not read the same backwards"
     elif len(matrices) % 2:
         cause = "has no middle type"
-    elif any(
-        (out != back.T).nnz for out, back in zip(matrices[:half], matrices[::-1], strict=False)
-    ):
+    elif any((out != back.T).nnz for out, back in out_and_back):
         cause = "comes back over other edges than it goes out on"
     else:
         return matrices[:half]

@@ -4,15 +4,19 @@ import numpy as np
 
 
 def top_k(scores: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """The columns and values of each row's `k` highest scores, best first. Column -1 is none."""
+    """The columns and values of each row's `k` highest scores, best first.
+
+    A score of -inf is no answer, and gets the column -1.
+    """
     count, width = scores.shape
     depth = int((width / k) ** 0.5 / 2) if k else 0
     if depth < 2:
         columns = np.broadcast_to(np.arange(width), scores.shape)
         values = scores
     else:
-        # Folded `depth` times, the best k lie in the k stacks with the highest maxima. Taking
-        # maxima runs at the speed of memory, and leaves little to select from.
+        # Each row is dealt into stacks of `depth` columns. Its best k scores must lie in the k
+        # stacks with the highest maxima, or in the few columns that are left over. Taking maxima
+        # runs at the speed of memory, and leaves little to select from.
         stacks = width // depth
         maxima = scores[:, : depth * stacks].reshape(count, depth, stacks).max(axis=1)
         best = np.argpartition(maxima, -k, axis=1)[:, -k:]

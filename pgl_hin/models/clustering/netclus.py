@@ -1,24 +1,28 @@
 """NetClus (Sun, Yu and Han, KDD 2009)."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, field
 from functools import partial
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
-from typing_extensions import Self
+from scipy import sparse
 
-from pgl_hin.base import Checkpoints
 from pgl_hin.base.labeller import likeliest
+from pgl_hin.base.zero_weights import zero_weights_note
 from pgl_hin.core.errors import BadInputError, unknown
 from pgl_hin.core.settings import Share, settings
+from pgl_hin.graph import HeteroGraph
 from pgl_hin.linalg.sparse import inverse, product, shares, transitions
-from pgl_hin.models.clustering import base as clustering
-from pgl_hin.models.clustering.base import TINY, ClusterCount, Outcome, RankingClusterer
+from pgl_hin.models.clustering import partitions
+from pgl_hin.models.clustering.base import TINY, ByCluster, ClusterCount, Outcome, RankingClusterer
 
 _AUTHORITY_ROUNDS, _EM_ROUNDS = 10, 5
-_SETTLED = 1e-3  # the share of the centres that may still move
-PerType = dict[str, Any]
+_SETTLED = 1e-3  # A run ends once no larger share of the centres moves.
+
+Arms = dict[str, sparse.csr_array]
+"""For each type around the centre, the weights of centres by its nodes."""
 
 
 @settings
@@ -28,6 +32,31 @@ class NetClus(RankingClusterer):
     A centre's links are drawn from its cluster's rankings, or from those of the whole network.
     Any other node averages the memberships of its centres.
 
+    Parameters
+    ----------
+    n_clusters : int
+        How many clusters to find.
+    center : str
+        The type that every relation touches.
+    authority : (str, str), optional
+        Two types that raise each other's ranks, such as ("conf", "author"). Any other type is
+        ranked by weighted degree.
+    smoothing : float
+        The weight of the whole network's ranking in that of each cluster.
+    priors : dict, optional
+        `{type: {id: cluster number}}` for some nodes that should rank high in a cluster.
+    prior_weight : float
+        The weight of those nodes in the ranking of their type.
+    restarts, max_iter : int
+        How many starts to draw, and the most rounds to run from each.
+
+    Attributes
+    ----------
+    labels_, probabilities_, rankings_ : dict of str to numpy.ndarray
+        For every node type: each node's cluster, its soft memberships, and its rank scores.
+
+    Example
+    -------
     >>> from pgl_hin import HeteroGraph
     >>> g = HeteroGraph.from_edges({("paper", "conf"): (range(4), [*"AABB"])})
     >>> sorted(NetClus(n_clusters=2, center="paper").fit(g).top_nodes("conf", k=1))
@@ -50,53 +79,43 @@ class NetClus(RankingClusterer):
     prior_weight: Share = 0.3
     """The weight of those nodes in their type's ranking."""
 
-    def fit(self, graph: Any, checkpoints: Checkpoints | None = None) -> Self:
-        self._begin(graph)
+    def _cluster(self, graph: HeteroGraph) -> None:
         arms = self._arms()
-        active = np.asarray(sum(matrix.sum(axis=1) for matrix in arms.values())) > 0
-        self._check_count(self.n_clusters, active, self.center)
+        active = partitions.linked_rows(arms.values())
+        self._check_count(self.n_clusters, active, self.center, graph.relations)
         priors = self._prior_rankings(arms)
-        coarse, profiles = self._profiles(arms)
-        starts = [
-            self._numbered_as(priors, arms, s)
-            for s in self._all_starts(arms, active, coarse, profiles)
-        ]
-        # Any partition that follows the coarsest type fits that arm perfectly, so it has no say.
-        others = [matrix for t, matrix in arms.items() if t != coarse or not profiles]
-        of_centres, of_coarse = (
-            clustering.LinkFit(matrices, self.n_clusters) if matrices else None
-            for matrices in (others, profiles)
-        )
-
-        def fit(clusters: np.ndarray) -> float:
-            votes = arms[coarse].T @ clustering.one_hot(clusters, self.n_clusters)
-            pairs = (of_centres, clusters), (of_coarse, likeliest(votes))
-            return sum(measure(partition) for measure, partition in pairs if measure)
-
+        coarse = min(arms, key=lambda node_type: arms[node_type].shape[1])
+        profiles = self._profiles(arms, coarse)
+        starts = self._all_starts(arms, active, coarse, profiles)
+        starts = [self._numbered_as(priors, arms, start) for start in starts]
+        fit = self._fit_measure(arms, coarse, profiles)
         self._keep_best(partial(self._run, arms, priors, fit), starts)
-        return self
 
-    def _arms(self) -> PerType:
-        """Centres by nodes, for each other type."""
-        self.graph_.num_nodes(self.center)
-        arms: PerType = {}
-        for (src, name, dst), relation in self.graph_.relations.items():
+    def _arms(self) -> Arms:
+        graph = self.graph_
+        graph.num_nodes(self.center)  # This refuses a type that the graph does not have.
+        arms: Arms = {}
+        for (src, name, dst), relation in graph.relations.items():
             if [src, dst].count(self.center) != 1:
                 raise BadInputError(
                     f"NetClus needs a star, in which every relation joins {self.center} to another "
                     f"type, but {name} joins {src} to {dst}. Leave it out, or change center."
                 )
-            if not relation.matrix.nnz:
+            if not relation.matrix.data.any():
                 continue
-            other, matrix = (
-                (dst, relation.forward) if src == self.center else (src, relation.backward)
-            )
+            if src == self.center:
+                other, matrix = dst, relation.forward
+            else:
+                other, matrix = src, relation.backward
             arms[other] = arms[other] + matrix if other in arms else matrix.astype(float)
         for node_type in {*self.priors, *(self.authority or ())} - arms.keys():
+            own = [key for key in graph.relations if node_type in key[::2]]
+            if node_type != self.center and (note := zero_weights_note(graph, own)):
+                raise BadInputError(f"priors or authority: no {node_type} has a link. {note}")
             raise unknown("attribute type", node_type, arms, "priors or authority")
         return arms
 
-    def _prior_rankings(self, arms: PerType) -> PerType:
+    def _prior_rankings(self, arms: Arms) -> ByCluster:
         rankings = {}
         for node_type, given in self.priors.items():
             if max(given.values(), default=0) >= self.n_clusters:
@@ -106,76 +125,115 @@ class NetClus(RankingClusterer):
             rankings[node_type] = shares(marks, axis=0)
         return rankings
 
-    def _profiles(self, arms: PerType) -> tuple[str, list[Any]]:
-        """The type with the fewest nodes, and what their centres link to, if that suffices."""
-        coarse = min(arms, key=lambda node_type: arms[node_type].shape[1])
+    def _profiles(self, arms: Arms, coarse: str) -> list[sparse.csr_array]:
+        """What the centres of each `coarse` node link to, such as the authors of each venue.
+
+        `coarse` is the type with the fewest nodes. If they are too few to cluster, there are none.
+        """
+        to_centres = arms[coarse].T.tocsr()
         profiles = [
-            product([arms[coarse].T.tocsr(), arms[t]], f"{coarse}-{self.center}-{t}")
-            for t in arms
-            if t != coarse
+            product([to_centres, matrix], f"{coarse}-{self.center}-{node_type}")
+            for node_type, matrix in arms.items()
+            if node_type != coarse
         ]
-        enough = (
-            np.count_nonzero(sum(profile.sum(axis=1) for profile in profiles)) >= self.n_clusters
-        )
-        return coarse, profiles if enough else []
+        return profiles if partitions.linked_rows(profiles).sum() >= self.n_clusters else []
 
     def _all_starts(
-        self, arms: PerType, active: Any, coarse: str, profiles: list[Any]
-    ) -> list[Any]:
-        """Some cluster the coarsest type, and let the centres follow."""
+        self, arms: Arms, active: np.ndarray, coarse: str, profiles: list[sparse.csr_array]
+    ) -> list[np.ndarray]:
+        """In some starts the centres follow clusters of the coarse type. Others cluster centres."""
         count, starts = self.n_clusters, []
-        undecided = np.where(active, np.arange(len(active)) % count, -1)
-        for groups in self._starts(profiles, count, 2) if profiles else ():
-            votes = likeliest(arms[coarse] @ clustering.one_hot(groups, count))
-            if not clustering.has_empty(start := np.where(votes < 0, undecided, votes), count):
+        dealt_out = np.where(active, np.arange(len(active)) % count, -1)
+        for groups in self._starts(profiles, count, keep=2) if profiles else ():
+            votes = likeliest(arms[coarse] @ partitions.one_hot(groups, count))
+            start = np.where(votes < 0, dealt_out, votes)
+            if not partitions.has_empty(start, count):
                 starts.append(start)
-        return clustering.distinct(
-            [*starts, *self._starts(list(arms.values()), count, 1 if starts else 3)]
-        )
+        starts += self._starts(list(arms.values()), count, keep=1 if starts else 3)
+        return partitions.distinct(starts)
 
-    def _numbered_as(self, priors: PerType, arms: PerType, clusters: np.ndarray) -> np.ndarray:
+    def _numbered_as(self, priors: ByCluster, arms: Arms, clusters: np.ndarray) -> np.ndarray:
+        """Give each cluster the number that the priors expect for its nodes."""
         if not priors:
             return clusters
-        members = clustering.one_hot(clusters, self.n_clusters)
-        overlap = sum(shares(arms[t].T @ members, axis=1).T @ prior for t, prior in priors.items())
-        return clustering.renumbered(clusters, np.asarray(overlap))
+        members = partitions.one_hot(clusters, self.n_clusters)
+        overlap = np.zeros((self.n_clusters, self.n_clusters))
+        for node_type, prior in priors.items():
+            overlap += shares(arms[node_type].T @ members, axis=1).T @ prior
+        return partitions.renumbered(clusters, overlap)
 
-    def _rank(self, arms: PerType, members: np.ndarray) -> PerType:
-        ranks = {
-            node_type: shares(matrix.T @ members, axis=0) for node_type, matrix in arms.items()
-        }
+    def _fit_measure(
+        self, arms: Arms, coarse: str, profiles: list[sparse.csr_array]
+    ) -> Callable[[np.ndarray], float]:
+        """How well a partition of the centres fits the links.
+
+        Any partition that follows the coarse type fits that arm perfectly, so the arm has no say.
+        Instead, the partition that it implies for the coarse nodes must fit their profiles.
+        """
+        count = self.n_clusters
+        if not profiles:
+            return partitions.LinkFit(list(arms.values()), count)
+        others = [matrix for node_type, matrix in arms.items() if node_type != coarse]
+        of_centres = partitions.LinkFit(others, count)
+        of_coarse = partitions.LinkFit(profiles, count)
+
+        def fit(clusters: np.ndarray) -> float:
+            votes = arms[coarse].T @ partitions.one_hot(clusters, count)
+            return of_centres(clusters) + of_coarse(likeliest(votes))
+
+        return fit
+
+    def _rank(self, arms: Arms, members: np.ndarray) -> ByCluster:
+        """Each cluster's ranking of every type around the centre."""
+        ranks = {name: shares(matrix.T @ members, axis=0) for name, matrix in arms.items()}
         if self.authority:
             first, second = self.authority
-            evenly = transitions(arms[second])
+            averaging = transitions(arms[second])
             for _ in range(_AUTHORITY_ROUNDS):
-                ranks[first] = shares(arms[first].T @ (members * (evenly @ ranks[second])), axis=0)
-                ranks[second] = shares(
-                    arms[second].T @ (members * (arms[first] @ ranks[first])), axis=0
-                )
+                centre_ranks = members * (averaging @ ranks[second])
+                ranks[first] = shares(arms[first].T @ centre_ranks, axis=0)
+                centre_ranks = members * (arms[first] @ ranks[first])
+                ranks[second] = shares(arms[second].T @ centre_ranks, axis=0)
         return ranks
 
-    def _run(self, arms: PerType, priors: PerType, fit: Any, clusters: np.ndarray) -> Outcome:
+    def _mixtures(
+        self, arms: Arms, ranks: ByCluster, overall: ByCluster, active: np.ndarray
+    ) -> np.ndarray:
+        """The posterior probability of each cluster for each centre, given its links.
+
+        The whole network is one more component, in the last column, and is dropped at the end.
+        """
+        components = self.n_clusters + 1
+        logs = np.zeros((len(active), components))
+        for node_type, matrix in arms.items():
+            smooth = ranks[node_type] + self.smoothing * (overall[node_type] - ranks[node_type])
+            logs += matrix @ np.log(np.hstack([smooth, overall[node_type]]) + TINY)
+        logs -= logs.max(axis=1, keepdims=True)
+        likelihoods = np.exp(logs.clip(-300)) * active[:, None]
+        sizes = np.full(components, 1 / components)
+        for _ in range(_EM_ROUNDS):
+            sizes = shares(sizes * (inverse(likelihoods @ sizes) @ likelihoods), axis=0)
+        return shares((likelihoods * sizes)[:, :-1], axis=1)
+
+    def _run(
+        self,
+        arms: Arms,
+        priors: ByCluster,
+        fit: Callable[[np.ndarray], float],
+        clusters: np.ndarray,
+    ) -> Outcome:
         count, active = self.n_clusters, clusters >= 0
         overall = self._rank(arms, active[:, None].astype(float))
         for _ in range(self.max_iter):
-            ranks = self._rank(arms, clustering.one_hot(clusters, count))
+            ranks = self._rank(arms, partitions.one_hot(clusters, count))
             for node_type, prior in priors.items():
-                ranks[node_type] += (
-                    self.prior_weight * (prior - ranks[node_type]) * prior.sum(axis=0)
-                )
-            logs = np.zeros((len(clusters), count + 1))
-            for node_type, matrix in arms.items():
-                smooth = ranks[node_type] + self.smoothing * (overall[node_type] - ranks[node_type])
-                logs += matrix @ np.log(np.hstack([smooth, overall[node_type]]) + TINY)
-            chances = np.exp((logs - logs.max(axis=1, keepdims=True)).clip(-300)) * active[:, None]
-            sizes = np.full(count + 1, 1 / (count + 1))
-            for _ in range(_EM_ROUNDS):
-                sizes = shares(sizes * (inverse(chances @ sizes) @ chances), axis=0)
-            mixtures = shares((chances * sizes)[:, :count], axis=1)
-            moved = clustering.nearest_centres(mixtures, clusters, count)
-            if clustering.has_empty(moved, count):
+                has_prior = prior.sum(axis=0)
+                ranks[node_type] += self.prior_weight * (prior - ranks[node_type]) * has_prior
+            mixtures = self._mixtures(arms, ranks, overall, active)
+            moved = partitions.nearest_centres(mixtures, clusters, count)
+            if partitions.has_empty(moved, count):
                 break
             changed, clusters = np.mean(moved != clusters), moved
             if changed <= _SETTLED:
                 break
-        return Outcome(fit(clusters), {self.center: clustering.agreeing(mixtures, clusters)}, ranks)
+        return Outcome(fit(clusters), {self.center: partitions.agreeing(mixtures, clusters)}, ranks)

@@ -1,31 +1,54 @@
 """RankClus (Sun, Han, Zhao, Yin, Cheng and Wu, EDBT 2009)."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY
 from functools import partial
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import numpy as np
-from typing_extensions import Self
+from scipy import sparse
 
-from pgl_hin.base import Checkpoints
+from pgl_hin.base.zero_weights import relations_on
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.settings import settings
-from pgl_hin.graph import MetaPath
+from pgl_hin.graph import HeteroGraph, MetaPath
 from pgl_hin.linalg.sparse import hop_matrices, inverse, product, shares
-from pgl_hin.models.clustering import base as clustering
+from pgl_hin.models.clustering import partitions
 from pgl_hin.models.clustering.base import ClusterCount, Outcome, RankingClusterer
 
 _ALPHA = 0.95
+"""The share of an attribute's authority that comes from targets, and not from other attributes."""
 _AUTHORITY_ROUNDS, _EM_ROUNDS = 10, 5
+
+Spread = Callable[[np.ndarray], np.ndarray]
+"""Multiplies rank scores by the links among the attributes."""
 
 
 @settings
 class RankClus(RankingClusterer):
-    """Clusters a path's first type by how each cluster ranks its last type.
+    """Clusters a path's first type (the targets) by how each cluster ranks its last (attributes).
 
     Each round ranks both types within every cluster, explains each target's links as a mixture of
     those rankings, and moves it to the cluster whose mean mixture is nearest.
 
+    Parameters
+    ----------
+    meta_path : str
+        From the type to cluster to the type that describes it, such as "conf-paper-author".
+    n_clusters : int
+        How many clusters to find.
+    ranking : {"authority", "simple"}
+        "simple" ranks by weighted degree. "authority" lets well-ranked nodes raise each other.
+    restarts, max_iter : int
+        How many starts to draw, and the most rounds to run from each.
+
+    Attributes
+    ----------
+    labels_, probabilities_, rankings_ : dict of str to numpy.ndarray
+        For every node type: each node's cluster, its soft memberships, and its rank scores.
+
+    Example
+    -------
     >>> from pgl_hin import HeteroGraph
     >>> g = HeteroGraph.from_edges({("conf", "author"): ([*"AABBCCDD"], [1, 2, 1, 2, 3, 4, 3, 4])})
     >>> sorted(RankClus("conf-author", n_clusters=2).fit(g).top_nodes("conf", k=2))
@@ -42,52 +65,70 @@ class RankClus(RankingClusterer):
     ranking: Literal["authority", "simple"] = "authority"
     """`simple` ranks by weighted degree; `authority` lets well-ranked nodes raise each other."""
 
-    def fit(self, graph: Any, checkpoints: Checkpoints | None = None) -> Self:
-        graph = self._begin(graph)
+    def _cluster(self, graph: HeteroGraph) -> None:
         path, *others = MetaPath.parse(self.meta_path, graph)
-        types = path.node_types[0], path.node_types[-1]
-        if others or types[0] == types[1]:
+        target, attribute = path.node_types[0], path.node_types[-1]
+        if others or target == attribute:
             raise BadInputError(
                 "RankClus needs one path between two types, such as conf-paper-author."
             )
         hops = hop_matrices(path, graph)
         links = product(hops, path)
-        self._check_count(self.n_clusters, links.sum(axis=1) > 0, types[0])
-        starts = self._starts([links], self.n_clusters)
-        self._keep_best(partial(self._run, types, links, self._among(types[1], hops)), starts)
-        return self
+        active = partitions.linked_rows([links])
+        self._check_count(self.n_clusters, active, target, relations_on([path]))
+        run = partial(self._run, target, attribute, links, self._spread_among(attribute, hops))
+        self._keep_best(run, self._starts([links], self.n_clusters))
 
-    def _among(self, node_type: str, hops: list[Any]) -> Any:
-        """Multiplies by the links within the last type: its own, or through the type before it."""
-        if any(key[::2] == (node_type, node_type) for key in self.graph_.relations):
-            return self.graph_.adjacency((node_type, node_type)).dot
+    def _spread_among(self, attribute: str, hops: list[sparse.csr_array]) -> Spread:
+        """Attributes are linked by a relation of their own, or else as co-authors are by papers."""
+        if any(key[::2] == (attribute, attribute) for key in self.graph_.relations):
+            return self.graph_.adjacency((attribute, attribute)).dot
         if len(hops) < 2:
             return np.zeros_like
-        last, own = hops[-1], hops[-1].multiply(hops[-1]).sum(axis=0)[:, None]
-        return lambda ranks: (last.T @ (last @ ranks) - own * ranks).clip(0)
+        last = hops[-1]
+        to_itself = last.multiply(last).sum(axis=0)[:, None]
+        return lambda ranks: (last.T @ (last @ ranks) - to_itself * ranks).clip(0)
 
-    def _rank(self, links: Any, among: Any, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _rank(
+        self, links: sparse.csr_array, spread: Spread, members: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Each cluster's rankings of its own targets, and of the attributes."""
-        of_y = shares(links.T @ members, axis=0)
-        of_x, present = shares(links.sum(axis=1)[:, None] * members, axis=0), of_y > 0
+        target_ranks = shares(links.sum(axis=1)[:, None] * members, axis=0)
+        attribute_ranks = shares(links.T @ members, axis=0)
+        present = attribute_ranks > 0
         for _ in range(_AUTHORITY_ROUNDS if self.ranking == "authority" else 0):
-            of_y = shares(_ALPHA * (links.T @ of_x) + (1 - _ALPHA) * among(of_y) * present, axis=0)
-            of_x = shares(links @ of_y * members, axis=0)
-        return of_x, of_y
+            from_targets = _ALPHA * (links.T @ target_ranks)
+            from_attributes = (1 - _ALPHA) * spread(attribute_ranks) * present
+            attribute_ranks = shares(from_targets + from_attributes, axis=0)
+            target_ranks = shares(links @ attribute_ranks * members, axis=0)
+        return target_ranks, attribute_ranks
 
-    def _run(self, types: tuple[str, str], links: Any, among: Any, clusters: np.ndarray) -> Outcome:
+    def _run(
+        self,
+        target: str,
+        attribute: str,
+        links: sparse.csr_array,
+        spread: Spread,
+        clusters: np.ndarray,
+    ) -> Outcome:
         count, entries = self.n_clusters, links.tocoo()
         for _ in range(self.max_iter):
-            of_x, of_y = self._rank(links, among, clustering.one_hot(clusters, count))
-            of_all = shares(links @ of_y, axis=0)
-            chances, priors = of_all[entries.row] * of_y[entries.col], np.full(count, 1 / count)
+            members = partitions.one_hot(clusters, count)
+            target_ranks, attribute_ranks = self._rank(links, spread, members)
+            # Each cluster also ranks the targets outside it, by the attributes that they link to.
+            conditional_ranks = shares(links @ attribute_ranks, axis=0)
+            likelihoods = conditional_ranks[entries.row] * attribute_ranks[entries.col]
+            priors = np.full(count, 1 / count)
             for _ in range(_EM_ROUNDS):
-                priors = shares(priors * ((entries.data * inverse(chances @ priors)) @ chances), 0)
-            mixtures = shares(of_all * priors, axis=1)
-            moved = clustering.nearest_centres(mixtures, clusters, count)
-            if clustering.has_empty(moved, count) or np.array_equal(moved, clusters):
+                ratios = entries.data * inverse(likelihoods @ priors)
+                priors = shares(priors * (ratios @ likelihoods), axis=0)
+            mixtures = shares(conditional_ranks * priors, axis=1)
+            moved = partitions.nearest_centres(mixtures, clusters, count)
+            if partitions.has_empty(moved, count) or np.array_equal(moved, clusters):
                 break
             clusters = moved
-        memberships = {types[0]: clustering.agreeing(mixtures, clusters)}
-        rankings = dict(zip(types, (of_x, of_y), strict=True))
-        return Outcome(clustering.LinkFit([links], count)(clusters), memberships, rankings)
+        return Outcome(
+            fit=partitions.LinkFit([links], count)(clusters),
+            memberships={target: partitions.agreeing(mixtures, clusters)},
+            rankings={target: target_ranks, attribute: attribute_ranks},
+        )
