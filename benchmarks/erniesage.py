@@ -31,9 +31,9 @@ def cora():
     return hin.hold_out(whole, ("paper", "paper"), test=table)[0], np.vstack([test, test[:, ::-1]])
 
 
-def hits(graph, test, queries, items):
+def hits(graph, test, scores):
     """The share of test edges among the top 10 of all nodes less the query's known neighbours."""
-    scores, rows = queries @ items.T, np.arange(len(test))
+    rows = np.arange(len(test))
     scores[graph.adjacency(("paper", "paper"))[test[:, 0]].nonzero()] = -np.inf
     scores[rows, test[:, 0]] = -np.inf
     return f"{np.mean((scores >= scores[rows, test[:, 1], None]).sum(axis=1) <= 10):.3f}"
@@ -46,7 +46,8 @@ def quality(*names):
         model = hin.ERNIESage(ernie_name=BACKBONE, verbose=False, **ROWS[name])
         minutes = seconds(lambda model=model: model.fit(graph)) / 60
         vectors, new = model.embeddings_["paper"], model.embed_text(graph.text("paper")[test[:, 0]])
-        scores = (hits(graph, test, queries, vectors) for queries in (vectors[test[:, 0]], new))
+        scores = [hits(graph, test, model.link_scores(("paper", "paper")).block(test[:, 0]))]
+        scores.append(hits(graph, test, new @ vectors.T))
         row(name, *scores, f"{minutes:.1f}")
         print(model.history_["validation"], file=sys.stderr)
 
@@ -84,18 +85,23 @@ def plain_encode(network, texts, forest):
 def training():
     """Both sides tune every layer, with dropout, on the same batches and both cores."""
     prepare_paddle()  # the peer gets the MKL setting too
-    from pgl_hin.models.erniesage.tasks import LinkTask
+    from pgl_hin.core.settings import group_of
+    from pgl_hin.training.link_pairs import Linking, LinkPairs
+    from pgl_hin.training.links import LinkTask
     from pgl_hin.training.loop import Loop
+    from pgl_hin.training.settings import Training
 
     heading("Texts", "Variant", "pgl_hin, pairs/s", "Plain, pairs/s", "Ratio")
     for title, graph in (("Titles", titles()), ("Abstracts", cora()[0])):
         for variant in ("node", "edge", "neighbour"):
             model = hin.ERNIESage(variant, ernie_name=BACKBONE, max_seqlen=LENGTH, batch_size=BATCH)
-            with model._computing():
-                text_graph, rates = model._start(graph), []
+            with model._fitting():
+                pairs = LinkPairs(graph, Linking(), model.seed)
+                model.relation_ = pairs.relation
+                text_graph, rates = model._start(pairs.graph), []
                 (network := text_graph.network).encoder.tune(-1)
-                task = LinkTask(model, text_graph, ("paper", "paper"), None)
-                loop = Loop(task, model, [(network.parameters(), 1e-5)], [])
+                task = LinkTask(text_graph, pairs, batch_size=BATCH, seed=model.seed)
+                loop = Loop(task, group_of(model, Training), [(network.parameters(), 1e-5)], [])
                 loop._step(0, STEPS, 1)
                 for _ in ("ours", "plain"):
                     started = time.perf_counter()

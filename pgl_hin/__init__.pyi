@@ -24,8 +24,8 @@ from .io import read_graph as read_graph
 from .models.clustering.netclus import NetClus as NetClus
 from .models.clustering.pathselclus import PathSelClus as PathSelClus
 from .models.clustering.rankclus import RankClus as RankClus
+from .models.erniesage.classifier import ERNIESageClassifier as ERNIESageClassifier
 from .models.erniesage.model import ERNIESage as ERNIESage
-from .models.erniesage.model import ERNIESageClassifier as ERNIESageClassifier
 from .models.gnetmine import GNetMine as GNetMine
 from .models.netmf import NetMF as NetMF
 from .models.similarity.pagerank import PersonalisedPageRank as PersonalisedPageRank

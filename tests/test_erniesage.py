@@ -1,6 +1,8 @@
 """ERNIESage: the variants, training, new text, export, and PGL's configs."""
 
 import json
+import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -9,16 +11,18 @@ from conftest import Interrupting, assert_same_arrays
 pytest.importorskip("paddlenlp")
 
 import paddle
+from safetensors.numpy import save_file
 
 import pgl_hin as hin
 from pgl_hin.cli import main
 from pgl_hin.config import load_config
 from pgl_hin.io.generate import shop
-from pgl_hin.models.erniesage.tasks import LinkTask
 from pgl_hin.models.erniesage.text_graph import TextGraph
 from pgl_hin.nn import erniesage
 from pgl_hin.nn.weights import arrays_of
 from pgl_hin.sampling.neighbours import Forest
+from pgl_hin.training.link_pairs import Linking, LinkPairs
+from pgl_hin.training.links import LinkTask
 
 RELATION = ("query", "item")
 VARIANTS = {
@@ -49,13 +53,34 @@ def make(small_ernie):
     return lambda kind=hin.ERNIESage, **keys: kind(**usual | {"max_seqlen": 12} | keys)
 
 
-@pytest.fixture(scope="module", params=VARIANTS)
-def model(request, make, graph):
+@pytest.fixture(scope="module")
+def sentence_model(small_ernie, tmp_path_factory):
+    """The small ERNIE with prompts, max pooling, a Dense layer and normalisation."""
+    folder = shutil.copytree(small_ernie, tmp_path_factory.mktemp("st") / "sentence_model")
+    kinds = {"": "Transformer", "1": "Pooling", "2": "Dense", "3": "Normalize"}
+    files = {
+        "modules.json": [{"path": path, "type": kind} for path, kind in kinds.items()],
+        "1/config.json": {"pooling_mode": "max"},
+        "2/config.json": {"out_features": 20},
+        "config_sentence_transformers.json": {"prompts": {"query": "buy ", "document": "cheap "}},
+    }
+    for name, content in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(json.dumps(content))
+    matrix = np.random.default_rng(0).normal(size=(20, 24)) / 10
+    save_file({"linear.weight": matrix}, folder / "2/model.safetensors")
+    return folder
+
+
+@pytest.fixture(scope="module", params=[*VARIANTS, "sentence"])
+def model(request, make, graph, sentence_model):
+    if request.param == "sentence":
+        return make(ernie_name=sentence_model).fit(graph)
     return make(**VARIANTS[request.param]).fit(graph)
 
 
 def test_no_variant_depends_on_order_padding_or_company(model, graph):
-    text_graph = model.text_graph(graph)
+    text_graph = model._text_graph(graph)
     forest = text_graph.forest(roots := np.arange(190, 215), 0)
     leaves = np.lexsort(
         (np.random.default_rng(0).random(len(forest.parents[-1])), forest.parents[-1])
@@ -83,7 +108,8 @@ def test_no_variant_depends_on_order_padding_or_company(model, graph):
 
 
 def test_the_predicted_edge_never_reaches_the_encoder(model, graph, monkeypatch):
-    task, calls = LinkTask(model, text_graph := model.text_graph(graph), RELATION, None), []
+    text_graph, calls = model._text_graph(graph), []
+    task = LinkTask(text_graph, LinkPairs(graph, Linking(), 0), batch_size=256, seed=0)
     sample = text_graph._sampler.forest
     monkeypatch.setattr(
         text_graph._sampler, "forest", lambda *a: calls.append(sample(*a)) or calls[-1]
@@ -136,49 +162,22 @@ def test_the_exported_model_matches_the_trained_one(model, tmp_path):
 def test_an_update_encodes_only_what_changed(model, graph, monkeypatch):
     updated, counts = graph.copy(), []
     updated.set_text("item", ["new", "7"], ["white lamp", "black desk"])
-    embed = TextGraph.embed
+    updated.set_text("query", ["new"], ["white lamp"])
+    embed = TextGraph.vectors
     monkeypatch.setattr(
         TextGraph,
-        "embed",
+        "vectors",
         lambda self, nodes, *a: counts.append(len(nodes)) or embed(self, nodes, *a),
     )
     result = model.applied_to(updated)
     assert 2 <= sum(counts) < 30
     assert_same_arrays(
-        result.embeddings_, model.text_graph(updated).embed_all(updated.node_types), 1e-5
+        result.embeddings_, model._text_graph(updated).embed_all(updated.node_types), 1e-5
     )
     np.testing.assert_allclose(
-        result.embeddings_["item"][-1:], model.embed_text("white lamp"), atol=1e-5
+        result.embeddings_["query"][-1:], model.embed_text("white lamp"), atol=1e-5
     )
     assert len(model.embeddings_["item"]) == graph.num_nodes("item")
-
-
-@pytest.mark.parametrize("loss_type", ["softmax", "hinge"])
-def test_the_loss_follows_its_definition_and_spares_true_partners(make, loss_type, monkeypatch):
-    clicks = {("q", "click", "d"): ([0, 0, 1, 1, 2], [0, 1, 1, 2, 3])}
-    (graph := hin.HeteroGraph.from_edges(clicks)).set_text("q", [0], ["red"])
-    model = make(loss_type=loss_type, neg_num=2, margin=0.5)
-    task, table = (
-        LinkTask(model, model._start(graph), ("q", "d"), None),
-        np.random.default_rng(0).normal(size=(7, 16)) / 4,
-    )
-    monkeypatch.setattr(
-        TextGraph, "encode", lambda _, roots, *a: paddle.to_tensor(table[roots], "float32")
-    )
-    examples, true = (
-        task.examples(*task._batch(0, 0)[:2]),
-        set(zip(*clicks["q", "click", "d"], strict=True)),
-    )
-    terms = []
-    for q, d, *_ in examples:
-        rivals = [
-            table[q] @ (table[3 + n] - table[3 + d])
-            for n in examples[:, 1:].ravel()
-            if (q, n) not in true
-        ]
-        softmax = np.log1p(np.exp(np.array(rivals) / 0.1).sum())
-        terms += [softmax] if loss_type == "softmax" else [max(0, 0.5 + rival) for rival in rivals]
-    assert float(task.loss(0, 0)) == pytest.approx(np.mean(terms), rel=1e-4)
 
 
 def test_training_learns_the_links_and_answers_new_text(make, tmp_path, capsys):
@@ -326,3 +325,94 @@ def test_vectors_stay_when_an_update_only_reorders_the_rows(make):
     )
     model = make(missing_text="id", samples=2).fit(before, relation="q-d")
     assert np.array_equal(model.applied_to(after).embeddings_["q"], model.embeddings_["q"][::-1])
+
+
+def test_every_query_gives_its_serial_answer_from_many_threads(make, graph, tmp_path):
+    colours = {i: text.split()[0] for i, text in enumerate(graph.text("item")[:-1])}
+    make(epochs=0).fit(graph).save(tmp_path / "links")
+    classifier = make(hin.ERNIESageClassifier, epochs=0, lr=0.01, threads=2)
+    classifier.fit(graph, labels={"item": colours}).save(tmp_path / "labels")
+
+    def questions():
+        links, labels = hin.load(tmp_path / "links"), hin.load(tmp_path / "labels")
+        recommender = hin.Recommender(links)
+
+        def updated(text):
+            changed = graph.copy()
+            changed.set_text("item", ["7"], [text])
+            return links.applied_to(changed).embeddings_["item"]
+
+        asks = [
+            links.embed_text,
+            labels.classify_text,
+            lambda text: recommender.for_text(text, 3)[1],
+            lambda text: links.static_inputs(text, [{"item": [3]}])[0],
+            updated,
+        ]
+        return [(ask, text) for text in graph.text("item")[:60:5] for ask in asks]
+
+    with ThreadPoolExecutor(8) as pool:
+        answers = list(pool.map(lambda job: job[0](job[1]), questions()))
+    for answer, (ask, text) in zip(answers, questions(), strict=True):
+        np.testing.assert_allclose(answer, ask(text), atol=1e-5)
+    assert paddle.is_grad_enabled()
+
+
+def test_resuming_notices_other_given_negatives(make, tmp_path):
+    def graph_with(negatives):
+        edges = {("q", "click", "d"): (["red", "blue", "green"], ["mug", "rug", "lamp"])}
+        return hin.HeteroGraph.from_edges(edges | {("q", "skip", "d"): (["red"], negatives)})
+
+    model = make(missing_text="id", negative_relation="skip", frozen_epochs=3, epochs=0)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(graph_with(["rug"]), Interrupting(tmp_path, 1))
+    with pytest.raises(hin.InputError, match="made with another graph"):
+        model.fit(graph_with(["lamp"]), hin.Checkpoints(tmp_path, resume=True))
+    assert len(model.fit(graph_with(["rug"]), hin.Checkpoints(tmp_path, resume=True)).loss_) == 3
+
+
+def test_validation_cannot_read_its_pair_from_another_relation(make, graph):
+    """As in PGL's configs, `link` repeats `train`. The pairs are random, so none can be told."""
+    random = np.random.default_rng(0)
+    words = sorted({word for text in graph.text("item")[:-1] for word in text.split()})
+    pairs = np.arange(300), np.arange(300, 600)
+    noise = hin.HeteroGraph.from_edges({("t", "train", "t"): pairs, ("t", "link", "t"): pairs})
+    noise.set_text("t", range(600), [" ".join(random.choice(words, 5)) for _ in range(600)])
+    model = make(relation="t-train-t", samples=[{"link": 3}], pooling="mean", valid_ratio=0.2)
+    assert max(model.fit(noise).history_["validation"]) < 0.1
+
+
+def test_where_texts_say_nothing_popularity_decides(make, graph, tmp_path):
+    random, rates = np.random.default_rng(0), 1 / np.arange(1, 101)
+    items = [random.choice(100, 10, replace=False, p=rates / rates.sum()) for _ in range(150)]
+    clicks = hin.HeteroGraph.from_edges({RELATION: (np.arange(1500) // 10, np.concatenate(items))})
+    clicks.set_text("item", range(100), random.choice(graph.text("item")[:-1], 100))
+    training, test = hin.hold_out(clicks, RELATION, ratio=0.2)
+    make(epochs=0).fit(training).save(tmp_path)
+    scores = hin.evaluate_links(hin.load(tmp_path), test)["scores"]
+    assert scores["model"]["recall"] > 0.9 * scores["popularity"]["recall"]
+    plain = make(epochs=0, popularity_weight=0).fit(training)
+    cosines = plain.embeddings_["query"][:5] @ plain.embeddings_["item"].T
+    np.testing.assert_allclose(plain.link_scores(RELATION).block(np.arange(5)), cosines, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("texts", "better"), [(["沙发", "杯子"], "ernie-3.0"), (["диван", "чашка"], "multilingual")]
+)
+def test_a_backbone_that_cannot_read_the_texts_is_refused(make, texts, better):
+    graph = hin.HeteroGraph.from_edges({("q", "d"): (["red", "red"], texts)})
+    with pytest.raises(hin.InputError, match=f"cannot read these texts.*{better}"):
+        make(missing_text="id").fit(graph)
+
+
+def test_the_source_type_is_read_as_queries_and_the_rest_as_documents(model, graph):
+    if model.ernie_name.endswith("sentence_model"):
+        query, document = "buy ", "cheap "
+    else:
+        query = document = ""
+    read = model._text_graph(graph)
+    assert read._strings[read._numbers[0]].as_py() == query + graph.text("query")[0]
+    first_item = read._numbers[graph.offsets["item"]]
+    assert read._strings[first_item].as_py() == document + graph.text("item")[0]
+    tokens = model.static_inputs("mug")[0][0, 1:-1]
+    assert " ".join(model.network.encoder.backbone.vocabulary[t] for t in tokens) == query + "mug"

@@ -26,7 +26,7 @@ BUILT_IN = {
     "corpus": "skipgram.corpus_model:CorpusSkipGram",
     "deepwalk": "skipgram.walk_models:DeepWalk",
     "erniesage": "erniesage.model:ERNIESage",
-    "erniesage_classifier": "erniesage.model:ERNIESageClassifier",
+    "erniesage_classifier": "erniesage.classifier:ERNIESageClassifier",
     "gnetmine": "gnetmine:GNetMine",
     "line": "skipgram.line:LINE",
     "metapath2vec": "skipgram.walk_models:MetaPath2Vec",

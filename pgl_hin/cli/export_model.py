@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pgl_hin.base.registry import load_model
 from pgl_hin.core.errors import BadInputError
-from pgl_hin.models.erniesage.model import TextModel
+from pgl_hin.models.erniesage.base import TextModel
 
 
 def run(arguments: Namespace) -> None:

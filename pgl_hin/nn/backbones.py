@@ -33,7 +33,7 @@ _SYMBOL = "[\\p{S}\u00b2\u00b5\u00ba\u00d8\u014b\u01b1\u3007]"
 _TEXTS_PER_BATCH = 1 << 14
 # A token longer than 100 letters is unknown, so this much of a text is rarely too little.
 _LETTERS_PER_TOKEN = 128
-_TEXTS_TO_JUDGE, _TOKENS_TO_JUDGE = 2000, 64
+_TOKENS_TO_JUDGE = 64
 
 
 def require_text_extra() -> None:
@@ -156,13 +156,12 @@ class Backbone:
 
     def require_readable(self, texts: Sequence[str], name: str) -> None:
         """Refuse texts whose tokens are mostly unknown, since all their vectors would be alike."""
-        sample = list(texts[:: len(texts) // _TEXTS_TO_JUDGE + 1])
-        tokens = self.tokenize(sample, _TOKENS_TO_JUDGE).tokens
+        tokens = self.tokenize(texts, _TOKENS_TO_JUDGE).tokens
         unknown = int((tokens == self._tokenizer.token_to_id("[UNK]")).sum())
-        total = len(tokens) - len(sample)  # Each text ends in a SEP.
+        total = len(tokens) - len(texts)  # Each text ends in a SEP.
         if 2 * unknown <= total:
             return
-        letters = "".join(text[:_TOKENS_TO_JUDGE] for text in sample)
+        letters = "".join(text[:_TOKENS_TO_JUDGE] for text in texts)
         if 2 * len(re.findall("[\u4e00-\u9fff]", letters)) > len(letters):
             better = "ernie-3.0-nano-zh or google-bert/bert-base-chinese"
         else:

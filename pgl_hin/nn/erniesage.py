@@ -1,7 +1,7 @@
 """The three ERNIESage encoders. They differ in what ERNIE reads at once."""
 
 import inspect
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import paddle
@@ -15,10 +15,11 @@ from pgl_hin.sampling.neighbours import Forest
 
 REDUCTIONS = ("sqrt", "sum", "mean", "max")
 CONVOLUTIONS = ("GraphSageConv", "GCNConv", "GATConv", "GATv2Conv", "GINConv", "TransformerConv")
-_LOGIT_SCALE = 30.0  # vectors of length 1 would need many steps to give confident logits
+# Vectors of length 1 would need many steps to give confident logits.
+_LOGIT_SCALE = 30.0
 
 
-def _assign(linear: Any, matrix: np.ndarray) -> None:
+def _assign(linear: paddle.nn.Linear, matrix: np.ndarray) -> None:
     linear.weight.set_value(np.ascontiguousarray(matrix, np.float32))
 
 
@@ -44,7 +45,9 @@ class SageLayer(paddle.nn.Layer):
         _assign(self.around, _both_signs(projection, 1))
         return np.tile(_both_signs(np.eye(projection.shape[1]), 0), (2, 1))
 
-    def forward(self, nodes: Any, neighbours: Any, parents: Any) -> Any:
+    def forward(
+        self, nodes: paddle.Tensor, neighbours: paddle.Tensor, parents: paddle.Tensor
+    ) -> paddle.Tensor:
         reduce = getattr(paddle.geometric, f"segment_{self.reduction.replace('sqrt', 'sum')}")
         total = reduce(neighbours, parents)
         if self.reduction == "sqrt":
@@ -71,7 +74,9 @@ class ConvolutionLayer(paddle.nn.Layer):
         self._graph, self.output_size = pgl.Graph, size
         self.convolution = kind(input_size, size, **options)
 
-    def forward(self, nodes: Any, neighbours: Any, parents: Any) -> Any:
+    def forward(
+        self, nodes: paddle.Tensor, neighbours: paddle.Tensor, parents: paddle.Tensor
+    ) -> paddle.Tensor:
         count, everyone = len(nodes), paddle.arange(len(nodes) + len(neighbours))
         targets = paddle.concat([paddle.arange(count), parents])
         graph = self._graph(paddle.stack([everyone, targets], axis=1), num_nodes=len(everyone))
@@ -83,6 +88,25 @@ class ERNIESageNode(paddle.nn.Layer):
 
     `encode` takes a `Forest` of text numbers. `forward` takes what `inputs` makes of one, and
     uses only Paddle's operators, so that it can be exported.
+
+    Parameters
+    ----------
+    encoder
+        Gives each token sequence a vector.
+    hidden_size
+        The width of the output.
+    hops
+        The levels of neighbours. With 0, the graph is ignored.
+    aggregator
+        `sqrt`, `sum`, `mean`, `max`, or the name of a `pgl.nn` convolution.
+
+    Example
+    -------
+    >>> encoder = TextEncoder.from_pretrained("ernie-3.0-nano-zh")  # doctest: +SKIP
+    >>> texts = encoder.backbone.tokenize(["centre", "neighbour"], 16)  # doctest: +SKIP
+    >>> forest = Forest(nodes=[np.array([0]), np.array([1])], parents=[np.array([0])])
+    >>> ERNIESageNode(encoder, 64).encode(texts, forest).shape  # doctest: +SKIP
+    [1, 64]
     """
 
     def __init__(
@@ -110,6 +134,7 @@ class ERNIESageNode(paddle.nn.Layer):
         variances, directions = np.linalg.eigh(centred.T @ centred)
         # Halfway to whitening: the first few directions would drown out the rest.
         directions /= (variances.clip(0) / (variances.mean() + 1e-30) + 0.1) ** 0.25
+        # The strongest directions come last. They repeat if the output is wider than ERNIE.
         reader = directions[:, -1 - np.arange(size) % len(centre)]
         for layer in self.layers:
             if not isinstance(layer, SageLayer):
@@ -118,10 +143,12 @@ class ERNIESageNode(paddle.nn.Layer):
         _assign(self.output, reader)
 
     def add_classifier(self, classes: int) -> None:
+        """Add the linear layer of `logits`."""
         zeros = paddle.nn.initializer.Constant(0)
         self.classifier = paddle.nn.Linear(self.output.weight.shape[1], classes, zeros)
 
-    def logits(self, vectors: Any) -> Any:
+    def logits(self, vectors: paddle.Tensor) -> paddle.Tensor:
+        """The class scores of this network's output vectors."""
         return self.classifier(vectors * _LOGIT_SCALE)
 
     def readings(self, forest: Forest) -> tuple[list[np.ndarray], list[np.ndarray]]:
@@ -131,13 +158,14 @@ class ERNIESageNode(paddle.nn.Layer):
     def plan(self, forest: Forest) -> tuple[np.ndarray, list[np.ndarray]]:
         """The distinct sequences; then each level's rows of them, and each lower level's parents.
 
-        Paddle crashes on empty tensors, so every level ends in a spare row, whose parent is the
-        spare one above. The spare root has no output.
+        Paddle crashes on empty tensors, so every level gets one extra entry at its end. That
+        entry's parent is the extra entry of the level above, and the extra root has no output.
         """
         levels, parents = self.readings(forest)
         width = max(level.shape[1] for level in levels)
         padded = [np.pad(v, ((0, 0), (0, width - v.shape[1])), constant_values=-1) for v in levels]
         rows = np.ascontiguousarray(np.vstack(padded), np.int64)
+        # Seen as one value each, rows sort far faster than `np.unique(axis=0)` sorts them.
         keys = rows.view(f"V{8 * width}") if width > 1 else rows
         _, firsts, numbers = np.unique(keys.ravel(), return_index=True, return_inverse=True)
         own = np.split(numbers, np.cumsum([len(level) for level in levels])[:-1])
@@ -145,31 +173,40 @@ class ERNIESageNode(paddle.nn.Layer):
         return rows[firsts], [*(np.append(each, 0) for each in own), *above]
 
     def inputs(self, texts: Texts, forest: Forest) -> list[np.ndarray]:
+        """The arrays that `forward` takes for a forest of text numbers."""
         members, indices = self.plan(forest)
         return [*texts.sequences(members).padded(), *indices]
 
-    def forward(self, tokens: Any, positions: Any, parts: Any, *indices: Any) -> Any:
+    def forward(
+        self,
+        tokens: paddle.Tensor,
+        positions: paddle.Tensor,
+        parts: paddle.Tensor,
+        *indices: paddle.Tensor,
+    ) -> paddle.Tensor:
         return self._combine(self.encoder(tokens, positions, parts), indices)
 
-    def encode(self, texts: Texts, forest: Forest) -> Any:
+    def encode(self, texts: Texts, forest: Forest) -> paddle.Tensor:
+        """A vector for each root of a forest of text numbers, through the cache and fused code."""
         members, indices = self.plan(forest)
         vectors = self.encoder.encode(texts, members)
         return self._combine(vectors, [paddle.to_tensor(each, "int64") for each in indices])
 
-    def _combine(self, vectors: Any, indices: Any) -> Any:
+    def _combine(self, vectors: paddle.Tensor, indices: Sequence[paddle.Tensor]) -> paddle.Tensor:
         depth = len(self.layers) + 1
         vectors = normalize(vectors - self.centre)
-        levels, parents = (
-            [paddle.gather(vectors, rows) for rows in indices[:depth]],
-            indices[depth:],
-        )
+        levels = [paddle.gather(vectors, rows) for rows in indices[:depth]]
+        parents = indices[depth:]
         for layer in self.layers:
             levels = [layer(levels[i], levels[i + 1], parents[i]) for i in range(len(levels) - 1)]
         return normalize(self.output(levels[0][:-1]))
 
 
 class ERNIESageEdge(ERNIESageNode):
-    """ERNIE reads each neighbour together with the centre, and the centre alone."""
+    """ERNIE reads each neighbour together with the centre, and the centre alone.
+
+    The parameters and methods are those of `ERNIESageNode`, with one hop.
+    """
 
     def __init__(
         self, encoder: TextEncoder, hidden_size: int = 256, aggregator: str = "sqrt"
@@ -182,13 +219,17 @@ class ERNIESageEdge(ERNIESageNode):
 
 
 class ERNIESageNeighbour(ERNIESageNode):
-    """ERNIE reads the centre and all its neighbours at once; those do not see each other."""
+    """ERNIE reads the centre and all its neighbours at once; those do not see each other.
+
+    The parameters and methods are those of `ERNIESageNode`, with one hop and no aggregator.
+    """
 
     def __init__(self, encoder: TextEncoder, hidden_size: int = 256) -> None:
         super().__init__(encoder, hidden_size, 0)
 
     def readings(self, forest: Forest) -> tuple[list[np.ndarray], list[np.ndarray]]:
         (centres, neighbours), (parents,) = forest.nodes, forest.parents
+        # Each neighbour's place among its siblings. Sorting makes equal sets into equal rows.
         places = np.arange(len(parents)) - np.searchsorted(parents, parents)
         members = np.full((len(centres), 2 + places.max(initial=-1)), -1)
         members[:, 0] = centres

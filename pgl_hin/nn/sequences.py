@@ -7,9 +7,8 @@ import numpy as np
 
 def spread(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """The ranges `starts[i] : starts[i] + lengths[i]`, joined."""
-    return np.asarray(np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)) + np.arange(
-        lengths.sum()
-    )
+    shifts = starts - (np.cumsum(lengths) - lengths)
+    return np.asarray(np.repeat(shifts, lengths) + np.arange(lengths.sum()))
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ class Texts:
         lengths = self.lengths(members)
         lengths[:, 0] += 1
         starts = self.bounds[members]
-        starts[:, 0] -= 1  # a place for CLS
+        starts[:, 0] -= 1  # This makes a place for CLS.
         firsts = np.where(np.arange(members.shape[1]) > 0, lengths[:, :1], 0)
         flat = lengths.ravel()
         positions = spread(firsts.ravel(), flat)
@@ -43,6 +42,8 @@ class Texts:
 
 @dataclass(frozen=True)
 class Sequences:
+    """Sequences end to end. `lengths` has an entry per sequence, and the others one per token."""
+
     tokens: np.ndarray
     positions: np.ndarray
     parts: np.ndarray

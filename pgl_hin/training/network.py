@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from paddle.nn import Layer
 
 _WEIGHT_NAMES = "weight_names.json"
+# Paddle's device, threads, lazy initialisation and static mode belong to the whole process, so
+# threads take turns even with different networks.
+_TURNS = threading.RLock()
 
 
 class History(TypedDict):
@@ -56,15 +59,14 @@ class TrainedNetwork:
         weights: Mapping[str, np.ndarray] | None = None,
     ) -> None:
         self.history, self._layer, self._weights = history, layer, weights or {}
-        self._lock = threading.RLock()
 
     def __reduce__(self) -> tuple[type, tuple[History, None, Mapping[str, np.ndarray]]]:
-        """A lock cannot be copied, so a deep copy starts again from the weights."""
+        """A deep copy starts again from the weights, and so leaves all caches behind."""
         return type(self), (self.history, None, self.weights())
 
     def layer(self, build: Callable[[], "Layer"]) -> "Layer":
         """The network, in evaluation mode. `build` makes an untrained one of the same shape."""
-        with self._lock:
+        with _TURNS:
             if self._layer is None:
                 from pgl_hin.nn.weights import assign
 
@@ -77,7 +79,7 @@ class TrainedNetwork:
     @contextmanager
     def in_use(self, device: str, threads: int | None) -> Iterator[None]:
         """Like `computing`, but threads take turns. One thread may enter it more than once."""
-        with self._lock, computing(device, threads):
+        with _TURNS, computing(device, threads):
             yield
 
     def weights(self) -> Mapping[str, np.ndarray]:

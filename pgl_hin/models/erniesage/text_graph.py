@@ -1,133 +1,147 @@
 """A graph whose nodes are token sequences, and an ERNIESage network's view of it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import paddle
-import pyarrow as pa
 
 from pgl_hin.core.distributed import world
-from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.log import progress
 from pgl_hin.core.runtime import slices
 from pgl_hin.graph import HeteroGraph
-from pgl_hin.graph.ids import as_text, intern
-from pgl_hin.graph.nodes import Nodes
-from pgl_hin.graph.relation import ends
-from pgl_hin.nn.backbones import Backbone
+from pgl_hin.graph.ids import intern
+from pgl_hin.models.erniesage.node_texts import NodeTexts
+from pgl_hin.models.erniesage.settings import TextSettings
+from pgl_hin.nn.erniesage import ERNIESageNode
 from pgl_hin.nn.sequences import Texts
 from pgl_hin.sampling.neighbours import Forest, NeighbourSampler
-
-if TYPE_CHECKING:
-    from pgl_hin.models.erniesage.model import TextModel
+from pgl_hin.training.labels import LabelBatch
+from pgl_hin.training.links import LinkBatch
 
 _NODES_PER_BATCH = 512
 _STARTING_SAMPLE = 2048
 
 
-def _texts_of(nodes: Nodes, fall_back_on: str | None) -> pa.Array:
-    texts = nodes.strings.get("text", pa.nulls(len(nodes), nodes.ids.type))
-    if fall_back_on:
-        texts = texts.fill_null(
-            nodes.ids if fall_back_on == "id" else nodes.strings.get("name", texts)
-        )
-    return texts.fill_null("")
-
-
-def _all_texts(graph: HeteroGraph, model: "TextModel") -> pa.ChunkedArray:
-    return pa.chunked_array(
-        [_texts_of(nodes, model.missing_text) for nodes in graph.nodes.values()]
-    )
-
-
 class TextGraph:
-    """Equal texts share a number, so that each is tokenised and encoded once."""
+    """Encodes the nodes of a graph. It is the link task's encoder.
 
-    def __init__(self, model: "TextModel", network: Any, graph: HeteroGraph) -> None:
-        self._strings, (self._numbers,) = intern([_all_texts(graph, model)])
-        if self._strings[:2].to_pylist() == [""]:
-            raise BadInputError(
-                "No node has text. Name the text column of a node table, call set_text, or set "
-                "missing_text: id where the ids are the texts."
-            )
-        self.model, self.network, self.graph = model, network, graph
-        self.use_edges_of(graph)
+    Equal texts share a number, so that each is tokenised and encoded once.
+    """
+
+    def __init__(
+        self, network: ERNIESageNode, node_texts: NodeTexts, settings: TextSettings, seed: int
+    ) -> None:
+        self.network, self.graph = network, node_texts.graph
+        self._node_texts, self._settings, self._seed = node_texts, settings, seed
+        everyone = np.arange(self.graph.num_nodes())
+        self._strings, (self._numbers,) = intern([node_texts.take(everyone)])
+        self.use_edges_of(self.graph)
 
     @cached_property
     def texts(self) -> Texts:
-        backbone: Backbone = self.network.encoder.backbone
-        return backbone.tokenize(self._strings.to_pylist(), self.model.max_seqlen)
+        return self._node_texts.tokenize(self._strings)
 
     def use_edges_of(self, graph: HeteroGraph) -> None:
-        self._sampler = NeighbourSampler.of(graph, self.model.weighted)
-        self._sampler.check(self.model.fan_outs())
+        """Sample neighbours from another graph with the same nodes, and keep the encoded texts."""
+        self._sampler = NeighbourSampler.of(graph, self._settings.weighted)
+        self._sampler.check(self._settings.fan_outs())
 
     def forest(
-        self, roots: np.ndarray, seed: int, partners: Any = None, alone: Any = None
+        self,
+        roots: np.ndarray,
+        seed: int,
+        partners: np.ndarray | None = None,
+        alone: np.ndarray | None = None,
     ) -> Forest:
         """The sampled neighbourhoods of some node indices, as text numbers."""
-        forest = self._sampler.forest(roots, self.model.fan_outs(), seed, partners, alone)
+        forest = self._sampler.forest(roots, self._settings.fan_outs(), seed, partners, alone)
         return Forest([self._numbers[level] for level in forest.nodes], forest.parents)
 
-    def encode(self, roots: np.ndarray, seed: int, partners: Any = None, alone: Any = None) -> Any:
-        return self.network.encode(self.texts, self.forest(roots, seed, partners, alone))
-
     def start_network(self) -> None:
-        sample = np.random.default_rng(self.model.seed).permutation(len(self.texts.bounds) - 1)
+        """Start the layers above ERNIE from its vectors for a sample of the texts."""
+        sample = np.random.default_rng(self._seed).permutation(len(self._strings))
         self.network.eval()
         with paddle.no_grad():
             vectors = self.network.encoder.encode(self.texts, sample[:_STARTING_SAMPLE, None])
         self.network.start_from(vectors.numpy())
 
-    def embed(self, nodes: np.ndarray, verbose: bool = False) -> np.ndarray:
+    def training_vectors(self, batch: LinkBatch, part: slice) -> paddle.Tensor:
+        return self.encode_in_training(batch, batch.nodes, part, batch.partners[part].ravel())
+
+    def encode_in_training(
+        self,
+        batch: LinkBatch | LabelBatch,
+        nodes: np.ndarray,
+        part: slice,
+        partners: np.ndarray | None = None,
+    ) -> paddle.Tensor:
+        """The vectors of `nodes[part].ravel()`, some of which are shown without neighbours."""
+        settings = self._settings
+        # The draw covers the whole batch, so that it does not depend on the number of ranks.
+        alone = np.random.default_rng(batch.seed).random(nodes.shape) < settings.isolate_rate
+        # While the backbone is frozen, sequences that hold neighbours must recur to be cached.
+        recurring = batch.epoch < settings.frozen_epochs and settings.variant != "node"
+        seed = self._seed if recurring else batch.seed
+        forest = self.forest(nodes[part].ravel(), seed, partners, alone[part].ravel())
+        return self.network.encode(self.texts, forest)
+
+    def vectors(self, nodes: np.ndarray, verbose: bool = False) -> np.ndarray:
         """The vectors of some node indices, of which each rank computes a share."""
         own = nodes[world().share(len(nodes))]
-        vectors = np.empty((len(own), self.model.hidden_size), np.float32)
+        vectors = np.empty((len(own), self._settings.hidden_size), np.float32)
         self.network.eval()
         loud = verbose and world().leads
         with paddle.no_grad(), progress("Embedding", len(own), " nodes", loud) as bar:
             for part in slices(len(own), _NODES_PER_BATCH):
-                vectors[part] = self.encode(own[part], self.model.seed).numpy()
+                forest = self.forest(own[part], self._seed)
+                vectors[part] = self.network.encode(self.texts, forest).numpy()
                 bar.update(part.stop - part.start)
         return world().join(vectors)
 
     def embed_all(
         self,
         node_types: Sequence[str],
-        earlier: "tuple[TextGraph, dict[str, np.ndarray]] | None" = None,
+        verbose: bool = False,
+        earlier: "tuple[TextGraph, Mapping[str, np.ndarray]] | None" = None,
     ) -> dict[str, np.ndarray]:
-        """A node whose neighbourhood is as it was in an `earlier` graph keeps its vector."""
-        self.network.encoder.tune(0)  # so that a text is encoded once, whoever's neighbour it is
+        """The vectors of some node types.
+
+        `earlier` is another graph with its vectors. A node whose neighbourhood is as it was there
+        keeps its vector.
+        """
         result = {}
         for node_type in node_types:
             nodes = np.arange(self.graph.num_nodes())[self.graph.span(node_type)]
-            vectors = np.empty((len(nodes), self.model.hidden_size), np.float32)
+            vectors = np.empty((len(nodes), self._settings.hidden_size), np.float32)
             stale = np.ones(len(nodes), bool)
-            if earlier and len(known := earlier[1].get(node_type, vectors[:0])):
-                old = earlier[0]
+            if earlier and len(earlier[1].get(node_type, ())):
+                old, old_vectors = earlier
                 rows = old.graph.nodes[node_type].rows_of(self.graph.nodes[node_type])
                 before = old._fingerprints[rows.clip(0) + old.graph.offsets[node_type]]
-                stale, vectors = (rows < 0) | (before != self._fingerprints[nodes]), known[rows]
-            vectors[stale] = self.embed(nodes[stale], self.model.verbose)
+                stale = (rows < 0) | (before != self._fingerprints[nodes])
+                vectors = old_vectors[node_type][rows]
+            vectors[stale] = self.vectors(nodes[stale], verbose)
             result[node_type] = vectors
         return result
 
     @cached_property
     def _fingerprints(self) -> np.ndarray:
-        """For each node, a hash of the texts and edges that it may sample, whatever their rows."""
-        own = np.array([hash(text) for text in self._strings.to_pylist()], np.int64)[self._numbers]
-        prints = own = own.view(np.uint64)
-        for _ in self.model.fan_outs():
+        """For each node, a hash of the texts and edges that it may sample, whatever their rows.
+
+        Each hop adds up a hash of every edge, since a sum does not depend on the order.
+        """
+        hashes = np.array([hash(text) for text in self._strings.to_pylist()], np.int64)
+        own = hashes[self._numbers].view(np.uint64)
+        prints = own
+        for _ in self._settings.fan_outs():
             totals = own.copy()
             for links in self._sampler.links:
                 matrix, salt = links.matrix, np.int64(hash(links.name)).view(np.uint64)
                 weights = matrix.data.astype(np.float32).view(np.uint32)
-                heard = _scrambled(prints[links.columns][matrix.indices] + salt + weights)
-                totals[links.rows] += np.diff(
-                    np.append(np.uint64(0), np.cumsum(heard))[matrix.indptr]
-                )
+                of_edges = _scrambled(prints[links.columns][matrix.indices] + salt + weights)
+                running = np.append(np.uint64(0), np.cumsum(of_edges))
+                totals[links.rows] += np.diff(running[matrix.indptr])
             prints = _scrambled(totals)
         return prints
 
@@ -137,38 +151,17 @@ def _scrambled(numbers: np.ndarray) -> np.ndarray:
     return np.asarray(numbers ^ (numbers >> np.uint64(29)))
 
 
-def _sampled(model: "TextModel", given: np.ndarray) -> np.ndarray:
-    """As many of a new text's neighbours of each type as training would have drawn."""
-    graph, fan_out, chosen = model.graph_, next(iter(model.fan_outs()), 0), [given[:0]]
-    for node_type in graph.nodes:
-        span = graph.span(node_type)
-        own = np.unique(given[(given >= span.start) & (given < span.stop)])
-        names = {key[1] for key, back in graph.directions() if ends(key, back)[1] == node_type}
-        limits = [fan_out.get(name, 0) if isinstance(fan_out, dict) else fan_out for name in names]
-        if len(own) and not any(limits):
-            raise BadInputError(
-                f"This model never had {node_type} nodes as neighbours. Leave them out."
-            )
-        most = None if -1 in limits else max(limits, default=0)
-        chosen.append(np.random.default_rng(model.seed).permutation(own)[:most])
-    return np.concatenate(chosen)
+class TextLabelEncoder:
+    """The label task's encoder: the network's classifier on the vectors of one node type."""
 
+    def __init__(self, text_graph: TextGraph, node_type: str) -> None:
+        self._text_graph, self.network = text_graph, text_graph.network
+        self._offset = text_graph.graph.offsets[node_type]
 
-def new_text_forest(
-    model: "TextModel", texts: Sequence[str], neighbours: Sequence[np.ndarray]
-) -> tuple[Texts, Forest]:
-    """Trees for texts that are not in the graph, with some of its node indices as neighbours."""
-    graph, fan_outs = model.graph_, model.fan_outs()
-    forest = Forest([], [])
-    chosen = [_sampled(model, given) for given in neighbours]
-    if fan_outs:
-        sampler = (
-            NeighbourSampler.of(graph, model.weighted) if fan_outs[1:] else NeighbourSampler([])
-        )
-        below = sampler.forest(np.concatenate(chosen).astype(np.int64), fan_outs[1:], model.seed)
-        parents = np.repeat(np.arange(len(texts)), [len(each) for each in chosen])
-        forest = Forest(below.nodes, [parents, *below.parents])
-    known = _all_texts(graph, model)
-    distinct, levels = intern([as_text(texts).fill_null(""), *map(known.take, forest.nodes)])
-    tokens = model.network.encoder.backbone.tokenize(distinct.to_pylist(), model.max_seqlen)
-    return tokens, Forest(levels, forest.parents)
+    def training_logits(self, batch: LabelBatch, part: slice) -> paddle.Tensor:
+        vectors = self._text_graph.encode_in_training(batch, batch.rows + self._offset, part)
+        return self.network.logits(vectors)
+
+    def logits(self, rows: np.ndarray) -> np.ndarray:
+        vectors = self._text_graph.vectors(rows + self._offset)
+        return np.asarray(self.network.logits(paddle.to_tensor(vectors)).numpy())

@@ -1,0 +1,182 @@
+"""What a link task learns from: pairs, their negatives, and pairs kept for validation.
+
+This module does not import Paddle, so that a model can declare the `Linking` settings cheaply.
+"""
+
+from dataclasses import KW_ONLY
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+from scipy import sparse
+
+from pgl_hin.core.errors import BadInputError
+from pgl_hin.core.settings import Positive, RelationSpec, Share, settings
+from pgl_hin.evaluation import hold_out
+from pgl_hin.evaluation.hiding import Target
+from pgl_hin.graph import HeteroGraph
+
+_LEAST_VALID_PAIRS, _MOST_VALID_PAIRS = 20, 2000
+
+
+@settings
+class Linking:
+    """The settings of every model that learns to predict the edges of one relation."""
+
+    _: KW_ONLY
+    relation: RelationSpec | None = None
+    """The edges to predict, as `[src, dst]` or `[src, name, dst]`. Needed if there are several."""
+    loss_type: Literal["softmax", "hinge", "global_hinge"] = "softmax"
+    """`hinge` takes negatives from a rank's own part of the batch, the others from all of it."""
+    temperature: Positive = 0.1
+    """Divides the scores in the softmax."""
+    margin: Positive = 0.1
+    """The hinge's margin."""
+    in_batch_negatives: bool = True
+    """Whether the other pairs' destinations and negatives are negatives too."""
+    neg_num: Annotated[int, Field(ge=0, le=1000)] = 0
+    """Further negatives per pair, drawn by the square root of their count."""
+    negative_relation: str | None = None
+    """The name of a relation whose edges are given negatives. They are no neighbours."""
+    valid_ratio: Share = 0.05
+    """The share of the pairs kept for validation: at most 2,000, and none if under 20."""
+    popularity_weight: Annotated[float, Field(ge=0, le=1000)] | None = None
+    """The weight of log popularity in a link score. By default, the one that validates best."""
+
+    def require_negatives(self) -> None:
+        """For a model's `__post_init__`."""
+        if not (self.in_batch_negatives or self.neg_num or self.negative_relation):
+            raise ValueError("there are no negatives; set neg_num or in_batch_negatives")
+
+    def without_negatives(self, graph: HeteroGraph) -> HeteroGraph:
+        """The graph less the relation of given negatives."""
+        kept = {k: v for k, v in graph.relations.items() if k[1] != self.negative_relation}
+        return HeteroGraph(graph.nodes, kept)
+
+    def relation_in(self, graph: HeteroGraph) -> tuple[str, ...]:
+        """The `relation` setting, or else the graph's only relation besides the negatives."""
+        if self.relation:
+            return self.relation
+        keys = list(self.without_negatives(graph).relations)
+        if not keys:
+            raise BadInputError(
+                "The graph has no edges to predict. Add some besides the negatives."
+            )
+        if len(keys) > 1:
+            options = " or ".join(f"[{', '.join(key)}]" for key in keys)
+            raise BadInputError(f"Say which edges to predict: set relation to {options}.")
+        return keys[0]
+
+
+def log_popularity(edges: sparse.csr_array) -> np.ndarray:
+    """For each column, the log of how much likelier it is to get an edge than one without any.
+
+    Counts are taken as Poisson draws from rates with a gamma distribution, whose shape follows
+    from their mean and variance. Counts that vary no more than by chance all give 0.
+
+    >>> log_popularity(sparse.csr_array(np.eye(3))).tolist()
+    [0.0, 0.0, 0.0]
+    """
+    counts = np.bincount(edges.nonzero()[1], minlength=edges.shape[1])
+    if not counts.any():
+        return np.zeros(len(counts), np.float32)
+    inverse_shape = max(counts.var() - counts.mean(), 0) / counts.mean() ** 2
+    return np.asarray(np.log1p(counts * inverse_shape), np.float32)
+
+
+class LinkPairs:
+    """A relation's pairs, split for training and validation. Nodes are rows of their type.
+
+    Parameters
+    ----------
+    graph
+        The whole graph, with any given negatives.
+    linking
+        The settings, which name the relation.
+    seed
+        Chooses the validation pairs.
+
+    Attributes
+    ----------
+    graph
+        All that an encoder may read in training. It has no given negatives, and none of its
+        relations joins the two nodes of a validation pair.
+    edges
+        The training pairs as a boolean matrix of sources by destinations.
+    train, valid
+        A row for each pair. `train` has an undirected pair once, and `valid` from both ends.
+    """
+
+    def __init__(self, graph: HeteroGraph, linking: Linking, seed: int) -> None:
+        self.linking, self.relation = linking, linking.relation_in(graph)
+        src, dst = self.relation[0], self.relation[-1]
+        self.graph = linking.without_negatives(graph)
+        self.edges = self.graph.adjacency(self.relation).astype(bool)
+        self.same_type = src == dst
+        self.undirected = self.same_type and not (self.edges != self.edges.T).nnz
+        self.valid = self._hold_out(seed)
+        self.train = self._pairs()
+        if not len(self.train):
+            raise BadInputError(
+                f"There is no {'-'.join(self.relation)} edge to learn from. Add some."
+            )
+        self._given = None
+        if linking.negative_relation:
+            self._given = sparse.csr_array(graph.adjacency((src, linking.negative_relation, dst)))
+        self._counts = np.bincount(self.edges.nonzero()[1], minlength=self.edges.shape[1])
+        self._noise = np.sqrt(np.maximum(self._counts, 1))
+        self._noise_totals = np.cumsum(self._noise)
+
+    def _pairs(self) -> np.ndarray:
+        pairs = np.column_stack(self.edges.nonzero()).astype(np.int64)
+        if self.undirected:
+            return pairs[pairs[:, 0] < pairs[:, 1]]
+        return pairs[pairs[:, 0] != pairs[:, 1]] if self.same_type else pairs
+
+    def _hold_out(self, seed: int) -> np.ndarray:
+        """Take the validation pairs out of `graph` and `edges`, and return them."""
+        total = len(self._pairs())
+        count = min(self.linking.valid_ratio * total, _MOST_VALID_PAIRS)
+        if count < _LEAST_VALID_PAIRS:
+            return np.empty((0, 2), np.int64)
+        # A training step hides its pair in every relation, and so must validation.
+        others = [key[1] for key in Target(self.graph, self.relation).others]
+        self.graph, held = hold_out(
+            self.graph, self.relation, ratio=count / total, hide=others, seed=seed
+        )
+        self.edges = self.graph.adjacency(self.relation).astype(bool)
+        pairs = np.column_stack(held.rows_in(self.graph)).astype(np.int64)
+        return np.vstack([pairs, pairs[:, ::-1]]) if self.undirected else pairs
+
+    def examples(self, chosen: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """A row for each chosen training pair: its source, its destination, then its negatives."""
+        pairs = self.train[chosen]
+        if self.undirected:
+            pairs = np.where(random.random((len(pairs), 1)) < 0.5, pairs, pairs[:, ::-1])
+        count = self.linking.neg_num + (self._given is not None)
+        if len(pairs) == 1:
+            count = max(count, 1)  # The batch has no other destination to serve as a negative.
+        points = random.random((len(pairs), count)) * self._noise_totals[-1]
+        negatives = np.searchsorted(self._noise_totals, points)
+        if self._given is not None:
+            # A source without a given negative keeps its drawn one.
+            starts, ends = self._given.indptr[pairs[:, 0]], self._given.indptr[pairs[:, 0] + 1]
+            some = starts < ends
+            negatives[some, 0] = self._given.indices[random.integers(starts[some], ends[some])]
+        return np.hstack([pairs, negatives])
+
+    def log_sampling_rates(self) -> np.ndarray:
+        """For each destination, the log of how often it is a negative, up to a constant."""
+        linking = self.linking
+        drawn = linking.neg_num + (self._given is not None)
+        rates = drawn * self._noise / self._noise.sum()
+        if linking.in_batch_negatives:
+            rates += np.maximum(self._counts, 1) / self._counts.sum()
+        return np.asarray(np.log(rates / rates.min()), np.float32)
+
+    def linked(self, sources: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+        """Sources by candidates: whether the two are a training pair, or one and the same node."""
+        linked = sparse.csr_array(self.edges[sources][:, candidates]).toarray()
+        if self.same_type:
+            linked |= sources[:, None] == candidates
+        return np.asarray(linked)

@@ -1,0 +1,164 @@
+"""The link task: batches of pairs, negatives, the loss and validation, for any encoder."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import paddle
+from paddle.nn import functional
+
+from pgl_hin.training.link_pairs import LinkPairs, log_popularity
+from pgl_hin.training.link_validation import LinkValidation
+from pgl_hin.training.loop import Batches, step_seed
+from pgl_hin.training.ranks import owners, shared_out
+
+# The weights of popularity that validation tries, as multiples of the temperature. By Bayes' rule
+# 1 would be right for a perfect fit. The last one ranks by little else than popularity.
+_POPULARITY_WEIGHTS = (0, 0.25, 0.5, 0.75, 1, 1.5, 2, 4, 32)
+_LEFT_OUT = -1e4
+
+
+@dataclass(frozen=True)
+class LinkBatch:
+    """One training step. Every rank gets the same batch."""
+
+    epoch: int
+    seed: int
+    """For whatever the encoder draws in this step, such as neighbours."""
+    nodes: np.ndarray
+    """Node indices with a row for each pair: its source, its destination, then its negatives."""
+
+    @property
+    def partners(self) -> np.ndarray:
+        """For each of `nodes`, the other end of the edge to predict, and -1 for a negative.
+
+        An encoder that samples neighbours should hide that edge.
+        """
+        partners = np.full_like(self.nodes, -1)
+        partners[:, 0], partners[:, 1] = self.nodes[:, 1], self.nodes[:, 0]
+        return partners
+
+
+class LinkEncoder(Protocol):
+    """Gives nodes vectors whose dot products score links. It reads only `LinkPairs.graph`.
+
+    Nodes are indices into the whole graph: a type's offset plus a row.
+    """
+
+    network: paddle.nn.Layer
+
+    def training_vectors(self, batch: LinkBatch, part: slice) -> paddle.Tensor:
+        """A vector for each of `batch.nodes[part].ravel()`, this rank's share, with gradients."""
+
+    def vectors(self, nodes: np.ndarray) -> np.ndarray:
+        """The vectors of some nodes in evaluation. Every rank calls it, and gets all of them."""
+
+
+class LinkTask:
+    """Teaches an encoder to score a relation's pairs above their negatives.
+
+    A link's score is the dot product of its two vectors, plus `popularity_weight()` times the
+    destination's `log_popularity`. The vectors therefore need not learn what is popular.
+
+    Parameters
+    ----------
+    encoder
+        What learns.
+    pairs
+        The training and validation pairs, with the settings of the loss.
+    batch_size
+        Pairs per step over all ranks together.
+    seed
+        Governs the batches and the negatives.
+    """
+
+    def __init__(
+        self, encoder: LinkEncoder, pairs: LinkPairs, *, batch_size: int, seed: int
+    ) -> None:
+        self._encoder, self._pairs, self._linking, self._seed = encoder, pairs, pairs.linking, seed
+        self._batches = Batches(len(pairs.train), batch_size, seed)
+        self.network, self.steps = encoder.network, self._batches.steps
+        self._source_offset = pairs.graph.offsets[pairs.relation[0]]
+        self._destination_offset = pairs.graph.offsets[pairs.relation[-1]]
+        self._validation = LinkValidation(pairs, seed) if len(pairs.valid) else None
+        self._popularity = log_popularity(pairs.edges)
+        # The softmax sees the prior that the vectors will get, less how often a negative is drawn.
+        # It then estimates a softmax over all destinations (the log-Q correction).
+        self._corrections = self._popularity - pairs.log_sampling_rates()
+
+    def batch(self, epoch: int, step: int) -> LinkBatch:
+        """A step's batch. It follows from the seed, the epoch and the step alone."""
+        random = np.random.default_rng([self._seed, epoch, step, 1])
+        nodes = self._pairs.examples(self._batches.at(epoch, step), random)
+        nodes[:, 0] += self._source_offset
+        nodes[:, 1:] += self._destination_offset
+        return LinkBatch(epoch, step_seed(self._seed, epoch, step), nodes)
+
+    def loss(self, epoch: int, step: int) -> paddle.Tensor:
+        batch = self.batch(epoch, step)
+        count, columns = batch.nodes.shape
+
+        def encode(part: slice) -> paddle.Tensor:
+            vectors = self._encoder.training_vectors(batch, part)
+            return vectors.reshape([-1, columns, vectors.shape[1]])
+
+        vectors = shared_out(encode, count).astype("float32")
+        # The candidates are all the destinations, and then each further column of the batch.
+        candidates = batch.nodes[:, 1:].T.ravel() - self._destination_offset
+        scores = vectors[:, 0] @ vectors[:, 1:].transpose([1, 0, 2]).flatten(0, 1).T
+        allowed = self._negatives(batch.nodes[:, 0] - self._source_offset, candidates)
+        if self._linking.loss_type == "softmax":
+            return self._softmax_loss(scores, allowed, candidates)
+        positives = (vectors[:, 0] * vectors[:, 1]).sum(axis=1, keepdim=True)
+        hinges = functional.relu(self._linking.margin - positives + scores)
+        total = (hinges * paddle.to_tensor(allowed.astype(np.float32))).sum()
+        return total / max(int(allowed.sum()), 1)
+
+    def _softmax_loss(
+        self, scores: paddle.Tensor, allowed: np.ndarray, candidates: np.ndarray
+    ) -> paddle.Tensor:
+        """The true answer to source `i` is candidate `i`."""
+        competing = allowed | np.eye(*allowed.shape, dtype=bool)
+        offsets = np.where(competing, self._corrections[candidates], np.float32(_LEFT_OUT))
+        logits = scores / self._linking.temperature + paddle.to_tensor(offsets)
+        return functional.cross_entropy(logits, paddle.arange(len(allowed)))
+
+    def _negatives(self, sources: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+        """Sources by candidates: which may serve as a negative. A true partner never may."""
+        allowed, count = ~self._pairs.linked(sources, candidates), len(sources)
+        drawn_for = np.arange(len(candidates)) % count
+        if not self._linking.in_batch_negatives:
+            allowed &= drawn_for == np.arange(count)[:, None]
+        if self._linking.loss_type == "hinge":
+            ranks = owners(count)
+            allowed &= ranks[drawn_for] == ranks[:, None]
+        return np.asarray(allowed)
+
+    def validate(self) -> float | None:
+        """The NDCG of the validation pairs, at the best weight of popularity."""
+        return max(self._scores_by_weight().values(), default=None)
+
+    def popularity_weight(self) -> float:
+        """The given weight, or else the one that validates best with the encoder as it is now.
+
+        Without validation pairs, it is what the loss assumes.
+        """
+        if self._linking.popularity_weight is not None:
+            return self._linking.popularity_weight
+        if scores := self._scores_by_weight():
+            return max(scores, key=scores.__getitem__)
+        return self._linking.temperature if self._linking.loss_type == "softmax" else 0.0
+
+    def _scores_by_weight(self) -> dict[float, float]:
+        if (validation := self._validation) is None:
+            return {}
+        weights = [multiple * self._linking.temperature for multiple in _POPULARITY_WEIGHTS]
+        if self._linking.popularity_weight is not None:
+            weights = [self._linking.popularity_weight]
+        sources = validation.sources + self._source_offset
+        candidates = validation.candidates + self._destination_offset
+        nodes, places = np.unique(np.concatenate([sources, candidates]), return_inverse=True)
+        vectors = self._encoder.vectors(nodes)[places]
+        biases = [weight * self._popularity for weight in weights]
+        scores = validation.scores(vectors[: len(sources)], vectors[len(sources) :], biases)
+        return dict(zip(weights, scores, strict=True))
