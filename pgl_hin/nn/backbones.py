@@ -132,7 +132,7 @@ class Backbone:
             strip_accents=self.strip_accents,
             handle_chinese_chars=self.split_chinese,
         )
-        splitters = [pre_tokenizers.BertPreTokenizer()]
+        splitters: list[pre_tokenizers.PreTokenizer] = [pre_tokenizers.BertPreTokenizer()]
         if self.split_symbols:
             splitters.append(pre_tokenizers.Split(Regex(_SYMBOL), "isolated"))
         tokenizer.pre_tokenizer = pre_tokenizers.Sequence(splitters)
@@ -144,7 +144,7 @@ class Backbone:
 
     def tokenize(self, texts: Sequence[str], max_seqlen: int) -> Texts:
         """The token ids of some texts. With CLS and SEP, each has at most `max_seqlen`."""
-        cls_token, sep_token = map(self._tokenizer.token_to_id, ("[CLS]", "[SEP]"))
+        cls_token, sep_token = map(self.vocabulary.index, ("[CLS]", "[SEP]"))
         pieces, lengths = [np.empty(0, np.int32)], [0]
         for part in slices(len(texts), _TEXTS_PER_BATCH):
             heads = [text[: max_seqlen * _LETTERS_PER_TOKEN] for text in texts[part]]

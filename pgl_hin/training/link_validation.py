@@ -36,7 +36,8 @@ class LinkValidation:
     """
 
     def __init__(self, pairs: LinkPairs, seed: int) -> None:
-        asked = Questions.of(*pairs.valid.T, pairs.edges.shape, _MOST_QUERIES, seed)
+        rows, columns = pairs.valid.T
+        asked = Questions.of(rows, columns, pairs.edges.shape, _MOST_QUERIES, seed)
         rivals = np.random.default_rng(seed).permutation(pairs.edges.shape[1])[:_MOST_RIVALS]
         self.sources, self.candidates = asked.queries, np.union1d(rivals, asked.truth.indices)
         truth = asked.truth[:, self.candidates]

@@ -118,7 +118,7 @@ class LinkTask:
         self, scores: paddle.Tensor, allowed: np.ndarray, candidates: np.ndarray
     ) -> paddle.Tensor:
         """The true answer to source `i` is candidate `i`."""
-        competing = allowed | np.eye(*allowed.shape, dtype=bool)
+        competing = allowed | np.eye(len(allowed), len(candidates), dtype=bool)
         offsets = np.where(competing, self._corrections[candidates], np.float32(_LEFT_OUT))
         logits = scores / self._linking.temperature + paddle.to_tensor(offsets)
         return functional.cross_entropy(logits, paddle.arange(len(allowed)))

@@ -109,7 +109,8 @@ class NodeTexts:
         graph, chosen = self.graph, [np.empty(0, np.int64)]
         rows = {node_type: graph.rows(node_type, ids) for node_type, ids in neighbours.items()}
         for node_type in graph.nodes:
-            if len(own := np.unique(rows.get(node_type, []))):
+            if len(rows.get(node_type, ())):
+                own = np.unique(rows[node_type])
                 drawn = np.random.default_rng(seed).permutation(own)[: self._fan_out(node_type)]
                 chosen.append(drawn + graph.offsets[node_type])
         return np.concatenate(chosen)
