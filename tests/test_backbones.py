@@ -292,6 +292,20 @@ def test_sentence_transformers_modules_are_followed(tiny_bert, tmp_path, pooling
             np.testing.assert_allclose(encoder.embed(texts, role=role), expected, atol=1e-4)
 
 
+def test_a_run_of_version_1_gets_the_vectors_that_it_knew(tiny_bert, tmp_path):
+    files = {
+        "1_Pooling/config.json": {"pooling_mode_mean_tokens": True},
+        "config_sentence_transformers.json": {
+            "prompts": {"a": "ask: "},
+            "default_prompt_name": "a",
+        },
+    }
+    sentence_model(tiny_bert, tmp_path, files)
+    old = TextEncoder(*pretrained.load_backbone(str(tmp_path), version=1))
+    plain = TextEncoder.from_pretrained(str(tiny_bert), pooling="mean")
+    np.testing.assert_allclose(old.embed(TEXTS), plain.embed(TEXTS), atol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("files", "cause"),
     [
@@ -332,6 +346,7 @@ def test_case_and_accents_follow_the_configs(small_ernie, tmp_path, tokenizer, o
     files = {
         "tokenizer.json": {"model": {"type": "WordPiece", "vocab": numbers}},
         "tokenizer_config.json": tokenizer,
+        "modules.json": [{"path": "", "type": "st.Transformer"}],
         "sentence_bert_config.json": {"do_lower_case": outer},
     }
     for name, content in files.items():

@@ -12,7 +12,12 @@ from pgl_hin.core import storage
 from pgl_hin.core.errors import BadInputError, InputError, unknown
 from pgl_hin.nn.backbone_weights import is_from_torch, read_weights, renamed
 from pgl_hin.nn.backbones import SPECIAL_TOKENS, Backbone, import_paddlenlp
-from pgl_hin.nn.sentence_modules import optional_json, read_modules
+from pgl_hin.nn.sentence_modules import (
+    SentenceModules,
+    modules_of_version_1,
+    optional_json,
+    read_modules,
+)
 from pgl_hin.nn.weights import assign
 
 Loaded = tuple[Backbone, dict[str, np.ndarray]]
@@ -39,7 +44,9 @@ _HUB_FILES = [
 _WORD_PIECE = re.compile(r"(Bert|Ernie|Electra|PreTrained)(Fast)?Tokenizer|TokenizersBackend")
 
 
-def load_backbone(name: str, dropout: float | None = None) -> tuple[Backbone, paddle.nn.Layer]:
+def load_backbone(
+    name: str, dropout: float | None = None, version: int = storage.FORMAT_VERSION
+) -> tuple[Backbone, paddle.nn.Layer]:
     """Load a pretrained text model.
 
     Parameters
@@ -48,12 +55,19 @@ def load_backbone(name: str, dropout: float | None = None) -> tuple[Backbone, pa
         A folder, a PaddleNLP name, or `owner/name` on Hugging Face.
     dropout
         Replaces the model's own dropout rates.
+    version
+        The format version of a stored run that names this model without holding it. That run
+        needs the vectors that it was trained on.
 
     Returns
     -------
     The model's description, and its `ErnieModel`.
     """
-    backbone, weights = _find(name)
+    backbone, weights = _find(name, version)
+    if version == 1:
+        backbone = Backbone(
+            backbone.config, backbone.vocabulary, backbone.lower_case, backbone.pooling
+        )
     if missing := set(SPECIAL_TOKENS) - set(backbone.vocabulary):
         raise BadInputError(
             f"The vocabulary of {name} lacks {min(missing)}. Use a WordPiece model."
@@ -69,17 +83,17 @@ def load_backbone(name: str, dropout: float | None = None) -> tuple[Backbone, pa
     return backbone, ernie
 
 
-def _find(name: str) -> Loaded:
+def _find(name: str, version: int) -> Loaded:
     known = import_paddlenlp().transformers.ErnieModel.pretrained_init_configuration
     if (folder := Path(name).expanduser()).is_dir():
         # A copy of a folder of PaddleNLP's cache may have no config, since its name stands for one.
         if folder.name in known and not _existing(folder, *_CONFIGS):
             return _read_ernie(folder.name, folder)
-        return _read_folder(folder, name)
+        return _read_folder(folder, name, version)
     if name in known:
         return _read_ernie(name, None)
     if re.fullmatch(r"\w[\w.-]*/[\w.-]+", name):
-        return _read_folder(download_from_hub(name), name)
+        return _read_folder(download_from_hub(name), name, version)
     if "/" in name:
         raise BadInputError(f"ernie_name: there is no folder {name}. Check the path.")
     usual = [each for each in known if each.startswith("ernie-3.0") and "tiny" not in each]
@@ -149,10 +163,10 @@ def _read_ernie(name: str, folder: Path | None) -> Loaded:
     return backbone, renamed(read_weights(weights))
 
 
-def _read_folder(folder: Path, name: str) -> Loaded:
+def _read_folder(folder: Path, name: str, version: int) -> Loaded:
     """A model in a folder, to be run as the library that saved it would run it."""
     with storage.damage_reported(folder):
-        modules = read_modules(folder, name)
+        modules = modules_of_version_1(folder) if version == 1 else read_modules(folder, name)
         folder = modules.transformer
         config = storage.read_json(_first_of(folder, *_CONFIGS))
         if (kind := config.get("model_type", "ernie")) not in ("bert", "ernie"):
@@ -165,7 +179,7 @@ def _read_folder(folder: Path, name: str) -> Loaded:
             pooling=modules.pooling,
             prompts=modules.prompts,
             head=modules.head,
-            **_text_rules(folder, name),
+            **_text_rules(modules, name),
         )
     weights = read_weights(_first_of(folder, _SAFETENSORS, _PDPARAMS))
     if any(map(is_from_torch, weights)):
@@ -176,18 +190,16 @@ def _read_folder(folder: Path, name: str) -> Loaded:
     return backbone, renamed(weights) | modules.head_weights
 
 
-def _text_rules(folder: Path, name: str) -> dict[str, Any]:
+def _text_rules(modules: SentenceModules, name: str) -> dict[str, Any]:
     """The fields of `Backbone` that say how a text is cut into words."""
-    config = optional_json(folder / "tokenizer_config.json")
+    config = optional_json(modules.transformer / "tokenizer_config.json")
     if (kind := config.get("tokenizer_class")) and not _WORD_PIECE.search(kind):
         raise BadInputError(f"{name} needs a {kind}. Use a model with BERT's WordPiece tokens.")
     lower_case, strip_accents = config.get("do_lower_case", True), config.get("strip_accents")
     if strip_accents is None:
         strip_accents = lower_case
-    # Sentence-transformers can put a text into lower case itself, which leaves its accents.
-    lower_case |= bool(optional_json(folder / "sentence_bert_config.json").get("do_lower_case"))
     return {
-        "lower_case": lower_case,
+        "lower_case": lower_case or modules.lower_case,
         "strip_accents": strip_accents,
         "split_chinese": config.get("tokenize_chinese_chars", True),
     }

@@ -34,6 +34,8 @@ class SentenceModules:
     """The folder of the BERT itself."""
     prompts: dict[str, str]
     pooling: str = "cls"
+    lower_case: bool = False
+    """Whether a text is put into lower case before the tokenizer sees it."""
     head: list[dict[str, Any]] = field(default_factory=list)
     head_weights: dict[str, np.ndarray] = field(default_factory=dict)
 
@@ -48,6 +50,8 @@ def read_modules(folder: Path, name: str) -> SentenceModules:
     for number, (kind, path) in enumerate(_listed_modules(folder)):
         if (number, kind) == (0, "Transformer"):
             modules.transformer = path
+            config = optional_json(path / "sentence_bert_config.json")
+            modules.lower_case = bool(config.get("do_lower_case"))
         elif (number, kind) == (1, "Pooling"):
             modules.pooling = _pooling(path, bool(modules.prompts), name)
         elif number > 1 and kind == "Dense":
@@ -57,6 +61,12 @@ def read_modules(folder: Path, name: str) -> SentenceModules:
         elif kind != "Dropout":  # It does nothing outside training.
             raise _unsupported(name, f"a {kind} module at place {number} of its modules.json")
     return modules
+
+
+def modules_of_version_1(folder: Path) -> SentenceModules:
+    """The little that format version 1 took from these files."""
+    is_mean = optional_json(folder / "1_Pooling/config.json").get("pooling_mode_mean_tokens")
+    return SentenceModules(folder, {}, "mean" if is_mean else "cls")
 
 
 def _unsupported(name: str, what: str) -> BadInputError:
