@@ -1,4 +1,4 @@
-"""The manual's examples run, and its reference is current."""
+"""The manual's examples run, and its references are current."""
 
 import re
 import shlex
@@ -20,6 +20,7 @@ from pgl_hin.cli import main
         "docs/models.md",
         "docs/using.md",
         "docs/evaluation.md",
+        "docs/own_model.md",
         "docs/pgl.md",
         "docs/unimp.md",
         "docs/erniesage.md",
@@ -33,11 +34,12 @@ def test_examples_run(page, tmp_path, monkeypatch):
         pytest.importorskip("paddlenlp")
     shutil.copytree(ROOT / "configs", tmp_path / "configs")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("pgl_hin.base.registry._registered", {})
     if page in ("docs/using.md", "docs/evaluation.md"):
         assert main(["train", "-c", "configs/demo/metapath2vec.yaml"]) == 0
     blocks = re.findall(r"```(python|sh)\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
     assert blocks
-    names = {}
+    names = {"__name__": "__main__"}
     for language, code in blocks:
         if language == "python":
             exec(code, names)
@@ -46,8 +48,11 @@ def test_examples_run(page, tmp_path, monkeypatch):
             assert main([tool.replace("_", "-"), *shlex.split(arguments, comments=True)]) == 0
 
 
-def test_the_config_reference_is_current():
-    generated = subprocess.check_output(
-        [sys.executable, ROOT / "docs/make_reference.py"], text=True
-    )
-    assert (ROOT / "docs/config.md").read_text("utf-8") == generated, "run `make docs`"
+@pytest.mark.parametrize(
+    ("page", "script"),
+    [("config.md", "make_reference.py"), ("python.md", "make_python_reference.py")],
+)
+def test_the_reference_is_current(page, script):
+    command = [sys.executable, "-X", "utf8", ROOT / "docs" / script]
+    generated = subprocess.check_output(command, encoding="utf-8")
+    assert (ROOT / "docs" / page).read_text("utf-8") == generated, "run `make docs`"

@@ -39,16 +39,35 @@ def files_checksum(pattern: str) -> int:
 
 @dataclass
 class Checkpoints:
-    """Pass one to `fit` to keep a snapshot in `folder`; with `resume`, `fit` goes on from it."""
+    """Pass one to `fit`, so that a training that is interrupted can go on later.
+
+    Parameters
+    ----------
+    folder : str or Path
+        Holds the latest snapshot, and nothing else.
+    every : float
+        The seconds between snapshots. Large ones come less often, so that writing them takes at
+        most a twentieth of the time.
+    resume : bool
+        Whether `fit` starts from the snapshot, if there is one. It refuses a snapshot that was
+        made with other settings or other data.
+
+    Examples
+    --------
+    >>> import tempfile, pgl_hin as hin
+    >>> graph = hin.HeteroGraph.from_edges({("user", "item"): (["ann", "bo"], ["tea", "tea"])})
+    >>> checkpoints = hin.Checkpoints(tempfile.mkdtemp(), resume=True)
+    >>> model = hin.DeepWalk(embed_size=8).fit(graph, checkpoints)
+    >>> checkpoints.clear()
+    """
 
     folder: storage.PathLike
     every: float = 60.0
-    """Seconds between snapshots."""
     resume: bool = False
     _due: float = field(default=0.0, init=False)
 
     def check_writable(self) -> None:
-        """The folder is deleted in the end, so it must not be one of the user's."""
+        """Refuse a folder that holds anything else, because it is deleted in the end."""
         storage.check_writable(self.folder, "checkpoint")
         if foreign := [n for n in storage.foreign_entries(self.folder) if n != _INNER]:
             raise BadInputError(
@@ -89,9 +108,11 @@ class Checkpoints:
         return Checkpoints(Path(self.folder, _INNER), self.every, self.resume)
 
     def is_due(self) -> bool:
+        """Whether it is time for the next snapshot."""
         return time.monotonic() >= self._due
 
     def save(self, run: dict[str, Any], arrays: list[np.ndarray], done: int) -> None:
+        """Write a snapshot of `arrays`. `run` is the model's `identity`; `done` is its progress."""
         started = time.monotonic()
         with storage.writing(self.folder, "checkpoint") as folder:
             storage.write_json(folder / "checkpoint.json", {"run": run, "done": done})
@@ -112,9 +133,11 @@ def starting_point(
     checkpoints: Checkpoints | None, run: dict[str, Any], arrays: list[np.ndarray]
 ) -> int:
     """Restore on rank 0, the only one that needs the folder, and pass its state to the others."""
-    world().require_same(run)
-    done = np.array([checkpoints.restore(run, arrays) if checkpoints and world().leads else 0])
-    world().broadcast(done)
-    for array in arrays if done[0] else ():
-        world().broadcast(array)
+    ranks = world()
+    ranks.require_same(run)
+    done = np.array([checkpoints.restore(run, arrays) if checkpoints and ranks.leads else 0])
+    ranks.broadcast(done)
+    if done[0]:
+        for array in arrays:
+            ranks.broadcast(array)
     return int(done[0])

@@ -23,10 +23,32 @@ _NAMING_FILES = ("path", "warm_start_from", "ernie_name")
 
 @settings
 class Model:
-    """`fit` sets `graph_` and the results, whose names end in an underscore."""
+    """The base of every model: validated keywords, `fit`, and saving to a run folder.
+
+    `fit` sets `graph_` and the results, whose names end in an underscore. A subclass lists them in
+    `saved_arrays`, `saved_tables` and `saved_values`, and they are then saved and loaded for it.
+
+    Parameters
+    ----------
+    seed : int
+        Seeds everything that is random in training.
+    threads : int, optional
+        By default, one per core. Only 1 is reproducible to the bit.
+
+    Examples
+    --------
+    >>> import tempfile, pgl_hin as hin
+    >>> graph = hin.HeteroGraph.from_edges({("user", "item"): (["ann", "bo"], ["tea", "tea"])})
+    >>> folder = tempfile.TemporaryDirectory()
+    >>> hin.PathSim("user-item-user").fit(graph).save(folder.name)
+    >>> hin.load(folder.name).answered_types()
+    ['user']
+    """
 
     name: ClassVar[str]
+    """What a config's `model.name` and a run folder call this model."""
     needs_graph: ClassVar[bool] = True
+    """False for a model that can make its graph from other input, such as a corpus."""
     saved_arrays: ClassVar[tuple[str, ...]] = ()
     """Results that map a node type to an array with a row per node."""
     saved_tables: ClassVar[tuple[str, ...]] = ()
@@ -52,10 +74,37 @@ class Model:
         self.run_files_ = RunFiles()
 
     def fit(self, graph: Any, checkpoints: Checkpoints | None = None) -> Self:
+        """Train on a graph, in place of any earlier training.
+
+        Parameters
+        ----------
+        graph : HeteroGraph, PGL graph or NetworkX graph
+            It is not changed.
+        checkpoints : Checkpoints, optional
+            Where a long training keeps its state, so that it can be resumed.
+
+        Returns
+        -------
+        Model
+            The model itself.
+        """
         raise NotImplementedError
 
     def applied_to(self, graph: Any) -> Self:
-        """A copy with the results for an updated graph, without training again."""
+        """Compute the results for an updated graph, without training again.
+
+        Only a model that has learned weights, rather than a vector for each node, can do this.
+
+        Parameters
+        ----------
+        graph : HeteroGraph, PGL graph or NetworkX graph
+            It has the same kinds of nodes and data as the training graph.
+
+        Returns
+        -------
+        Model
+            A copy with the new results. This model keeps its own.
+        """
         raise BadInputError(f"{self.name} only knows the graph that it trained on. Train it again.")
 
     def _begin(self, graph: Any) -> HeteroGraph:
@@ -75,7 +124,7 @@ class Model:
         return list(getattr(self, self.saved_arrays[0]))
 
     def labels_seen(self, node_type: str) -> list[int]:
-        """The rows whose labels had a say in an unsupervised model, and so score nothing."""
+        """The rows whose labels influenced an unsupervised model. Scoring leaves them out."""
         return []
 
     def settings(self) -> dict[str, Any]:
@@ -136,7 +185,18 @@ class Model:
 
     @classmethod
     def load(cls, path: storage.PathLike) -> Self:
-        """Memory-map a run folder of this model. `pgl_hin.load` opens that of any model."""
+        """Open a run folder of this very model. `pgl_hin.load` opens that of any model.
+
+        Parameters
+        ----------
+        path : str or Path
+            A folder that `train` or `save` wrote.
+
+        Returns
+        -------
+        Model
+            The trained model, with its arrays memory-mapped.
+        """
         return storage.read(path, lambda contents: cls.from_stored(StoredModel.read(contents)))
 
     @classmethod

@@ -10,7 +10,9 @@ import re
 from typing import TYPE_CHECKING, TypeVar
 
 from pgl_hin.base.embedding import Embedding
+from pgl_hin.base.labeller import Labeller
 from pgl_hin.base.model import Model
+from pgl_hin.base.ranker import Ranker
 from pgl_hin.base.run_folder import StoredModel
 from pgl_hin.core import storage
 from pgl_hin.core.errors import BadInputError, unknown
@@ -59,8 +61,8 @@ def register(kind: type[M]) -> type[M]:
     Parameters
     ----------
     kind : type
-        A subclass of `Model`. Its `name` is made of lower-case letters, digits and underscores,
-        and no other model has it.
+        A subclass of `Ranker` or `Labeller`. Its `name` is made of lower-case letters, digits and
+        underscores, and no other model has it.
 
     Returns
     -------
@@ -74,8 +76,11 @@ def register(kind: type[M]) -> type[M]:
     ... class Mine(hin.PathSim):
     ...     name = "mine"
     """
-    if not (isinstance(kind, type) and issubclass(kind, Model)):
-        raise BadInputError(f"{kind!r:.80} is not a model class. Derive it from pgl_hin.Model.")
+    if not (isinstance(kind, type) and issubclass(kind, Ranker | Labeller)):
+        raise BadInputError(
+            f"{kind!r:.80} is not a model class that the commands can use. Derive it from "
+            "pgl_hin's Embedding, Ranker, Classifier or Clusterer."
+        )
     name = getattr(kind, "name", None)
     if not (isinstance(name, str) and re.fullmatch(r"[a-z][a-z0-9_]*", name)):
         raise BadInputError(

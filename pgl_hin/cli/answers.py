@@ -1,7 +1,6 @@
 """What `infer` prints, as batches of rows."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +11,7 @@ from pgl_hin.graph.ids import TEXT, as_text
 from pgl_hin.graph.nodes import Nodes
 
 Batches = Iterator[pa.RecordBatch]
+Columns = dict[str, pa.Array | np.ndarray]
 _CELLS_PER_BATCH = 1 << 18
 
 
@@ -24,9 +24,12 @@ def _parts(rows: np.ndarray, cells_each: int) -> list[np.ndarray]:
     return np.split(rows, range(size, len(rows), size))
 
 
-def _described(nodes: Nodes, rows: np.ndarray, id_title: str, name_title: str) -> dict[str, Any]:
-    named = {name_title: nodes.strings["name"].take(rows)} if "name" in nodes.strings else {}
-    return {id_title: nodes.ids.take(rows)} | named
+def _described(nodes: Nodes, rows: np.ndarray, id_title: str, name_title: str) -> Columns:
+    """The nodes' ids, and their names if the type has any."""
+    columns = {id_title: nodes.ids.take(rows)}
+    if "name" in nodes.strings:
+        columns[name_title] = nodes.strings["name"].take(rows)
+    return columns
 
 
 def _rounded(numbers: np.ndarray) -> np.ndarray:
@@ -56,39 +59,47 @@ def ranked(
         yield pa.record_batch(columns)
 
 
-def _label_columns(model: Labeller, chances: np.ndarray, every_class: bool) -> dict[str, Any]:
-    given = model.labels_for(chances)
+def _label_columns(model: Labeller, probabilities: np.ndarray, every_class: bool) -> Columns:
+    given = model.labels_for(probabilities)
     if getattr(model, "multi_label_", False):
         columns = {"label": pa.array(map("|".join, given), TEXT)}
     else:
-        names = as_text(pa.array(given, mask=~chances.any(axis=1))).combine_chunks()
-        columns = {"label": names, "probability": _rounded(chances.max(axis=1))}
-    classes = getattr(model, "classes_", range(chances.shape[1])) if every_class else []
-    return columns | {f"p({name})": _rounded(chances[:, i]) for i, name in enumerate(classes)}
+        names = as_text(pa.array(given, mask=~probabilities.any(axis=1))).combine_chunks()
+        columns = {"label": names, "probability": _rounded(probabilities.max(axis=1))}
+    if every_class:
+        classes = getattr(model, "classes_", range(probabilities.shape[1]))
+        for number, name in enumerate(classes):
+            columns[f"p({name})"] = _rounded(probabilities[:, number])
+    return columns
 
 
 def labels(model: Labeller, node_type: str, rows: np.ndarray, every_class: bool) -> Batches:
-    chances = model.probabilities(node_type)
-    for part in _parts(rows, chances.shape[1]):
+    probabilities = model.probabilities(node_type)
+    for part in _parts(rows, probabilities.shape[1]):
         columns = _described(model.graph_.nodes[node_type], part, "id", "name")
-        yield pa.record_batch(columns | _label_columns(model, chances[part], every_class))
+        yield pa.record_batch(columns | _label_columns(model, probabilities[part], every_class))
 
 
-def text_labels(model: Labeller, texts: Any, chances: np.ndarray, every_class: bool) -> Batches:
+def text_labels(
+    model: Labeller, texts: Sequence[str], probabilities: np.ndarray, every_class: bool
+) -> Batches:
     yield pa.record_batch(
-        {"text": as_nodes(texts).ids} | _label_columns(model, chances, every_class)
+        {"text": as_nodes(texts).ids} | _label_columns(model, probabilities, every_class)
     )
 
 
 def top_nodes(model: Clusterer, node_types: Sequence[str], k: int) -> Batches:
-    tables, names = [], model.labels_for(np.eye(model.probabilities(node_types[0]).shape[1]))
+    # A node that lies wholly in one cluster gets that cluster's name as its label.
+    cluster_count = model.probabilities(node_types[0]).shape[1]
+    names = model.labels_for(np.eye(cluster_count))
+    tables = []
     for node_type in node_types:
         found, scores = model.top_rows(node_type, k)
-        (clusters, ranks), nodes = np.nonzero(found >= 0), model.graph_.nodes[node_type]
-        rows, kinds = found[clusters, ranks], pa.array([node_type] * len(ranks), TEXT)
+        clusters, ranks = np.nonzero(found >= 0)
+        nodes, rows = model.graph_.nodes[node_type], found[clusters, ranks]
         columns = {
             "cluster": as_text(names[clusters]) if names.dtype == object else clusters,
-            "type": kinds,
+            "type": pa.array([node_type] * len(ranks), TEXT),
             "rank": ranks + 1,
         }
         columns |= {"id": nodes.ids.take(rows), "name": nodes.names().take(rows)}

@@ -5,7 +5,6 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import pyarrow as pa
 
@@ -14,39 +13,39 @@ from pgl_hin.graph.ids import TEXT
 from pgl_hin.io.text import joined_cells, text_bytes, tsv_cells
 
 
-def _shown(value: Any) -> str:
-    text = f"{value:.4f}" if isinstance(value, float) else "" if value is None else str(value)
+def _shown(value: object) -> str:
+    if value is None:
+        return ""
+    text = f"{value:.4f}" if isinstance(value, float) else str(value)
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)  # names must not drive the terminal
 
 
 def _width(text: str) -> int:
-    return (
-        len(text)
-        if text.isascii()
-        else sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
-    )
+    """The columns that a text takes on a terminal, where a Chinese character takes two."""
+    if text.isascii():
+        return len(text)
+    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)
 
 
-def aligned(titles: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+def aligned(titles: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """A table as lines of text, with its columns padded to one width each."""
     cells = [[_shown(value) for value in row] for row in (titles, *rows)]
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
-    return "\n".join(
-        "  ".join(
-            cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)
-        ).rstrip()
-        for row in cells
-    )
+    lines = []
+    for row in cells:
+        padded = (cell + " " * (widths[at] - _width(cell)) for at, cell in enumerate(row))
+        lines.append("  ".join(padded).rstrip())
+    return "\n".join(lines)
 
 
 def _tsv(columns: Sequence[pa.Array]) -> memoryview:
     cells = [tsv_cells(c) if c.type == TEXT else c.cast(TEXT) for c in columns]
-    return text_bytes(
-        joined_cells([joined_cells([c.fill_null("") for c in cells], "\t"), "\n"], "")
-    )
+    rows = joined_cells([column.fill_null("") for column in cells], "\t")
+    return text_bytes(joined_cells([rows, "\n"], ""))
 
 
 @contextmanager
-def _opened(path: storage.PathLike | None) -> Iterator[Callable[[Any], object]]:
+def _opened(path: storage.PathLike | None) -> Iterator[Callable[[bytes | memoryview], object]]:
     if path is None:
         yield lambda data: print(str(data, "utf-8"), end="", flush=True)
     else:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +29,7 @@ Overrides = Mapping[str, object] | Sequence[str]
 class _Loader(yaml.SafeLoader):
     """Keys stay as written (a type may be called `no`), and 010 is ten, not eight."""
 
-    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode) and key.value != "<<":
@@ -41,7 +41,7 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def _integer(loader: Any, node: Any) -> int:
+def _integer(loader: _Loader, node: yaml.ScalarNode) -> int:
     return int(node.value) if node.value.isdigit() else int(loader.construct_yaml_int(node))
 
 
@@ -49,7 +49,7 @@ _Loader.add_constructor("tag:yaml.org,2002:int", _integer)
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
-def _check_size(root: Any) -> None:
+def _check_size(root: yaml.Node) -> None:
     """Count values as if aliases were written out, before anything is built from them."""
     pending, count = [(root, 0)], 0
     while pending:

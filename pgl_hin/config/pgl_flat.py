@@ -36,8 +36,8 @@ def translated(flat: Tree, own_keys: Collection[str], exact_save_dir: bool) -> T
     if unused := [key for key in flat if key in ignored]:
         report(f"PGL keys that have no effect here: {', '.join(unused)}")
     rest = {key: value for key, value in flat.items() if key not in (*ignored, *_FILES)}
-    for key in rest.keys() - set(own_keys):
-        raise unknown("key", key, [*known, *own_keys, "model_type", "task_name"])
+    if strange := [key for key in rest if key not in own_keys]:
+        raise unknown("key", strange[0], [*known, *own_keys, "model_type", "task_name"])
     return merged({"graph": graph, "model": model}, rest)
 
 
@@ -54,7 +54,7 @@ def _walk_model(flat: Tree) -> tuple[Tree, Tree]:
 
 def _with_absolute_paths(text: object, key: str) -> str:
     named = named_paths(str(text), key)
-    return ",".join(f"{n}:{absolute(p, Path())}" for n in named for p in named[n])
+    return ",".join(f"{name}:{absolute(path, Path())}" for name in named for path in named[name])
 
 
 def _check_first_types(stated: object, meta_path: object) -> None:

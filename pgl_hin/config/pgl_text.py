@@ -1,7 +1,6 @@
 """Translates the flat configs of PGL's and PaddleNLP's ERNIESage examples."""
 
 from pathlib import Path
-from typing import Any
 
 import pyarrow.compute as pc
 
@@ -53,9 +52,8 @@ def translated(flat: Tree) -> tuple[Tree, Tree]:
     if "output_path" in flat:
         flat.setdefault("save_dir", absolute(flat.pop("output_path"), Path()))
     form = {"sep": "\t", "header": False, "encoding": flat.pop("encoding", None)}
-    links, examples = (
-        form | {"path": absolute(flat.pop(k), Path())} for k in ("graph_data", "train_data")
-    )
+    links = form | {"path": absolute(flat.pop("graph_data"), Path())}
+    examples = form | {"path": absolute(flat.pop("train_data"), Path())}
     model: Tree = {"variant": _VARIANTS[kind.lower()], "missing_text": "id", "aggregator": "sum"}
     model |= {"tune_layers": -1, "frozen_epochs": 0} | _DEFAULTS
     model |= {_RENAMED.get(key, key): flat.pop(key) for key in (*_KEPT, *_RENAMED) if key in flat}
@@ -87,8 +85,8 @@ def _pair_columns(table: Tree) -> tuple[Tree, list[Tree]]:
     a question, an answer, and 1 or 0.
     """
     first = read_tables(build(Source, table, "train_data"), Wanted([0, 1]))[0]
-    marks: Any = set(pc.unique(first.text(3)).to_pylist()) if len(first.columns) == 4 else None
+    marks = set(pc.unique(first.text(3)).to_pylist()) if len(first.columns) == 4 else None
     if marks and marks <= {"0", "1"}:
-        wrong = [{"columns": [1, 2], "where": [3, "0"]}] * ("0" in marks)
+        wrong = [{"columns": [1, 2], "where": [3, "0"]}] if "0" in marks else []
         return {"columns": [1, 2], "where": [3, "1"]}, wrong
     return {"columns": [0, 1]}, [{"columns": [0, c]} for c in range(2, len(first.columns))]

@@ -9,12 +9,15 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pgl_hin.core.errors import BadInputError, InputError, RankLostError
 from pgl_hin.core.runtime import prepare_paddle
+
+if TYPE_CHECKING:
+    from paddle import Tensor
 
 SILENCE_SECONDS = 30.0
 """A rank whose heartbeat stops for this long is dead. One that is merely busy keeps beating."""
@@ -22,7 +25,10 @@ _ALONE = ContextVar("alone", default=False)
 
 
 class World:
-    """A single process. Every rank must make the same calls in the same order."""
+    """The ranks of a job and their collectives. This class itself is a job of a single process.
+
+    Every rank must make the same calls in the same order.
+    """
 
     rank, size = 0, 1
 
@@ -39,7 +45,7 @@ class World:
         """Wait for all ranks once, for several collectives with little work between them."""
         yield
 
-    def all_reduce_tensor(self, tensor: Any) -> None:
+    def all_reduce_tensor(self, tensor: "Tensor") -> None:
         """Replace a Paddle tensor by its sum over all ranks."""
 
     def all_reduce(self, array: np.ndarray) -> np.ndarray:
@@ -57,7 +63,8 @@ class World:
     def broadcast(self, array: np.ndarray) -> None:
         """Overwrite an array with that of rank 0."""
 
-    def require_same(self, facts: Mapping[str, Any]) -> None:
+    def require_same(self, facts: Mapping[str, object]) -> None:
+        """Stop every rank if any of them has other values than rank 0."""
         encoded = np.frombuffer(json.dumps(facts).encode(), np.uint8)
         first, *others = (json.loads(each.tobytes()) for each in self.all_gather(encoded))
         for rank, other in enumerate(others, 1):
@@ -76,7 +83,8 @@ class _Fleet(World):
 
         # This skips fleet's subgroups, which we do not use. Under gloo, making them can fail on
         # the stale addresses of the first group.
-        (strategy := fleet.DistributedStrategy()).heter_ccl_mode = True
+        strategy = fleet.DistributedStrategy()
+        strategy.heter_ccl_mode = True
         fleet.init(is_collective=True, strategy=strategy)
         self._paddle, self.rank, self.size = paddle, fleet.worker_index(), fleet.worker_num()
         self._place = paddle.get_device()  # where the backend wants its tensors
@@ -102,15 +110,21 @@ class _Fleet(World):
         arrived, started = self._count("arrivals", 1), time.monotonic()
         heard: dict[int, tuple[int, float]] = {}
         while arrived < self._meetings * self.size:
-            waited = (now := time.monotonic()) - started
+            waited = time.monotonic() - started
             time.sleep(min(waited / 10, 0.5))
-            for rank in range(self.size) if waited > 1 else ():
-                beats = self._count(f"beats/{rank}", 0)
-                if rank not in heard or heard[rank][0] != beats:
-                    heard[rank] = beats, now
-                elif now - heard[rank][1] > SILENCE_SECONDS:
-                    raise RankLostError(f"Rank {rank}")
+            if waited > 1:
+                self._require_heartbeats(heard)
             arrived = self._count("arrivals", 0)
+
+    def _require_heartbeats(self, heard: dict[int, tuple[int, float]]) -> None:
+        """`heard` keeps each rank's number of beats, and the time when that last changed."""
+        now = time.monotonic()
+        for rank in range(self.size):
+            beats = self._count(f"beats/{rank}", 0)
+            if rank not in heard or heard[rank][0] != beats:
+                heard[rank] = beats, now
+            elif now - heard[rank][1] > SILENCE_SECONDS:
+                raise RankLostError(f"Rank {rank}")
 
     @contextmanager
     def in_step(self) -> Iterator[None]:
@@ -126,13 +140,13 @@ class _Fleet(World):
         finally:
             self._in_step = outer
 
-    def _words(self, array: np.ndarray, size: int) -> Any:
+    def _words(self, array: np.ndarray, size: int) -> "Tensor":
         """Bytes travel as int64, which every backend carries unchanged."""
         words = np.zeros(size // 8 + 1, np.int64)
         words.view(np.uint8)[: array.nbytes] = array.reshape(-1).view(np.uint8)
         return self._paddle.from_dlpack(words).to(self._place)
 
-    def all_reduce_tensor(self, tensor: Any) -> None:
+    def all_reduce_tensor(self, tensor: "Tensor") -> None:
         with self.in_step():
             self._paddle.distributed.all_reduce(tensor)
 
@@ -141,15 +155,16 @@ class _Fleet(World):
             return array
         tensor = self._paddle.from_dlpack(array)
         if self._place != "cpu":
-            self.all_reduce_tensor(tensor := tensor.to(self._place))
+            tensor = tensor.to(self._place)
+            self.all_reduce_tensor(tensor)
             return np.asarray(tensor.numpy())
         self.all_reduce_tensor(tensor)
         return array
 
     def all_gather(self, array: np.ndarray) -> list[np.ndarray]:
         array = np.ascontiguousarray(array)
-        counts: list[Any] = []
-        parts: list[Any] = []
+        counts: list[Tensor] = []
+        parts: list[Tensor] = []
         with self.in_step():  # `all_gather` needs equal sizes
             self._paddle.distributed.all_gather(counts, self._words(np.array([array.nbytes]), 8))
             sizes = [int(count[0]) for count in counts]
@@ -160,11 +175,11 @@ class _Fleet(World):
         ]
 
     def broadcast(self, array: np.ndarray) -> None:
+        words = self._words(array, array.nbytes)
         with self.in_step():
-            self._paddle.distributed.broadcast(words := self._words(array, array.nbytes), 0)
-        array[...] = (
-            words.numpy().view(np.uint8)[: array.nbytes].view(array.dtype).reshape(array.shape)
-        )
+            self._paddle.distributed.broadcast(words, 0)
+        received = words.numpy().view(np.uint8)[: array.nbytes]
+        array[...] = received.view(array.dtype).reshape(array.shape)
 
 
 def _send_without_delay() -> None:

@@ -15,7 +15,7 @@ from pgl_hin.core.errors import BadInputError, InputError, unknown
 T = TypeVar("T")
 
 
-def _as_list(value: Any) -> Any:
+def _as_list(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
@@ -43,7 +43,30 @@ _CONFIG = ConfigDict(extra="forbid", defer_build=True, coerce_numbers_to_str=Tru
 
 @dataclass_transform(field_specifiers=(dataclasses.field,))
 def settings(cls: type[T]) -> type[T]:
-    """Make a dataclass whose constructor checks types and ranges."""
+    """Turn a class's annotated fields into keywords whose types and ranges are checked.
+
+    The fields of a model are also the keys of `model:` in YAML. A run folder stores them as JSON,
+    so they must be text, numbers, booleans, None, or lists and mappings of those.
+
+    Parameters
+    ----------
+    cls : type
+        Its annotations may be any that pydantic understands.
+
+    Returns
+    -------
+    type
+        The class, as a dataclass.
+
+    Examples
+    --------
+    >>> import pgl_hin as hin
+    >>> @hin.settings
+    ... class Damped(hin.PathSim):
+    ...     damping: float = 0.5
+    >>> Damped("user-item-user", damping=0.9).damping
+    0.9
+    """
     return pydantic.dataclasses.dataclass(cls, config=_CONFIG, eq=False)  # type: ignore[return-value]
 
 
@@ -90,7 +113,7 @@ def values_of(instance: Any) -> dict[str, Any]:
     return {key: getattr(instance, key) for key in keys_of(instance)}
 
 
-def build(cls: type[T], values: Any, where: str) -> T:
+def build(cls: type[T], values: object, where: str) -> T:
     """Construct `cls` from a mapping; an error names the key as `where.key`."""
     if not isinstance(values, Mapping):
         raise BadInputError(
@@ -103,12 +126,17 @@ def build(cls: type[T], values: Any, where: str) -> T:
     try:
         return cls(**values)
     except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        key = ".".join(str(part) for part in (where, *first["loc"][:1]) if part)
-        if isinstance(cause := first.get("ctx", {}).get("error"), InputError):
-            raise cause from None
-        if first["type"] == "missing":
-            raise BadInputError(f"{key} is missing. Add it.") from None
-        reason = first["msg"].removeprefix("Value error, ")
-        given = f" (got {first['input']!r:.60})" if first["loc"] else ""
-        raise BadInputError(f"{key}: {reason}{given}.") from None
+        raise _first_problem(error, where) from None
+
+
+def _first_problem(error: pydantic.ValidationError, where: str) -> InputError:
+    """Pydantic lists every problem in its own terms. One is enough, under the user's key."""
+    first = error.errors()[0]
+    if isinstance(cause := first.get("ctx", {}).get("error"), InputError):
+        return cause
+    key = ".".join(str(part) for part in (where, *first["loc"][:1]) if part)
+    if first["type"] == "missing":
+        return BadInputError(f"{key} is missing. Add it.")
+    reason = first["msg"].removeprefix("Value error, ")
+    given = f" (got {first['input']!r:.60})" if first["loc"] else ""
+    return BadInputError(f"{key}: {reason}{given}.")

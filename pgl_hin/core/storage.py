@@ -41,7 +41,7 @@ class Contents(NamedTuple):
     """The names of the files that also lie beside the manifest."""
 
 
-def write_json(path: Path, content: Any) -> None:
+def write_json(path: Path, content: object) -> None:
     path.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
@@ -151,7 +151,7 @@ def _flush(path: Path) -> None:
 
 @contextmanager
 def _failure_reported(folder: Path) -> Iterator[None]:
-    """NumPy and Arrow name neither the file nor, at times, the cause."""
+    """Name the folder and its free space, because NumPy's and Arrow's errors often do not."""
     try:
         yield
     except OSError as error:

@@ -20,23 +20,27 @@ def training_graph(config: Run) -> tuple[HeteroGraph, HeldOut | None]:
 
     Only the ranks that read get the held-out edges. Rank 0 is one of them.
     """
-    ranks, held = world(), None
+    ranks = world()
     if ranks.size == 1:
-        return experiment.training_graph(experiment.graph_of(config), config)
+        return _read(config)
+    # Ranks can share a graph if they are on one machine and would read the same thing.
     wanted = repr((socket.gethostname(), config.graph, config.scoring.links, config.seed))
     groups = ranks.join(np.array([zlib.crc32(wanted.encode())])).tolist()
-    reader, folder = groups.index(groups[ranks.rank]), ""
-    with ExitStack() as cleanup:  # a mapped file outlives its name
+    reader = groups.index(groups[ranks.rank])
+    folder, held = "", None
+    with ExitStack() as cleanup:
         if ranks.rank == reader:
             folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="pgl_hin-"))
-            graph, held = experiment.training_graph(experiment.graph_of(config), config)
+            graph, held = _read(config)
             graph.save(folder)
-        folder = (
-            ranks.all_gather(np.frombuffer(folder.encode(), np.uint8))[reader].tobytes().decode()
-        )
-        if Path(folder).exists():
-            graph = HeteroGraph.load(folder)
-        else:  # containers may share a host name but no files
-            graph = experiment.training_graph(experiment.graph_of(config), config)[0]
+        folders = ranks.all_gather(np.frombuffer(folder.encode(), np.uint8))
+        shared = Path(folders[reader].tobytes().decode())
+        # Containers may have the same host name without sharing any files.
+        graph = HeteroGraph.load(shared) if shared.exists() else _read(config)[0]
+        # The folder is deleted once every rank has mapped it. Mapped files outlive their names.
         ranks.all_reduce(np.zeros(1, np.float32))
     return graph, held
+
+
+def _read(config: Run) -> tuple[HeteroGraph, HeldOut | None]:
+    return experiment.training_graph(experiment.graph_of(config), config)

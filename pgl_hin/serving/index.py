@@ -52,8 +52,9 @@ class IndexedSearch(Search):
         trial = np.sort(random.choice(askers, min(len(askers), _TRIAL_QUERIES), replace=False))
         path = cache / f"index-{self._signature(trial, recall):08x}.faiss" if cache else None
         if path and path.exists():
-            self._index = faiss.read_index(str(path), faiss.IO_FLAG_MMAP_IFC)
-            return
+            with suppress(RuntimeError):  # a save of the run folder may delete it at any moment
+                self._index = faiss.read_index(str(path), faiss.IO_FLAG_MMAP_IFC)
+                return
         self._index = self._build(random)
         self._calibrate(trial, exact.best(trial, _TRIAL_K)[0], recall)
         if path:

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Protocol
 
 from pgl_hin.core.errors import BadInputError
+from pgl_hin.core.gpus import has_nvidia_driver
 from pgl_hin.core.log import report
 from pgl_hin.models.skipgram.job import Job, Tasks
 from pgl_hin.models.skipgram.monitor import Monitor
@@ -15,7 +15,6 @@ from pgl_hin.sampling.walkers import FirstOrder, Walker
 _MAX_GPU_WIDTH = 512
 # On fewer steps, the CPU ends before the GPU's kernels are compiled and checked.
 _LEAST_GPU_STEPS = 50_000_000
-_DRIVERS = ("/dev/nvidiactl", "/dev/dxg")
 
 
 class Device(Protocol):
@@ -48,7 +47,7 @@ def choose_device(wanted: str, job: Job, tasks: Tasks, monitor: Monitor) -> Devi
 
 def _gpu_may_pay(job: Job) -> bool:
     is_large = job.total * job.corpus.walk_len >= _LEAST_GPU_STEPS
-    return is_large and any(Path(driver).exists() for driver in _DRIVERS)
+    return is_large and has_nvidia_driver()
 
 
 def _unsupported(job: Job) -> str | None:
