@@ -91,7 +91,7 @@ def dying(folder, *arguments):
     step = Loop._step
 
     def fatal(loop, *given):
-        assert isinstance(loop._task._inputs.graph.features("paper").base, np.memmap)
+        assert isinstance(loop._task._encoder._inputs._graph.features("paper").base, np.memmap)
         if loop._done == 4 and world().rank == 1:
             Path(folder, "killed").touch()
             os.kill(os.getpid(), signal.SIGKILL)

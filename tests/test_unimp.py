@@ -12,7 +12,7 @@ from conftest import Interrupting, assert_same_arrays, gradients
 from scipy import sparse
 
 import pgl_hin as hin
-from pgl_hin.base.labeller import TRAIN
+from pgl_hin.base.labeller import TRAIN, VALID
 from pgl_hin.cli import main
 from pgl_hin.nn import TransformerConv
 from pgl_hin.nn.cpu import graph_transformer
@@ -29,6 +29,13 @@ def make(**keys):
     return hin.UniMP(
         **{"hidden_size": 8, "epochs": 5, "lr": 0.02, "verbose": False, "threads": 1} | keys
     )
+
+
+def encoder_of(model):
+    propagated = model._inputs.propagated(model.graph_, model._averager("author"))
+    encoder = model._encoder(model.network, "author", propagated)
+    encoder.held_out = np.zeros(model.known("author", TRAIN).labels.shape, np.float32)
+    return encoder
 
 
 @pytest.fixture
@@ -123,7 +130,7 @@ def test_the_fused_network_matches_the_plain_one_on_typed_edges(graph, samples):
     for fused in (True, False):
         for layer in (model.network.input, *model.network.layers):
             layer.fused = fused
-        task = model._task(model._encoder(model.network, "author"), "author")
+        task = model._task(encoder_of(model), "author")
         results.append(gradients(model.network, task.loss(0, 0)))
     assert np.abs(results[0]["layers.0.edge_weight"]).max() > 0
     assert_same_arrays(*results, 2e-5)
@@ -132,7 +139,7 @@ def test_the_fused_network_matches_the_plain_one_on_typed_edges(graph, samples):
 @pytest.mark.parametrize("samples", [None, 5])
 def test_only_training_labels_are_read_and_never_a_nodes_own(graph, samples):
     model = make(test_ratio=0.3, samples=samples, batch_size=32).fit(graph)
-    encoder, train = model._encoder(model.network, "author"), model.known("author", TRAIN)
+    encoder, train = encoder_of(model), model.known("author", TRAIN)
     batch = model._task(encoder, "author").batch(0, 0)[0]
     before = encoder.training_logits(batch, slice(None)).numpy()
     for changed, same in ((np.isin(train.rows, batch.rows), True), (batch.visible, False)):
@@ -152,7 +159,7 @@ def test_only_training_labels_are_read_and_never_a_nodes_own(graph, samples):
 
 @pytest.mark.parametrize("samples", [None, 4])
 def test_it_learns_and_layer_wise_inference_is_exact(graph, samples, monkeypatch):
-    monkeypatch.setattr("pgl_hin.models.unimp.inputs._EDGES_PER_BATCH", 500)
+    monkeypatch.setattr("pgl_hin.models.unimp.neighbourhoods._EDGES_PER_BATCH", 500)
     model = make(epochs=30, test_ratio=0.4, valid_ratio=0.2, samples=samples, batch_size=50).fit(
         graph
     )
@@ -215,7 +222,9 @@ def test_early_stopping_keeps_the_best_epoch_and_a_run_resumes(graph, tmp_path):
     whole = make(**options, log_dir=tmp_path / "log").fit(graph)
     scores = whole.history_["validation"]
     assert len(scores) == np.argmax(scores) + 4 < 200
-    assert hin.evaluate(whole)["author"]["micro_f1"] == pytest.approx(max(scores), abs=1e-5)
+    valid = whole.known("author", VALID)
+    errors = whole.probabilities_["author"][valid.rows] - valid.labels
+    assert 1 - (errors**2).sum(axis=1).mean() == pytest.approx(max(scores), abs=1e-5)
     with pytest.raises(KeyboardInterrupt):
         make(**options).fit(graph, Interrupting(tmp_path / "snapshot", 3))
     resumed = make(**options).fit(graph, hin.Checkpoints(tmp_path / "snapshot", resume=True))

@@ -44,7 +44,7 @@ def report_once(message: str) -> None:
 
 
 def progress(
-    title: str, total: int, unit: str, verbose: bool, initial: int = 0, delay: float = 0
+    title: str, total: int | None, unit: str, verbose: bool, initial: int = 0, delay: float = 0
 ) -> "tqdm":
     """A progress bar on standard error, shown only while notices are."""
     from tqdm import tqdm

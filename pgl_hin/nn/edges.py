@@ -48,6 +48,14 @@ class Edges:
         return np.repeat(np.arange(self.num_receivers), np.diff(self.bounds))
 
     @cached_property
+    def log_relation_sizes(self) -> np.ndarray:
+        """As a column, for each edge, the log of how many edges of its kind its receiver has."""
+        kinds = np.zeros(len(self.sources), int) if self.kinds is None else self.kinds
+        groups = self.targets() * (int(kinds.max(initial=0)) + 1) + kinds
+        _, numbers, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+        return np.log(sizes, dtype=np.float32)[numbers, None]
+
+    @cached_property
     def by_source(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Bounds per source, and each of its edges' receiver and number."""
         parts = np.arange(len(self.sources)), self.sources, self.bounds

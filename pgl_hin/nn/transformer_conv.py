@@ -1,5 +1,6 @@
 """UniMP's graph transformer layer."""
 
+from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -29,9 +30,34 @@ class TransformerConv(paddle.nn.Layer):
 
         a_ij = softmax_j(q_i . (k_j + e_ij) / sqrt(d)),   m_i = sum_j a_ij (v_j + e_ij)
 
-    On the CPU it is one fused operator that keeps a number per edge and head. With `edge_size`,
-    e_ij is a projection of that many columns (an `Edges`' features, then its one-hot kinds).
-    An `edge_feat` is added to the keys only, because that is all that PGL 2.2.6 does with it.
+    On the CPU it is one fused operator that keeps a number per edge and head. Set `fused` to False
+    for the same computation in plain Paddle operators, which is what a GPU runs.
+
+    Parameters
+    ----------
+    input_size, hidden_size, num_heads
+        The width of the input, the width of each head, and the number of heads.
+    feat_drop, attn_drop
+        The dropout rates of the input and of the attention weights.
+    concat
+        Whether to concatenate the heads. Otherwise they are averaged.
+    skip_feat, gate
+        Whether to add a projection of the node's own input, and whether a gate weighs it.
+    layer_norm, activation
+        What follows. The activation is a function or its name in `paddle.nn.functional`.
+    edge_size
+        Above 0, e_ij is a projection of that many columns: the `features` of an `Edges`, and then
+        its `kinds`, one-hot.
+    relation_attention
+        Whether attention has two levels. A softmax within each kind of edge gives one message per
+        relation, and a softmax across the relations weighs those. A relation's score is the log
+        of its edges' mean of exp(score), so the number of its edges has no say.
+
+    Examples
+    --------
+    >>> edges = Edges.of(np.array([0, 0, 1]), np.array([1, 2, 2]), (2, 3))
+    >>> list(TransformerConv(5, 8, num_heads=2)(edges, paddle.ones([3, 5])).shape)
+    [2, 16]
     """
 
     def __init__(
@@ -45,12 +71,14 @@ class TransformerConv(paddle.nn.Layer):
         skip_feat: bool = True,
         gate: bool = False,
         layer_norm: bool = True,
-        activation: Any = "relu",
+        activation: str | Callable[[paddle.Tensor], paddle.Tensor] | None = "relu",
         edge_size: int = 0,
+        relation_attention: bool = False,
     ) -> None:
         super().__init__()
         self.hidden_size, self.num_heads, self.concat = hidden_size, num_heads, concat
         self.feat_drop, self.attn_drop, self.fused = feat_drop, attn_drop, True
+        self.relation_attention = relation_attention
         self.output_size = size = hidden_size * (num_heads if concat else 1)
         self.q, self.k, self.v = (
             paddle.nn.Linear(input_size, num_heads * hidden_size) for _ in "qkv"
@@ -66,8 +94,26 @@ class TransformerConv(paddle.nn.Layer):
             self.create_parameter(shape, default_initializer=start) if edge_size else None
         )
 
-    def forward(self, graph: Any, feature: Any, edge_feat: Any = None) -> Any:
-        """`graph` is a `pgl.Graph` or `Edges`. `edge_feat` has heads x hidden_size columns."""
+    def forward(
+        self, graph: Any, feature: paddle.Tensor, edge_feat: paddle.Tensor | None = None
+    ) -> paddle.Tensor:
+        """Pass messages once.
+
+        Parameters
+        ----------
+        graph
+            A `pgl.Graph`, or `Edges`.
+        feature
+            A row for each node.
+        edge_feat
+            Edges by `num_heads * hidden_size`. It is added to the keys only, because that is all
+            that PGL 2.2.6 does with it.
+
+        Returns
+        -------
+        paddle.Tensor
+            A row of `output_size` for each node that receives.
+        """
         edges, order = (graph, None) if isinstance(graph, Edges) else _edges_of(graph)
         self._check(edges, feature, edge_feat)
         if not len(edges.sources):
@@ -84,7 +130,7 @@ class TransformerConv(paddle.nn.Layer):
         result = self._plain(edges, feature, edge_feat)
         return result if self.activation is None else self.activation(result)
 
-    def _check(self, edges: Edges, feature: Any, edge_feat: Any) -> None:
+    def _check(self, edges: Edges, feature: paddle.Tensor, edge_feat: paddle.Tensor | None) -> None:
         """The kernels do not check their indices."""
         if len(feature) != edges.num_nodes:
             raise BadInputError(
@@ -104,7 +150,9 @@ class TransformerConv(paddle.nn.Layer):
                 f"The edges' columns do not fit edge_size={size}. Change one of them."
             )
 
-    def _plain(self, edges: Edges, feature: Any, edge_feat: Any) -> Any:
+    def _plain(
+        self, edges: Edges, feature: paddle.Tensor, edge_feat: paddle.Tensor | None
+    ) -> paddle.Tensor:
         x = functional.dropout(feature, self.feat_drop, training=self.training)
         own, shape = x[: edges.num_receivers], [-1, self.num_heads, self.hidden_size]
         queries = self.q(own).reshape(shape) * self.hidden_size**-0.5
@@ -119,11 +167,18 @@ class TransformerConv(paddle.nn.Layer):
             elif (term := self._edge_term(edges)) is not None:
                 keys, values = keys + term, values + term
             scores = (paddle.gather(queries, targets) * keys).sum(axis=2).astype("float32")
+            if self.relation_attention and edges.kinds is not None:
+                # The product of the two softmaxes is one softmax of these shifted scores.
+                scores = scores - paddle.to_tensor(edges.log_relation_sizes)
             most = paddle.geometric.segment_max(scores.detach(), targets)
             powers = paddle.exp(scores - paddle.gather(most, targets))
-            chances = powers / paddle.gather(paddle.geometric.segment_sum(powers, targets), targets)
-            chances = functional.dropout(chances, self.attn_drop, training=self.training)
-            weighted, everyone = values * chances.unsqueeze(2), paddle.arange(len(targets))
+            probabilities = powers / paddle.gather(
+                paddle.geometric.segment_sum(powers, targets), targets
+            )
+            probabilities = functional.dropout(
+                probabilities, self.attn_drop, training=self.training
+            )
+            weighted, everyone = values * probabilities.unsqueeze(2), paddle.arange(len(targets))
             message = paddle.geometric.send_u_recv(weighted, everyone, targets, out_size=len(own))
         result = message.flatten(1) if self.concat else message.mean(axis=1)
         if self.skip_feat is not None:
@@ -137,7 +192,7 @@ class TransformerConv(paddle.nn.Layer):
                 result = share * skip + (1 - share) * result
         return result if self.layer_norm is None else self.layer_norm(result)
 
-    def _edge_term(self, edges: Edges) -> Any:
+    def _edge_term(self, edges: Edges) -> paddle.Tensor | None:
         if self.edge_weight is None:
             return None
         matrix, width, term = self.edge_weight.flatten(1), 0, paddle.zeros([1, 1])

@@ -1,5 +1,6 @@
 """The label task: batches, hidden labels, the loss and validation, for any encoder."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -55,6 +56,8 @@ class LabelTask:
         Governs the batches.
     label_rate
         The share of the training labels that an encoder may read in a step.
+    score
+        Judges the validation nodes, from their logits, their labels and `multi_label`.
     """
 
     def __init__(
@@ -67,10 +70,11 @@ class LabelTask:
         batch_size: int | None,
         seed: int,
         label_rate: float = 0.0,
+        score: Callable[[np.ndarray, np.ndarray, bool], float] = classification.score_of,
     ) -> None:
         self._encoder, self._train, self._valid = encoder, train, valid
         self._multi_label, self._seed, self._label_rate = multi_label, seed, label_rate
-        self._in_batches = batch_size is not None
+        self._in_batches, self._score = batch_size is not None, score
         self._batches = Batches(len(train.rows), batch_size or len(train.rows), seed)
         self.network, self.steps = encoder.network, self._batches.steps
 
@@ -98,4 +102,4 @@ class LabelTask:
         if not len(self._valid.rows):
             return None
         logits = self._encoder.logits(self._valid.rows)
-        return classification.score_of(logits, self._valid.labels, self._multi_label)
+        return self._score(logits, self._valid.labels, self._multi_label)

@@ -1,7 +1,6 @@
 """Splits a batch among the ranks, so that together they take one process's step."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 import paddle
@@ -9,7 +8,7 @@ import paddle
 from pgl_hin.core.distributed import world
 
 
-def shared_out(compute: Callable[[slice], Any], count: int) -> Any:
+def shared_out(compute: Callable[[slice], paddle.Tensor], count: int) -> paddle.Tensor:
     """`compute(slice(0, count))`, of which each rank works out its share of the rows.
 
     Every rank gets all rows and computes the same loss, whose gradient flows into its own rows
@@ -19,7 +18,7 @@ def shared_out(compute: Callable[[slice], Any], count: int) -> Any:
     share = ranks.share(count)
     if ranks.size == 1:
         return compute(share)
-    idle = share.start == share.stop  # it still needs the rows' width, and gradients of zero
+    idle = share.start == share.stop  # It still needs the rows' width, and zero gradients.
     own = compute(slice(0, 1) if idle else share).astype("float32")
     parts = ranks.all_gather(own.numpy()[: share.stop - share.start])
     others = [paddle.to_tensor(part) for part in parts]
@@ -34,7 +33,7 @@ def owners(count: int) -> np.ndarray:
     return np.repeat(np.arange(world().size), np.diff(bounds))
 
 
-def all_reduce_gradients(parameters: Sequence[Any]) -> None:
+def all_reduce_gradients(parameters: Sequence[paddle.Tensor]) -> None:
     """In one collective. Paddle's `DataParallel` hooks do not support `PyLayer`s."""
     if world().size == 1:
         return

@@ -1,5 +1,6 @@
 """Vectors for the node types that have no features."""
 
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, replace
 from typing import Any, Literal
 
@@ -20,11 +21,13 @@ Source = Literal["metapath2vec", "ernie"]
 
 @settings
 class Filling:
+    """The settings for vectors that another model makes, and the code that adds them."""
+
     _: KW_ONLY
     fill_features: Literal["auto", "none"] | Source | dict[str, Source] = "auto"
-    """For types without features, or as `{type: which}`. `auto` is metapath2vec if none has any."""
+    """For types without features, or as `{type: which}`. `auto` is their place in the graph."""
     meta_path: str | list[str] = "auto"
-    """For those metapath2vec vectors. `auto` goes from the labelled type to each other and back."""
+    """For metapath2vec vectors. `auto` goes from the labelled type to each other type and back."""
     ernie_name: PathText = "ernie-3.0-nano-zh"
     """The backbone for those ERNIE vectors."""
 
@@ -36,8 +39,10 @@ class Filling:
         bare = [t for t, nodes in graph.nodes.items() if not nodes.features.keys() - {FILLED}]
         if source == "ernie":
             bare = [t for t in bare if "text" in graph.nodes[t].strings] or bare
-        if self.fill_features == "auto":  # labels alone are too little to learn from
-            return bare if source == "metapath2vec" and len(bare) == len(graph.nodes) else []
+        if self.fill_features == "auto":
+            # A meta-path asks for metapath2vec, if no type has features.
+            asked_for = source == "metapath2vec" and self.meta_path != "auto"
+            return bare if asked_for and len(bare) == len(graph.nodes) else []
         return bare if self.fill_features == source else []
 
     def fill(
@@ -46,7 +51,7 @@ class Filling:
         target: str,
         training: Training,
         checkpoints: Checkpoints | None,
-        run: Any,
+        run: dict[str, Any],
     ) -> None:
         self._fill_from_text(graph)
         if not (types := self._types_to_fill(graph, "metapath2vec")):
@@ -91,27 +96,34 @@ class Filling:
                     f"fill_features: no {node_type} has text. Name its text column."
                 )
             texts = graph.text(node_type)
-            _set(
-                graph,
-                node_type,
-                world().join(encoder.embed(texts[world().share(len(texts))].tolist())),
-            )
+            own = encoder.embed(texts[world().share(len(texts))].tolist())
+            _set(graph, node_type, world().join(own))
 
     def refill(self, graph: HeteroGraph, old: HeteroGraph) -> None:
         """Known nodes keep their metapath2vec vectors, and a new one takes its neighbours' mean."""
         self._fill_from_text(graph)
         if not (types := [t for t in self._types_to_fill(old, "metapath2vec") if t in graph.nodes]):
             return
-        rows = {t: old.nodes[t].rows_of(graph.nodes[t]) for t in types}
-        known = graph.by_index({t: rows[t] >= 0 for t in types})
-        vectors = (
-            graph.by_index({t: old.features(t, FILLED)[rows[t]] for t in types}) * known[:, None]
-        )
-        links = graph.square_matrix(weighted=False)
-        links = (links + links.T)[~known].astype(np.float32)
-        vectors[~known] = links @ vectors / np.maximum(links @ known, 1)[:, None]
-        for node_type in types:
-            _set(graph, node_type, vectors[graph.span(node_type)])
+        vectors = carried_over({t: old.features(t, FILLED) for t in types}, old, graph)
+        for node_type, matrix in vectors.items():
+            _set(graph, node_type, matrix)
+
+
+def carried_over(
+    vectors: Mapping[str, np.ndarray], old: HeteroGraph, graph: HeteroGraph
+) -> dict[str, np.ndarray]:
+    """Move vectors from `old` to `graph`. A new node takes the mean of its known neighbours."""
+    rows = {t: old.nodes[t].rows_of(graph.nodes[t]) for t in vectors if t in graph.nodes}
+    if not rows:
+        return {}
+    known = graph.by_index({t: found >= 0 for t, found in rows.items()})
+    moved = np.zeros((len(known), next(iter(vectors.values())).shape[1]), np.float32)
+    for node_type, found in rows.items():
+        moved[graph.span(node_type)][found >= 0] = vectors[node_type][found[found >= 0]]
+    links = graph.square_matrix(weighted=False)
+    links = (links + links.T)[~known].astype(np.float32)
+    moved[~known] = links @ moved / np.maximum(links @ known, 1)[:, None]
+    return graph.by_type(moved, rows)
 
 
 def _set(graph: HeteroGraph, node_type: str, vectors: np.ndarray) -> None:

@@ -121,15 +121,15 @@ def softmax(bounds: np.ndarray, scores: np.ndarray) -> None:
 
 
 @float_kernel
-def softmax_gradient(bounds: np.ndarray, grad: np.ndarray, chances: np.ndarray) -> None:
+def softmax_gradient(bounds: np.ndarray, grad: np.ndarray, probabilities: np.ndarray) -> None:
     for i in range(len(bounds) - 1):
         first, end = uint64(bounds[i]), uint64(bounds[i + 1])
         for h in range(grad.shape[1]):
             along = 0.0
             for edge in range(first, end):
-                along += grad[edge, h] * chances[edge, h]
+                along += grad[edge, h] * probabilities[edge, h]
             for edge in range(first, end):
-                grad[edge, h] = (grad[edge, h] - float32(along)) * chances[edge, h]
+                grad[edge, h] = (grad[edge, h] - float32(along)) * probabilities[edge, h]
 
 
 @float_kernel

@@ -1,9 +1,10 @@
 """A whole graph transformer layer as one operator, a block of nodes at a time."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
+import paddle
 
 from pgl_hin.core.runtime import map_tasks, slices
 from pgl_hin.nn.cpu import attention_kernels as attention
@@ -13,11 +14,27 @@ from pgl_hin.nn.edges import Edges
 NODES_PER_BLOCK = 1024
 _EPSILON = 1e-5
 
+T = TypeVar("T")
+_Kept = tuple[np.ndarray | None, np.ndarray, np.ndarray]
+"""For a block's backward pass: its skip connection, its message, and what it heard of the edges."""
+_Residual = tuple[np.ndarray, Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]]
+"""A result, and a function from its gradient to those of the skip connection and the message."""
+
 
 class LayerPass:
-    """One run of a `TransformerConv`, up to and including a ReLU if `relu`."""
+    """One run of a `TransformerConv`, up to and including a ReLU if `relu`.
 
-    def __init__(self, layer: Any, edges: Edges, x: Any, wide: Any, relu: bool) -> None:
+    `wide` is PGL's `edge_feat`, which has the layer's own width and needs no projection.
+    """
+
+    def __init__(
+        self,
+        layer: paddle.nn.Layer,
+        edges: Edges,
+        x: paddle.Tensor,
+        wide: paddle.Tensor | None,
+        relu: bool,
+    ) -> None:
         self._layer, self._edges, self._relu = layer, edges, relu
         self._inputs = [x] if wide is None else [x, wide]
         self._x, self._weights = steps.as_array(x), steps.Weights(dict(layer.named_parameters()))
@@ -26,7 +43,8 @@ class LayerPass:
         self._shape = heads, width = layer.num_heads, layer.hidden_size
         self._kinds = np.empty(0, np.int32) if edges.kinds is None else edges.kinds
         self._features = np.empty((len(edges.sources), 1, 0), np.float32)
-        self._projection: Any = None  # heads by the edges' columns by width
+        # Its shape is heads by the edges' columns by width.
+        self._projection = np.empty((heads, 0, width), np.float32)
         if wide is not None:
             self._features = steps.as_array(wide).copy()
             self._projection = np.tile(np.eye(width, dtype=np.float32), (heads, 1, 1))
@@ -35,21 +53,24 @@ class LayerPass:
             if edges.features is not None:
                 self._features = edges.features[:, None]
 
-    def run(self) -> Any:
+    def run(self) -> paddle.Tensor:
         edges, layer = self._edges, self._layer
         self._keys, self._values = self._table(edges.num_nodes), self._table(edges.num_nodes)
-        self._chances = np.empty((len(edges.sources), layer.num_heads), np.float32)
-        self._thinned = np.empty_like(self._chances) if self._rate("attn") else self._chances
+        self._probabilities = np.empty((len(edges.sources), layer.num_heads), np.float32)
+        self._thinned = (
+            np.empty_like(self._probabilities) if self._rate("attn") else self._probabilities
+        )
         self._queries = self._table(edges.num_receivers * self._learning)
         self._result = np.empty((edges.num_receivers, layer.output_size), np.float32)
         self._each(self._send, edges.num_nodes)
-        self._kept = dict(self._each(self._receive, edges.num_receivers))
+        self._kept: dict[int, _Kept] = {}
+        self._each(self._receive, edges.num_receivers)
         return steps.recorded(self._result, self._back, self._inputs, self._weights)
 
     def _table(self, count: int) -> np.ndarray:
         return np.empty((count, *self._shape), np.float32)
 
-    def _each(self, task: Callable[[slice], Any], count: int) -> list[Any]:
+    def _each(self, task: Callable[[slice], T], count: int) -> list[T]:
         return map_tasks(task, slices(count, NODES_PER_BLOCK), steps.threads())
 
     def _rate(self, kind: str) -> float:
@@ -68,7 +89,7 @@ class LayerPass:
         self._weights.linear("v", x, _flat(self._values[nodes]))
 
     def _has_edge_term(self, table: np.ndarray) -> bool:
-        return self._projection is not None and (len(self._inputs) == 1 or table is self._keys)
+        return self._projection.size > 0 and (len(self._inputs) == 1 or table is self._keys)
 
     def _match(self, nodes: slice, own: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
         """`own . (table[source] + edge term)` for each edge of a block."""
@@ -78,36 +99,40 @@ class LayerPass:
             asks = _per_head(own, self._projection.swapaxes(1, 2))
             attention.match_edges(bounds, self._features, self._kinds, asks, out)
 
-    def _mix(self, nodes: slice, weights: np.ndarray, table: np.ndarray) -> tuple[Any, Any]:
+    def _mix(
+        self, nodes: slice, weights: np.ndarray, table: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The weighted sums of `table[source] + edge term`, and of the edges' own columns."""
         bounds = self._edges.bounds[nodes.start : nodes.stop + 1]
         total = attention.mix(bounds, self._edges.sources, None, weights, table)
         if not self._has_edge_term(table):
-            return total, None
+            return total, np.empty((*total.shape[:2], 0), np.float32)
         size = self._projection.shape[1]
         heard = attention.mix_edges(bounds, self._features, self._kinds, weights, size)
         return total + _per_head(heard, self._projection), heard
 
-    def _receive(self, nodes: slice) -> tuple[int, Any]:
+    def _receive(self, nodes: slice) -> None:
         weights, layer = self._weights, self._layer
         bounds = self._edges.bounds[nodes.start : nodes.stop + 1]
         span, x = slice(bounds[0], bounds[-1]), self._dropped(self._x[nodes], "feat", nodes)
         queries = self._queries[nodes] if self._learning else self._table(len(x))
         weights.linear("q", x, _flat(queries))
         queries *= np.float32(layer.hidden_size**-0.5)
-        self._match(nodes, queries, self._keys, self._chances)
-        attention.softmax(bounds, self._chances)
-        if self._thinned is not self._chances:
-            self._thinned[span] = self._dropped(self._chances[span], "attn", nodes)
+        self._match(nodes, queries, self._keys, self._probabilities)
+        if layer.relation_attention and self._edges.kinds is not None:
+            self._probabilities[span] -= self._edges.log_relation_sizes[span]
+        attention.softmax(bounds, self._probabilities)
+        if self._thinned is not self._probabilities:
+            self._thinned[span] = self._dropped(self._probabilities[span], "attn", nodes)
         message, heard = self._mix(nodes, self._thinned, self._values)
         message = _flat(message) if layer.concat else message.mean(axis=1)
         own = None if layer.skip_feat is None else weights.linear("skip_feat", x)[0]
-        np.maximum(
-            self._close(own, message)[0], 0 if self._relu else -np.inf, out=self._result[nodes]
-        )
-        return nodes.start, (own, message, heard) if self._learning else None
+        result = self._close(own, message)[0]
+        np.maximum(result, 0 if self._relu else -np.inf, out=self._result[nodes])
+        if self._learning:
+            self._kept[nodes.start] = own, message, heard
 
-    def _close(self, own: Any, message: np.ndarray) -> tuple[np.ndarray, Any]:
+    def _close(self, own: np.ndarray | None, message: np.ndarray) -> _Residual:
         """The residual and LayerNorm, which the backward pass repeats to save memory."""
         result, back_residual = self._residual(own, message)
         if self._layer.layer_norm is None:
@@ -115,11 +140,10 @@ class LayerPass:
         result, back_norm = self._weights.layer_norm("layer_norm", result, _EPSILON)
         return result, lambda grad: back_residual(back_norm(grad))
 
-    def _residual(self, own: Any, message: np.ndarray) -> tuple[np.ndarray, Any]:
-        """Back come the gradients of the skip connection and of the message."""
+    def _residual(self, own: np.ndarray | None, message: np.ndarray) -> _Residual:
         weights = self._weights
         if own is None:
-            return message.copy(), lambda grad: (None, grad)
+            return message.copy(), lambda grad: (grad, grad)
         if self._layer.gate is None:
             return own + message, lambda grad: (grad, grad)
         of_own, of_message, of_difference = weights.arrays["gate.weight"].reshape(3, -1)
@@ -140,7 +164,10 @@ class LayerPass:
     def _back(self, grad: np.ndarray) -> list[np.ndarray]:
         edges = self._edges
         self._grad, self._of_x = grad, np.zeros_like(self._x)
-        self._of_message, self._of_scores = self._table(len(grad)), np.empty_like(self._chances)
+        self._of_message, self._of_scores = (
+            self._table(len(grad)),
+            np.empty_like(self._probabilities),
+        )
         self._each(self._back_to_receivers, edges.num_receivers)
         del self._keys, self._values, self._result
         by_source = edges.by_source
@@ -152,11 +179,9 @@ class LayerPass:
     def _back_to_receivers(self, nodes: slice) -> None:
         weights, layer = self._weights, self._layer
         own, message, heard = self._kept.pop(nodes.start)
-        grad = (
-            self._grad[nodes] * (self._result[nodes] > 0)
-            if self._relu
-            else self._grad[nodes].copy()
-        )
+        grad = self._grad[nodes].copy()
+        if self._relu:
+            grad *= self._result[nodes] > 0
         of_own, grad = self._close(own, message)[1](grad)
         of_message = self._of_message[nodes]
         of_message[:] = (
@@ -164,10 +189,10 @@ class LayerPass:
         )
         self._match(nodes, of_message, self._values, self._of_scores)
         bounds = self._edges.bounds[nodes.start : nodes.stop + 1]
-        if self._thinned is not self._chances:
+        if self._thinned is not self._probabilities:
             span = slice(bounds[0], bounds[-1])
             self._of_scores[span] = self._dropped(self._of_scores[span], "attn", nodes)
-        attention.softmax_gradient(bounds, self._of_scores, self._chances)
+        attention.softmax_gradient(bounds, self._of_scores, self._probabilities)
         of_queries, asked = self._mix(nodes, self._of_scores, self._keys)
         weights.add(
             "edge_weight", lambda: _outer(heard, of_message) + _outer(asked, self._queries[nodes])
@@ -175,10 +200,12 @@ class LayerPass:
         of_queries *= np.float32(layer.hidden_size**-0.5)
         x = self._dropped(self._x[nodes], "feat", nodes)
         self._of_x[nodes] = weights.linear_back("q", x, _flat(of_queries))
-        if of_own is not None:
+        if own is not None:
             self._of_x[nodes] += weights.linear_back("skip_feat", x, of_own)
 
-    def _back_to_senders(self, nodes: slice, bounds: Any, receivers: Any, numbers: Any) -> None:
+    def _back_to_senders(
+        self, nodes: slice, bounds: np.ndarray, receivers: np.ndarray, numbers: np.ndarray
+    ) -> None:
         edges = bounds[nodes.start : nodes.stop + 1], receivers, numbers
         x, total = self._dropped(self._x[nodes], "feat", nodes), self._of_x[nodes]
         of_keys = attention.mix(*edges, self._of_scores, self._queries)

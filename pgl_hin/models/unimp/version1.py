@@ -1,0 +1,36 @@
+"""Turns a UniMP run of format version 1 into the settings and data that give its answers."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from pgl_hin.base.run_folder import StoredModel
+from pgl_hin.models.unimp.filling import FILLED
+from pgl_hin.models.unimp.node_inputs import NodeInputs
+from pgl_hin.models.unimp.scaling import StandardisedFeatures
+
+
+def migrate(stored: StoredModel) -> None:
+    """Turn off what such a run lacks. Its weights keep their names and shapes."""
+    stored.settings |= {"relation_attention": False, "reverse_messages": False}
+    stored.settings["propagated_size"] = 0
+    if stored.settings["fill_features"] == "auto":
+        bare = all(nodes.features.keys() <= {FILLED} for nodes in stored.graph.nodes.values())
+        stored.settings["fill_features"] = "metapath2vec" if bare else "none"
+    stored.results["linear_"] = np.zeros((1, len(stored.results["classes_"])), np.float32)
+    stored.results["thresholds_"] = None
+
+
+def describes_nodes(schema: Mapping[str, object]) -> bool:
+    """Version 1 kept the scaling of the node features in `schema_`, beside that of the edges."""
+    return "nodes" in schema
+
+
+def split_schema(schema: Mapping[str, Any]) -> tuple[NodeInputs, Any]:
+    """The nodes' part of such a schema as inputs, and the edges' part."""
+    encoders = {
+        node_type: StandardisedFeatures(node_type, schema["features"][node_type], scaling)
+        for node_type, scaling in schema["nodes"].items()
+    }
+    return NodeInputs(encoders), {"edges": schema["edges"], "kinds": schema["kinds"]}
