@@ -151,6 +151,8 @@ class Classifier(Labeller):
     saved_values: ClassVar[tuple[str, ...]] = ("classes_", "multi_label_")
     learns_every_type: ClassVar[bool] = False
     """Whether, without `node_type`, the model takes the labels of all types together."""
+    derived_features: ClassVar[tuple[str, ...]] = ()
+    """The names of features that `fit` adds to `graph_`, which are not the nodes' own."""
 
     _: KW_ONLY
     node_type: str | None = None
@@ -158,7 +160,7 @@ class Classifier(Labeller):
     valid_ratio: Share = 0.1
     """Where no validation part is given, the share of the non-test labels kept for one."""
     test_ratio: Share = 0.0
-    """Without a given split, the share of the labels kept for the final score."""
+    """Without a given split, the share kept for the score. In YAML, 0.1 if `valid_ratio` > 0."""
 
     def fit(
         self,

@@ -26,6 +26,7 @@ from pgl_hin.core.settings import (
 )
 from pgl_hin.evaluation.splits import LinkSplit
 
+_TEST_RATIO = 0.1
 _NO_GRAPH = "graph is missing. Add graph.edges or graph.layout."
 
 Config = str | os.PathLike[str] | Mapping[str, object]
@@ -194,6 +195,9 @@ def _model(kind: type[Model], top: TopLevel, scoring: Scoring) -> Model:
     offered: Tree = {"seed": top.seed, "device": top.device}
     if (split := scoring.link_split()) and top.model.get("meta_path") == "auto":
         offered["auto_for"] = split.relation
+    if issubclass(kind, Classifier) and top.model.get("valid_ratio", kind.valid_ratio):
+        # A run is expected to end with a score, which its validation nodes may not give.
+        offered["test_ratio"] = _TEST_RATIO
     keywords = {key: value for key, value in offered.items() if key in keys_of(kind)}
     if top.device == "gpu" and "device" not in keywords:
         raise BadInputError(f"{kind.name} runs on the CPU only. Set device: cpu or auto.")

@@ -6,14 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from pgl_hin.base.labeller import TEST, TRAIN, VALID, Classifier, GivenLabels, NodeSplit
+from pgl_hin.base.labeller import (
+    TEST,
+    TRAIN,
+    UNUSED,
+    VALID,
+    Classifier,
+    GivenLabels,
+    Known,
+    NodeSplit,
+)
 from pgl_hin.core.errors import BadInputError, unknown
 from pgl_hin.graph import HeteroGraph, as_graph
-from pgl_hin.graph.nodes import ROLES, SPLIT, Categories
+from pgl_hin.graph.nodes import ROLES, SPLIT, Categories, scattered
 
 _SPELLINGS = dict(zip(ROLES, (TRAIN, VALID, TEST), strict=True))
 _SPELLINGS |= {"training": TRAIN, "val": VALID, "validation": VALID, "dev": VALID}
 _CHOOSING_SHARE, _LEAST_CHOOSING, _MOST_CHOOSING = 0.2, 50, 5000
+_COMPARING_SHARES = 0.2, 0.5
+_FOLDS, _ENOUGH_TO_TUNE = 5, 200
 
 
 def split_for(model: Classifier, graph: Any, labels: GivenLabels | None = None) -> NodeSplit:
@@ -103,7 +114,7 @@ def node_roles(
         raise BadInputError(f"No {node_type} has a label. Add graph.labels.{node_type}.")
     roles = given_roles(graph, node_type)
     if roles is None:
-        roles = np.where(truth.known, TRAIN, 0).astype(np.int8)
+        roles = np.where(truth.known, TRAIN, UNUSED).astype(np.int8)
     else:
         roles *= truth.known
         test_ratio = 0.0
@@ -115,6 +126,77 @@ def node_roles(
         roles[members[used:]] = TEST
         roles[members[trained:used]] = VALID
     return roles
+
+
+def scored_rows(roles: np.ndarray, truth: Categories) -> tuple[np.ndarray, str]:
+    """The nodes that a reported score comes from, and the name of that part.
+
+    They are the test nodes or, without any, the labelled nodes that have no role. Validation nodes
+    never are, because they have chosen an epoch or a setting.
+    """
+    if len(rows := np.flatnonzero((roles == TEST) & truth.known)):
+        return rows, "test"
+    return np.flatnonzero((roles == UNUSED) & truth.known), "unseen"
+
+
+def tuning_folds(train: Known, valid: Known, seed: int) -> list[tuple[Known, Known]]:
+    """Pairs of labels to fit on and labels to check on, for a method that is cheap to fit again.
+
+    A validation part of 200 nodes serves as it is. A smaller one joins the training labels, and
+    fifths of those are held out in turn until 200 nodes have been checked.
+    """
+    if len(valid.rows) >= _ENOUGH_TO_TUNE:
+        return [(train, valid)]
+    rows, labels = np.append(train.rows, valid.rows), np.vstack([train.labels, valid.labels])
+    shuffled = np.random.default_rng(seed).permutation(len(rows))
+    order = shuffled[np.argsort(labels[shuffled].argmax(axis=1), kind="stable")]
+    folds, checked = [], 0
+    for fold in range(min(_FOLDS, len(rows)) if len(rows) > 1 else 0):
+        held, fit = order[fold::_FOLDS], np.delete(order, np.s_[fold::_FOLDS])
+        folds.append((Known(rows[fit], labels[fit]), Known(rows[held], labels[held])))
+        if (checked := checked + len(held)) >= _ENOUGH_TO_TUNE:
+            break
+    return folds
+
+
+def labels_for_comparing(
+    graph: HeteroGraph, test_ratio: float, models_validate: bool, seed: int
+) -> HeteroGraph:
+    """A copy on which models can be compared and one chosen, without a look at the test labels.
+
+    The test labels are erased, and validation nodes take the test's role. Where no validation part
+    is given, a fifth of the training labels becomes one; up to half, where that has under 200.
+
+    Parameters
+    ----------
+    graph
+        The graph, with or without `split` attributes.
+    test_ratio, seed
+        Those of the classifier that will be scored in the end, so that its test nodes are erased.
+    models_validate
+        Whether a model chooses its own epoch or settings. It then keeps half of a given validation
+        part for that, and is compared on the other half.
+    """
+    graph = graph.copy()
+    for node_type, nodes in graph.nodes.items():
+        if (truth := nodes.labels) is None:
+            continue
+        given = node_roles(graph, node_type)
+        share = np.clip(_ENOUGH_TO_TUNE / max((given == TRAIN).sum(), 1), *_COMPARING_SHARES)
+        roles = node_roles(graph, node_type, share, test_ratio, seed)
+        roles[roles == TEST] = UNUSED
+        valid = np.concatenate(shuffled_classes(truth, np.flatnonzero(roles == VALID), seed))
+        is_shared = models_validate and (given == VALID).any()
+        roles[valid[::2] if is_shared else valid] = TEST
+
+        used = np.flatnonzero(roles)
+        labels = Categories(truth.values, scattered(truth.matrix[used], used, len(nodes)))
+        split = Categories.from_pairs(
+            used, np.array(ROLES, object)[roles[used] - TRAIN], len(nodes)
+        )
+        attributes = nodes.attributes | {SPLIT: split}
+        graph.nodes[node_type] = replace(nodes, labels=labels, attributes=attributes)
+    return graph
 
 
 def choosing_rows(graph: HeteroGraph, node_type: str, seed: int) -> np.ndarray:
@@ -156,18 +238,6 @@ def given_roles(graph: HeteroGraph, node_type: str) -> np.ndarray | None:
             raise unknown("split", value, ROLES, node_type)
     codes = np.array([_SPELLINGS[value.lower()] for value in split.values], np.int8)
     return np.asarray(split.matrix @ codes, np.int8)
-
-
-def with_roles(graph: HeteroGraph, roles: Mapping[str, np.ndarray]) -> HeteroGraph:
-    """A copy whose `split` attributes give these roles, so that every model gets the same."""
-    graph = graph.copy()
-    for node_type, own in roles.items():
-        if len(rows := np.flatnonzero(own)):
-            nodes = graph.nodes[node_type]
-            names = np.array(ROLES, object)[own[rows] - TRAIN]
-            split = Categories.from_pairs(rows, names, len(nodes))
-            graph.nodes[node_type] = replace(nodes, attributes=nodes.attributes | {SPLIT: split})
-    return graph
 
 
 def _target_types(labelled: list[str], node_type: str | None, every_type: bool) -> list[str]:

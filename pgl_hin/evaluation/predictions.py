@@ -1,77 +1,121 @@
 """Scores the labels that a classifier or a clustering gave, against true ones."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from pgl_hin.base import Classifier, Labeller
-from pgl_hin.base.labeller import TEST, TRAIN, VALID, likeliest
+from pgl_hin.base.labeller import TRAIN, VALID, likeliest
+from pgl_hin.core.errors import InputError
+from pgl_hin.core.log import report
+from pgl_hin.evaluation import label_baselines
+from pgl_hin.evaluation.label_baselines import LabelProblem
+from pgl_hin.evaluation.label_metrics import (
+    Answers,
+    agreement,
+    classification_scores,
+    matched_accuracy,
+)
+from pgl_hin.evaluation.node_splits import given_roles, scored_rows
+from pgl_hin.evaluation.propagation import known_by_index
+from pgl_hin.features import NodeEncoder
+from pgl_hin.graph.nodes import Categories, Matrix
 
 
-def agreement(classes: np.ndarray, clusters: np.ndarray) -> dict[str, float]:
-    """NMI (arithmetic mean) and purity of a clustering."""
-    from sklearn.metrics.cluster import contingency_matrix, normalized_mutual_info_score
-
-    return {
-        "nmi": float(normalized_mutual_info_score(classes, clusters)),
-        "purity": float(contingency_matrix(classes, clusters).max(axis=0).sum() / len(classes)),
-    }
-
-
-def matched_accuracy(classes: np.ndarray, clusters: np.ndarray) -> float:
-    """Accuracy under the best one-to-one pairing of clusters with classes. Cluster -1 is wrong."""
-    from scipy.optimize import linear_sum_assignment
-    from sklearn.metrics.cluster import contingency_matrix
-
-    counts = contingency_matrix(classes, clusters)[:, int((clusters < 0).any()) :]
-    return float(counts[linear_sum_assignment(-counts)].sum() / len(classes))
-
-
-def score_predictions(model: Labeller) -> dict[str, dict[str, Any]]:
-    """Per labelled node type. A classifier is never scored on the nodes that it trained on."""
-    results = {}
-    for node_type in model.answered_types():
-        if (labels := model.graph_.labels(node_type)) is None:
-            continue
-        if isinstance(model, Classifier):
-            results[node_type] = _classification(model, node_type, labels.known)
-            continue
-        single = np.flatnonzero(np.diff(labels.matrix.indptr) == 1)
-        if len(rows := np.setdiff1d(single, model.labels_seen(node_type))):
-            chances = model.probabilities_[node_type][rows]
-            pair = labels.matrix[rows].indices, likeliest(chances)
-            accuracy = matched_accuracy(*pair)
-            if set(labels.values) & set(getattr(model, "classes_", ())):  # the seeds named them
-                accuracy = np.mean(
-                    model.labels_for(chances) == np.array(labels.values, object)[pair[0]]
-                ).item()
-            results[node_type] = {
-                "nodes": len(rows),
-                "part": "labelled",
-                **agreement(*pair),
-                "accuracy": accuracy,
-            }
-    return results
+def score_clustering(model: Labeller, node_type: str, labels: Categories) -> dict[str, Any]:
+    """NMI, purity and accuracy on the nodes with one label that had no say in the model."""
+    rows, part = np.flatnonzero(labels.known), "labelled"
+    if (roles := given_roles(model.graph_, node_type)) is not None:
+        rows, part = scored_rows(roles, labels)
+    has_one_label = np.diff(labels.matrix.indptr)[rows] == 1
+    rows = np.setdiff1d(rows[has_one_label], model.labels_seen(node_type))
+    if not len(rows):
+        return {}
+    probabilities, classes = model.probabilities_[node_type][rows], labels.matrix[rows].indices
+    clusters = likeliest(probabilities)
+    if set(labels.values) & set(getattr(model, "classes_", ())):
+        # Seeds have named the clusters, so the names must be right too.
+        names = np.array(labels.values, object)[classes]
+        accuracy = float(np.mean(model.labels_for(probabilities) == names))
+    else:
+        accuracy = matched_accuracy(classes, clusters)
+    return {"nodes": len(rows), "part": part, **agreement(classes, clusters), "accuracy": accuracy}
 
 
-def _classification(model: Classifier, node_type: str, labelled: np.ndarray) -> dict[str, Any]:
-    from sklearn.metrics import f1_score, roc_auc_score
-
+def score_classifier(
+    model: Classifier, node_type: str, labels: Categories, baselines: bool, seed: int
+) -> dict[str, Any]:
+    """Scores on nodes that neither trained the model nor chose its epoch or its settings."""
     roles = model.roles_[node_type]
-    parts = {"test": roles == TEST, "unseen": roles < TRAIN, "validation": roles == VALID}
-    if (part := next((p for p, chosen in parts.items() if (chosen & labelled).any()), "")) == "":
-        return {"skipped": "every label was used for training; set model.test_ratio for a score"}
-    rows = np.flatnonzero(parts[part] & labelled)
-    truth, chances = model.labels_of(node_type, rows), model.probabilities_[node_type][rows]
-    if model.multi_label_:
-        pair = truth, model.chosen_classes(chances)
-    else:  # a class that training never saw matches no answer
-        pair = np.where(truth.any(1), truth.argmax(1), -2), likeliest(chances)
+    if not roles.any() and (given := given_roles(model.graph_, node_type)) is not None:
+        roles = given
+    rows, part = scored_rows(roles, labels)
+    if not len(rows):
+        return {
+            "skipped": "every label was used for training or validation; set model.test_ratio "
+            "for a score"
+        }
+    truth = truth_over(labels, rows, model.classes_)
+    probabilities = model.probabilities_[node_type][rows]
+    answers = Answers(_as_matrix(model, model.labels_for(probabilities)), probabilities)
     result: dict[str, Any] = {"nodes": len(rows), "part": part}
-    result["micro_f1"] = float(f1_score(*pair, average="micro", zero_division=0))
-    present = None if model.multi_label_ else np.unique(pair[0])
-    result["macro_f1"] = float(f1_score(*pair, labels=present, average="macro", zero_division=0))
-    varied = truth.any(axis=0) & ~truth.all(axis=0)
-    if varied.any() and (model.multi_label_ or truth.shape[1] == 2):
-        result["auc"] = float(roc_auc_score(truth[:, varied], chances[:, varied]))
+    result |= classification_scores(truth, answers, model.multi_label_)
+    if baselines:
+        result["baselines"] = {
+            name: classification_scores(truth, own, model.multi_label_)
+            for name, own in _baseline_answers(model, node_type, rows, seed).items()
+        }
     return result
+
+
+def truth_over(labels: Categories, rows: np.ndarray, classes: list[str]) -> np.ndarray:
+    """The labels of some rows over `classes`, and then over those of theirs that are not listed."""
+    entries = labels.matrix[rows].tocoo()
+    names = dict.fromkeys([*classes, *(labels.values[c] for c in np.unique(entries.col))])
+    column_of = {name: column for column, name in enumerate(names)}
+    columns = np.array([column_of.get(value, -1) for value in labels.values])
+    truth = np.zeros((len(rows), len(names)), bool)
+    truth[entries.row, columns[entries.col]] = True
+    return truth
+
+
+def _as_matrix(model: Classifier, given: np.ndarray) -> np.ndarray:
+    """The result of `labels_for` as a boolean matrix over `classes_`."""
+    column_of = {name: column for column, name in enumerate(model.classes_)}
+    chosen = np.zeros((len(given), len(column_of)), bool)
+    for row, answer in enumerate(given):
+        for name in answer if model.multi_label_ else [answer]:
+            if name is not None:
+                chosen[row, column_of[name]] = True
+    return chosen
+
+
+def _baseline_answers(
+    model: Classifier, node_type: str, rows: np.ndarray, seed: int
+) -> dict[str, Answers]:
+    """Each baseline learns from the labels that the model learnt from."""
+    graph, multi_label = model.graph_, model.multi_label_
+    train, valid = known_by_index(model, TRAIN), known_by_index(model, VALID)
+    whole = LabelProblem(train, valid, rows + graph.offsets[node_type], multi_label, seed)
+    train, valid = model.known(node_type, TRAIN), model.known(node_type, VALID)
+    own = LabelProblem(train, valid, rows, multi_label, seed)
+
+    answers = {"majority": label_baselines.majority(own if len(train.rows) else whole)}
+    if len(train.rows) and (features := _own_features(model, node_type)) is not None:
+        answers["logistic_regression"] = label_baselines.logistic_regression(own, features)
+    answers["label_propagation"] = label_baselines.label_propagation(whole, graph)
+    return answers
+
+
+def _own_features(model: Classifier, node_type: str) -> Matrix | None:
+    """The numbers, attributes and text that the user gave for a type, if there are any."""
+    nodes = model.graph_.nodes[node_type]
+    given = {name: m for name, m in nodes.features.items() if name not in model.derived_features}
+    nodes = replace(nodes, features=given)
+    try:
+        encoder = NodeEncoder.fit(node_type, nodes, getattr(model, "features", None))
+    except InputError as error:
+        report(f"There is no logistic regression among the baselines: {error}")
+        return None
+    return encoder.matrix(nodes) if encoder.width else None

@@ -190,7 +190,7 @@ def _choose(
         repeats_a_pair = (rows > columns) & (links[columns, rows] != 0) & (not split.per_node)
         candidates = (rows != columns) & ~repeats_a_pair
         rows, columns = rows[candidates], columns[candidates]
-    lateness = random.random(len(rows))
+    lateness: np.ndarray = random.random(len(rows))
     if split.split == "time":
         times = target.first_times(rows, columns)
         if np.isnan(times).any():

@@ -1,6 +1,7 @@
 """GNetMine (Ji, Sun, Danilevsky, Han and Gao, ECML PKDD 2010)."""
 
-from dataclasses import KW_ONLY, field
+import itertools
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -9,17 +10,43 @@ from scipy import sparse
 from typing_extensions import Self
 
 from pgl_hin.base import Checkpoints, Classifier
-from pgl_hin.base.labeller import TRAIN, NodeSplit
+from pgl_hin.base.labeller import TRAIN, VALID, GivenLabels, Known, NodeSplit
 from pgl_hin.core.errors import BadInputError, unknown
 from pgl_hin.core.settings import Share, settings
-from pgl_hin.evaluation.node_splits import split_for
-from pgl_hin.linalg.sparse import inverse, scaled, shares
+from pgl_hin.evaluation.label_metrics import top_class
+from pgl_hin.evaluation.node_splits import split_for, tuning_folds
+from pgl_hin.evaluation.propagation import (
+    PRIOR_POWERS,
+    known_by_index,
+    spreading_matrix,
+    with_equal_mass,
+    with_prior,
+)
+from pgl_hin.linalg.sparse import scaled
 from pgl_hin.linalg.sweeps import Sweep
 
 Weight = Annotated[float, Field(ge=0, le=100)]
 _DEFAULT_WEIGHT = 0.2
+_ALPHAS = (0.02, 0.1, 0.5)
 # The marks, three iterates of the solver and a normalised copy are float64; the result is float32.
 _BYTES_PER_NODE_AND_CLASS = 44
+_TOLERANCE, _TUNING_TOLERANCE = 1e-10, 1e-4
+
+
+@dataclass(frozen=True)
+class _Spreader:
+    """The two results of `spreading_matrix`."""
+
+    matrix: sparse.csr_array
+    totals: np.ndarray
+
+    def scores(self, known: Known, alpha: float, tolerance: float) -> np.ndarray:
+        """The fixed point for all nodes, from labels by node index."""
+        denominators = self.totals + alpha
+        marks = np.zeros((len(denominators), known.labels.shape[1]))
+        marks[known.rows] = known.labels * (alpha / denominators[known.rows, None])
+        sweep = Sweep(scaled(self.matrix, 1 / denominators))
+        return sweep.fixed_point(marks, 1 - alpha / denominators.max(), tolerance, real=True)
 
 
 @settings
@@ -32,6 +59,19 @@ class GNetMine(Classifier):
 
     where a relation within one type counts twice. Edges are followed both ways.
 
+    Parameters
+    ----------
+    node_type
+        Use only this type's labels. By default, those of every type.
+    relation_weights
+        Lambda, by relation name.
+    alpha
+        How firmly the given labels hold. By default it is chosen on held-out labels.
+    balance
+        Whether to correct the scores for the sizes of the classes.
+
+    Examples
+    --------
     >>> from pgl_hin import HeteroGraph
     >>> g = HeteroGraph.from_edges({("user", "item"): ([1, 2, 3, 4], ["tea", "tea", "saw", "saw"])})
     >>> GNetMine().fit(g, labels={"user": {1: "cook", 3: "joiner"}}).labels_["user"].tolist()
@@ -47,54 +87,59 @@ class GNetMine(Classifier):
     valid_ratio: Share = 0.0
     relation_weights: dict[str, Weight] = field(default_factory=dict)
     """Lambda, by relation name; 0.2 for any other."""
-    alpha: Annotated[float, Field(ge=1e-4, le=1e4)] = 0.02
-    """How firmly the given labels hold. The paper's 0.1 carries a few labels less far."""
+    alpha: Annotated[float, Field(ge=1e-4, le=1e4)] | None = None
+    """How firmly the given labels hold. By default 0.02, 0.1 or 0.5, chosen on held-out labels."""
     balance: bool = True
-    """Scale each class's scores to equal mass, so that one with more labels does not take over."""
-
-    def _bytes_per_class(self, split: NodeSplit) -> int:
-        return _BYTES_PER_NODE_AND_CLASS * split.graph.num_nodes()
+    """Give the classes equal mass, then as much of their sizes back as held-out labels support."""
 
     def fit(
-        self, graph: Any, checkpoints: Checkpoints | None = None, *, labels: Any = None
+        self,
+        graph: Any,
+        checkpoints: Checkpoints | None = None,
+        *,
+        labels: GivenLabels | None = None,
     ) -> Self:
         targets = self._take_split(split_for(self, self._begin(graph), labels))
-        known = {t: self.known(t, TRAIN) for t in targets}
         if self.multi_label_:
             raise BadInputError(
                 "GNetMine gives one label per node, and some have several. Use unimp."
             )
-        graph = self.graph_
-        spread, totals = self._spread()
-        marks = np.zeros((graph.num_nodes(), len(self.classes_)))
-        for node_type, given in known.items():
-            marks[given.rows + graph.offsets[node_type]] = given.labels
-        radius = 1 - self.alpha / totals.max()
-        marks *= self.alpha / totals[:, None]
-        scores = Sweep(spread).fixed_point(marks, radius, 1e-10, real=True)
-        self.probabilities_ = {}
-        for node_type in dict.fromkeys([*known, *graph.nodes]):
-            own = scores[graph.span(node_type)]
-            own = shares(shares(own, axis=0) if self.balance else own, axis=1)
-            if node_type in known:
-                own[known[node_type].rows] = known[node_type].labels
-            self.probabilities_[node_type] = own.astype(np.float32)
+        train, spreader = known_by_index(self, TRAIN), self._spreader()
+        alpha, power = self._choose(spreader, train)
+        scores = self._corrected(spreader.scores(train, alpha, _TOLERANCE))
+        probabilities = with_prior(scores, train.labels, power).astype(np.float32)
+        probabilities[train.rows] = train.labels
+        node_types = dict.fromkeys([*targets, *self.graph_.nodes])
+        self.probabilities_ = self.graph_.by_type(probabilities, node_types)
         return self
 
-    def _spread(self) -> tuple[sparse.csr_array, np.ndarray]:
-        """The update as one matrix over node indices, and each node's denominator."""
-        graph, names = self.graph_, [key[1] for key in self.graph_.relations]
+    def _bytes_per_class(self, split: NodeSplit) -> int:
+        return _BYTES_PER_NODE_AND_CLASS * split.graph.num_nodes()
+
+    def _spreader(self) -> _Spreader:
+        keys = self.graph_.relations
+        names = [name for _, name, _ in keys]
         for name in self.relation_weights.keys() - set(names):
             raise unknown("relation", name, names, "relation_weights")
-        count = graph.num_nodes()
-        total, totals = sparse.csr_array((count, count)), np.full(count, self.alpha)
-        for (src, name, dst), relation in graph.relations.items():
-            weight = self.relation_weights.get(name, _DEFAULT_WEIGHT)
-            matrix = relation.undirected if src == dst else relation.forward
-            roots = (np.sqrt(inverse(matrix.sum(axis=axis, dtype=float))) for axis in (1, 0))
-            entries = scaled(matrix, *roots).tocoo()
-            places = entries.row + graph.offsets[src], entries.col + graph.offsets[dst]
-            total += sparse.csr_array((weight * entries.data, places), total.shape)
-            for node_type in (src, dst):
-                totals[graph.span(node_type)] += weight
-        return scaled(sparse.csr_array(total + total.T), 1 / totals), totals
+        weights = {key: self.relation_weights.get(key[1], _DEFAULT_WEIGHT) for key in keys}
+        return _Spreader(*spreading_matrix(self.graph_, weights))
+
+    def _corrected(self, scores: np.ndarray) -> np.ndarray:
+        return with_equal_mass(scores, self.graph_) if self.balance else scores
+
+    def _choose(self, spreader: _Spreader, train: Known) -> tuple[float, float]:
+        """Alpha, and the power of the classes' sizes, by the accuracy on held-out labels."""
+        alphas = _ALPHAS if self.alpha is None else [self.alpha]
+        powers = PRIOR_POWERS if self.balance else [0]
+        # Where most classes have a single label, the labels are seeds and not a sample.
+        are_seeds = np.median(train.labels.sum(axis=0)) <= 1
+        if are_seeds or len(alphas) == len(powers) == 1:
+            return alphas[0], 0
+        right = dict.fromkeys(itertools.product(alphas, powers), 0)
+        for fit, held in tuning_folds(train, known_by_index(self, VALID), self.seed):
+            for alpha in alphas:
+                scores = self._corrected(spreader.scores(fit, alpha, _TUNING_TOLERANCE))[held.rows]
+                for power in powers:
+                    answers = top_class(with_prior(scores, train.labels, power))
+                    right[alpha, power] += (answers & held.labels).sum()
+        return max(right, key=right.__getitem__)

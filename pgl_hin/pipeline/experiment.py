@@ -58,7 +58,9 @@ def score(
 ) -> dict[str, Any]:
     """`ratios` serve where the config gives none."""
     metrics: dict[str, Any] = {
-        "labels": evaluate(model, scoring.ratios or ratios, scoring.repeats, seed)
+        "labels": evaluate(
+            model, scoring.ratios or ratios, scoring.repeats, seed, baselines=baselines
+        )
     }
     if held and isinstance(model, Ranker) and (split := scoring.link_split()):
         options: dict[str, Any] = {
