@@ -28,6 +28,7 @@ from .models.erniesage.classifier import ERNIESageClassifier as ERNIESageClassif
 from .models.erniesage.model import ERNIESage as ERNIESage
 from .models.gnetmine import GNetMine as GNetMine
 from .models.netmf import NetMF as NetMF
+from .models.path_classifier.model import PathClassifier as PathClassifier
 from .models.similarity.pagerank import PersonalisedPageRank as PersonalisedPageRank
 from .models.similarity.path_similarity import PairwiseRandomWalk as PairwiseRandomWalk
 from .models.similarity.path_similarity import PathRandomWalk as PathRandomWalk

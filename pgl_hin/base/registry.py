@@ -36,6 +36,7 @@ BUILT_IN = {
     "netmf": "netmf:NetMF",
     "node2vec": "skipgram.walk_models:Node2Vec",
     "pairwise_random_walk": "similarity.path_similarity:PairwiseRandomWalk",
+    "path_classifier": "path_classifier.model:PathClassifier",
     "path_random_walk": "similarity.path_similarity:PathRandomWalk",
     "pathselclus": "clustering.pathselclus:PathSelClus",
     "pathsim": "similarity.path_similarity:PathSim",

@@ -1,0 +1,4 @@
+# A generated academic network (not real data). Its nodes have no features.
+graph: {layout: generated_academic}
+model: {name: path_classifier, node_type: author, test_ratio: 0.5}
+save_dir: ../../output/demo_path_classifier

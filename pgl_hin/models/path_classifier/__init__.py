@@ -1,0 +1,1 @@
+"""PathClassifier: node labels from what lies along the schema's meta-paths."""

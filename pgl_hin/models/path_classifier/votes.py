@@ -1,0 +1,97 @@
+"""Votes for each node and class: from its views, and from the nodes that its paths lead back to."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pgl_hin.base.labeller import Known
+from pgl_hin.linalg.dense_products import multiply
+from pgl_hin.models.path_classifier.paths import Path, Propagator
+from pgl_hin.models.path_classifier.views import Blocks, View
+
+VIEW = "view"
+"""One view's part of the regression."""
+REGRESSION = "regression"
+DIFFUSED = "diffused"
+"""Label propagation over the whole graph."""
+SMOOTHED = "smoothed"
+"""Along a round trip, the mean of the labels, and of the regression where there is no label."""
+BY_DEGREE = "by degree"
+"""The same mean, in which a node with more edges, and so more evidence, counts more."""
+ERRORS = "errors"
+"""Along a round trip, the mean of the regression's errors on the labels."""
+
+
+class Voter(NamedTuple):
+    kind: str
+    path: Path = ()
+    source: str = ""
+
+
+def voters_of(views: Sequence[View], trips: Sequence[Path]) -> list[Voter]:
+    return [
+        Voter(REGRESSION),
+        Voter(DIFFUSED),
+        *(Voter(VIEW, *view) for view in views),
+        *(Voter(kind, trip) for kind in (SMOOTHED, BY_DEGREE, ERRORS) for trip in trips),
+    ]
+
+
+@dataclass
+class Ballot:
+    """All that the votes on one graph come from."""
+
+    propagator: Propagator
+    blocks: Blocks
+    voters: Sequence[Voter]
+    train: Known
+    class_shares: np.ndarray
+
+    def view_scores(self, coefficients: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
+        """What each view adds to the regression, before its mean is taken off."""
+        views = (voter for voter in self.voters if voter.kind == VIEW)
+        for view, values in zip(views, coefficients, strict=True):
+            data = self.blocks[self.propagator.end(view.path)].get(view.source)
+            at_end = values if data is None else multiply(data, values, self.propagator.threads)
+            yield self.propagator.pull(view.path, at_end)
+
+    def votes(
+        self, view_scores: Iterator[np.ndarray], visible: np.ndarray
+    ) -> Iterator[tuple[int, np.ndarray]]:
+        """Each voter's position, and its votes as nodes by folds by classes.
+
+        `visible` is training nodes by folds. A fold's votes depend on no label that it hides.
+        """
+        position = {voter: number for number, voter in enumerate(self.voters)}
+        shape = self.propagator.count, visible.shape[1], len(self.class_shares)
+        scores = np.zeros(shape, np.float32)
+        views = (voter for voter in self.voters if voter.kind == VIEW)
+        for view, own in zip(views, view_scores, strict=True):
+            scores += own.reshape(shape)
+            yield position[view], own.reshape(shape)
+        yield position[Voter(REGRESSION)], scores
+
+        rows, shown = self.train.rows, visible[:, :, None]
+        # The last column counts the labels, so that far from all of them the vote is still a mean.
+        labels = np.zeros((*shape[:2], shape[2] + 1), np.float32)
+        labels[rows, :, :-1] = shown * (self.train.labels - self.class_shares)[:, None]
+        labels[rows, :, -1] = visible
+        spread = self.propagator.diffuse(labels.reshape(shape[0], -1)).reshape(labels.shape)
+        yield position[Voter(DIFFUSED)], spread[:, :, :-1] / spread[:, :, -1:].clip(1e-30)
+
+        errors = np.zeros(shape, np.float32)
+        errors[rows] = labels[rows, :, :-1] - shown * scores[rows]
+        trips = [voter.path for voter in self.voters if voter.kind == SMOOTHED]
+        for kind, values in ((SMOOTHED, scores + errors), (ERRORS, errors)):
+            for trip, pulled in self.propagator.pull_each(trips, values.reshape(shape[0], -1)):
+                yield position[Voter(kind, trip)], pulled.reshape(shape)
+
+        trust = np.sqrt(self.propagator.degrees(), dtype=np.float32)[:, None]
+        trusted = trust * np.column_stack(
+            [(scores + errors).reshape(shape[0], -1), np.ones_like(trust)]
+        )
+        for trip, pulled in self.propagator.pull_each(trips, trusted):
+            means = pulled[:, :-1] / pulled[:, -1:].clip(1e-30)
+            yield position[Voter(BY_DEGREE, trip)], means.reshape(shape)
