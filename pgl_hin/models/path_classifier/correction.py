@@ -15,8 +15,9 @@ from pgl_hin.models.path_classifier.weighing import losses_of, probabilities_of
 _LEAST_NODES, _MOST_NODES = 200, 50_000
 _MEMBERS = 4
 _HIDDEN = 64
-_BATCH, _RATE, _DECAY, _DROPOUT = 128, 3e-3, 0.05, 0.2
-_MOST_EPOCHS, _PATIENCE = 200, 8
+_BATCH, _RATE, _DECAY, _DROPOUT = 128, 0.01, 0.05, 0.2
+_SPARSITY = 0.25  # shrinks each input's weights as a group, so that useless inputs drop out
+_MOST_EPOCHS, _PATIENCE, _LEAST_STEPS = 200, 8, 150
 _AVERAGING = 0.05  # the share by which the averaged weights follow each step
 _FARTHEST = 6.0
 _NODES_PER_BLOCK = 1 << 14
@@ -60,7 +61,7 @@ def fit_correction(
     seed: int,
     threads: int | None,
 ) -> tuple[Correction | None, np.ndarray]:
-    """The correction, if it helps, and for each node one from a member that never learnt from it."""
+    """The correction if it helps, and each node's own from a member that never learnt from it."""
     nothing = None, np.zeros_like(logits)
     if len(labels) < _LEAST_NODES:
         return nothing
@@ -134,9 +135,11 @@ def _train(
                 second += 0.01 * (slope * slope + 1e-20 - second)
                 layer -= rate * (first / (np.sqrt(second) + 1e-8) + _DECAY * layer)
                 mean += _AVERAGING * (layer - mean)
+            sizes = np.sqrt(np.square(layers[0][:-1]).mean(axis=1, keepdims=True))
+            layers[0][:-1] *= np.maximum(1 - rate * _SPARSITY / (sizes + 1e-12), 0)
         corrected = judging[1] + _forward(judging[0], averaged)
         if (loss := losses_of(corrected, judging[2], multi_label).mean()) < least_loss:
             least_loss, best_epoch, best = loss, epoch, [layer.copy() for layer in averaged]
-        elif epoch - best_epoch >= _PATIENCE:
+        elif epoch - best_epoch >= _PATIENCE and steps >= _LEAST_STEPS:
             break
     return best

@@ -131,7 +131,7 @@ class Propagator:
         return trips[:_MOST_ROUND_TRIPS]
 
     def diffuse(self, values: np.ndarray) -> np.ndarray:
-        """Personalised PageRank of the first type's `values` over all relations, back at that type."""
+        """Personalised PageRank of the first type's `values` over all relations, at that type."""
         outgoing = {t: sum(step.src == t for step in self.steps) for t in self.graph.nodes}
         state = {self.target: values}
         for _ in range(_DIFFUSION_ROUNDS):

@@ -54,7 +54,7 @@ class Predictor:
         return logits
 
     def moved(self, old: HeteroGraph, propagator: Propagator) -> "Predictor":
-        """For an updated graph: the coefficients of identities follow their nodes to the new rows."""
+        """For an updated graph, in which the coefficients of identities follow their nodes."""
         coefficients = list(self.coefficients)
         for number, view in enumerate(voter for voter in self.voters if voter.kind == VIEW):
             if view.source == IDENTITY:
@@ -202,6 +202,7 @@ def _context(propagator: Propagator, blocks: Blocks, voters: Sequence[Voter]) ->
         for data in blocks[propagator.end(path)].values():
             is_dense = isinstance(data, np.ndarray)
             if data.shape[1] <= (room if is_dense else min(room, _MOST_CATEGORY_COLUMNS)):
-                context.append(propagator.pull(path, data if is_dense else data.toarray()))
+                dense = data if isinstance(data, np.ndarray) else data.toarray()
+                context.append(propagator.pull(path, dense))
                 room -= data.shape[1]
     return context

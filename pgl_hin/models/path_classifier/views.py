@@ -72,7 +72,7 @@ def best_views(
     """
     centred = (labels - labels.mean(axis=0)).astype(np.float32)
     kept: list[Candidate] = []
-    level = {(): walk_ends(propagator, (), rows)}
+    level: dict[Path, sparse.csr_array] = {(): walk_ends(propagator, (), rows)}
     reached = {propagator.target}
     for length in range(_HOPS_TO_A_NEW_TYPE + 1):
         promise = dict.fromkeys(level, 0.0)
