@@ -23,6 +23,7 @@ from pgl_hin.cli import main
         "docs/own_model.md",
         "docs/pgl.md",
         "docs/unimp.md",
+        "docs/path_classifier.md",
         "docs/erniesage.md",
         "docs/mining.md",
         "docs/distributed.md",
