@@ -97,19 +97,20 @@ def test_threads_get_the_serial_answers_from_a_fresh_model(name, tmp_path, monke
             np.testing.assert_array_equal(one, other)
 
 
-def test_overlapping_callers_keep_blas_serial_and_then_restore_it():
+def test_overlapping_callers_keep_blas_serial_and_the_last_restores_it():
     def blas_threads():
         libraries = threadpoolctl.threadpool_info()
         return [each["num_threads"] for each in libraries if "numpy" in each["filepath"]]
 
-    with threadpoolctl.threadpool_limits(2, "blas"):
-        before, first, second = blas_threads(), serial_blas(), serial_blas()
-        first.__enter__()
-        second.__enter__()
-        first.__exit__(None, None, None)
+    before, first, second = blas_threads(), serial_blas(), serial_blas()
+    with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
+        one.submit(first.__enter__).result()
+        other.submit(second.__enter__).result()
+        one.submit(first.__exit__, None, None, None).result()
         during = blas_threads()
-        second.__exit__(None, None, None)
-        assert (during, blas_threads()) == ([1] * len(before), before)
+        other.submit(second.__exit__, None, None, None).result()
+    assert during == [1] * len(before)
+    assert blas_threads() == before
 
 
 def test_tasks_may_start_tasks_from_many_threads():

@@ -6,7 +6,7 @@ import threading
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, TypeVar
 from pgl_hin.core.errors import BadInputError
 
 if TYPE_CHECKING:
-    from threadpoolctl import ThreadpoolController
+    from threadpoolctl import LibController
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -81,33 +81,36 @@ class _SerialBlas:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._callers = 0
-        self._limit = ExitStack()
+        self._usual: list[int] = []
 
     @cached_property
-    def _libraries(self) -> "ThreadpoolController":
+    def _libraries(self) -> list["LibController"]:
         from threadpoolctl import ThreadpoolController
 
         # An OpenBLAS that is built on OpenMP, as FAISS's is, counts its threads for each caller.
         # A limit would not reach our workers, and another thread could not restore it.
-        libraries = ThreadpoolController().select(user_api="blas")
-        shared = [
-            library["filepath"]
-            for library in libraries.info()
-            if library.get("threading_layer") != "openmp"
-        ]
-        return libraries.select(filepath=shared)
+        libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+        return [each for each in libraries if getattr(each, "threading_layer", "") != "openmp"]
+
+    def _set(self, counts: list[int]) -> None:
+        for library, count in zip(self._libraries, counts, strict=True):
+            library.set_num_threads(count)
+            # A recent threadpoolctl ignores all other threads until this one gives up control.
+            if hasattr(library, "clear_controlling_thread"):
+                library.clear_controlling_thread()
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._callers:
-                self._limit.enter_context(self._libraries.limit(limits=1))
+                self._usual = [library.num_threads for library in self._libraries]
+                self._set([1] * len(self._usual))
             self._callers += 1
 
     def __exit__(self, *error: object) -> None:
         with self._lock:
             self._callers -= 1
             if not self._callers:
-                self._limit.close()
+                self._set(self._usual)
 
 
 _serial_blas = _SerialBlas()
