@@ -217,6 +217,44 @@ def test_scoring_during_saves_pairs_a_model_with_its_own_test_edges(config):
         saver.join()
 
 
+def test_an_index_that_a_save_deletes_is_built_again(config, monkeypatch):
+    faiss = pytest.importorskip("faiss")
+    config["model"] = {"name": "deepwalk", "embed_size": 8}
+    model, read_index = hin.train(config, {"save_dir": "run"}), faiss.read_index
+    cache = model.run_files_.folder
+
+    def answers():
+        return hin.Recommender(model, index="faiss", cache=cache).recommend(k=3)[0].tolist()
+
+    def overtaken(*arguments):
+        model.save("run")
+        return read_index(*arguments)
+
+    expected = answers()
+    monkeypatch.setattr(faiss, "read_index", overtaken)
+    assert answers() == expected
+    assert hin.load("run").run_files_.folder != cache
+
+
+def test_resuming_knows_a_finished_run_that_recorded_no_checksum(config):
+    model = hin.train(config, {"save_dir": "run"})
+    metrics = {key: value for key, value in model.metrics_.items() if key != "inputs_checksum"}
+    model.save("run", {"metrics.json": json.dumps(metrics).encode()})
+    assert hin.train(config, {"save_dir": "run"}, resume=True).metrics_ == metrics
+    with pytest.raises(hin.BadInputError, match="nothing to resume"):
+        hin.train(config, {"save_dir": "run", "seed": 1}, resume=True)
+
+
+def test_a_checkpoint_of_version_1_is_refused_and_kept():
+    checkpoints = hin.Checkpoints("checkpoint", resume=True)
+    checkpoints.save({}, [], 1)
+    manifest = Path("checkpoint", storage.MANIFEST)
+    storage.write_json(manifest, storage.read_json(manifest) | {"version": 1})
+    with pytest.raises(hin.BadInputError, match="older pgl_hin"):
+        checkpoints.restore({}, [])
+    assert manifest.exists()
+
+
 def test_a_manifest_cannot_name_a_file_outside_its_folder(config):
     hin.train(config, {"save_dir": "run"})
     manifest = Path("run", storage.MANIFEST)

@@ -190,7 +190,8 @@ class TextEncoder(paddle.nn.Layer):
         result = np.empty((len(members), width), np.float32)
 
         def start(rows: np.ndarray) -> fused.Pass:
-            return fused.Pass(weights, self.backbone, self.pooling, texts.sequences(rows))
+            config, epsilon = self.backbone.config, self.backbone.layer_norm_epsilon
+            return fused.Pass(weights, config, epsilon, self.pooling, texts.sequences(rows))
 
         def lower_states(group: np.ndarray) -> np.ndarray:
             if not cached:

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from pgl_hin.nn.backbones import Backbone
 from pgl_hin.nn.cpu import kernels, steps
 from pgl_hin.nn.cpu.steps import Back, Step, Weights
 from pgl_hin.nn.sequences import Sequences
@@ -20,10 +20,15 @@ class Pass:
     """One run over sequences that are sorted by length. Level 0 is the embeddings, then layers."""
 
     def __init__(
-        self, weights: Weights, backbone: Backbone, pooling: str, sequences: Sequences
+        self,
+        weights: Weights,
+        config: dict[str, Any],
+        epsilon: float,
+        pooling: str,
+        sequences: Sequences,
     ) -> None:
         self._weights, self._sequences, self._pooling = weights, sequences, pooling
-        self._config, self._epsilon = backbone.config, backbone.layer_norm_epsilon
+        self._config, self._epsilon = config, epsilon
         self._keys: Iterator[int] | None = None
         self._learning = False
         lengths, self._starts = sequences.lengths, sequences.starts
