@@ -10,3 +10,4 @@ eval:
     relation: [user, item]
     test: $PGL_HIN_DATA/citeulike/aldi/warm_test.csv
     k: 20
+    candidates: trained

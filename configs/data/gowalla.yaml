@@ -7,4 +7,4 @@ eval:
     relation: [user, item]
     test: {path: $PGL_HIN_DATA/gowalla/test.txt.gz, format: adjacency}
     k: 20
-    max_queries: 30000   # Published figures average over all 29,858 users.
+    max_queries: all   # Published figures average over all 29,858 users.

@@ -22,8 +22,9 @@ def run(arguments: Namespace) -> None:
     candidates = candidate_paths(graph, target, config.seed)
     print(_types(graph), _relations(graph), sep="\n\n", end="\n\n")
     scored = any(candidate.score is not None for candidate in candidates)
-    rows = [(c.path, f"{c.coverage:.1%}", c.score)[: 2 + scored] for c in candidates]
-    print(aligned(["meta-path", "coverage", "score"][: 2 + scored], rows))
+    titles = ["meta-path", "coverage", "score"] if scored else ["meta-path", "coverage"]
+    rows = [(each.path, f"{each.coverage:.1%}", each.score)[: len(titles)] for each in candidates]
+    print(aligned(titles, rows))
     if not scored:
         print("\nFor scores, add labels, or name a relation as --target user-item.")
     elif isinstance(target, str):

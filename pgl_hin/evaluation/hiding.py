@@ -21,7 +21,8 @@ _MOSTLY, _NEARLY_ALL = 0.5, 0.9
 
 def times_of(relation: Relation) -> np.ndarray | None:
     """The time of each stored edge, as a number; dates count in seconds."""
-    if (times := relation.features.get(TIME)) is None:
+    times = relation.features.get(TIME)
+    if times is None or times.dtype.kind not in "iufM" or times.size != len(times):
         return None
     if times.dtype.kind == "M":
         times = (times - np.datetime64(0, "s")) / np.timedelta64(1, "s")

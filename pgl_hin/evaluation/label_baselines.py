@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from pgl_hin.base.labeller import Known
+from pgl_hin.core.runtime import require_memory
 from pgl_hin.evaluation.label_metrics import Answers, f1_scores, top_class
 from pgl_hin.evaluation.node_splits import tuning_folds
 from pgl_hin.evaluation.propagation import (
@@ -18,6 +20,7 @@ from pgl_hin.evaluation.propagation import (
     with_equal_mass,
     with_prior,
 )
+from pgl_hin.evaluation.thresholds import above_thresholds, choose_thresholds
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.nodes import Matrix
 from pgl_hin.linalg.dense_products import multiply
@@ -26,8 +29,10 @@ from pgl_hin.linalg.sparse import inverse, scaled
 _INVERSE_STRENGTHS = (1e-3, 1e-2, 1e-1, 1, 10, 100)
 _MOST_REGRESSION_NODES = 50_000
 _HOPS, _DAMPINGS = 12, (0.3, 0.7, 0.95)
-_THRESHOLDS = np.arange(10, 0, -1) / 20
 _TINY = 1e-7
+_BYTES_PER_NODE_AND_CLASS = 64  # A float32 and a float64 table for each damping, and room to work.
+
+Thresholds: TypeAlias = float | np.ndarray
 
 
 @dataclass
@@ -50,23 +55,20 @@ class LabelProblem:
         """The labels to check on, of one fold after the other."""
         return np.vstack([self.train.labels[:0], *(held.labels for _, held in self.folds)])
 
-    def merit(self, probabilities: np.ndarray, threshold: float) -> float:
+    def thresholds(self, probabilities: np.ndarray) -> Thresholds:
+        """With several labels per node, the thresholds that do best on the `checked` labels."""
+        return choose_thresholds(probabilities, self.checked) if self.multi_label else 0.5
+
+    def merit(self, probabilities: np.ndarray, thresholds: Thresholds) -> float:
         """Micro- plus Macro-F1 on the `checked` labels."""
-        chosen = self.answers(probabilities, threshold).chosen
+        chosen = self.answers(probabilities, thresholds).chosen
         return sum(f1_scores(self.checked, chosen, self.multi_label).values())
 
-    def best_threshold(self, probabilities: np.ndarray) -> float:
-        """The threshold for several labels per node that does best on the `checked` labels."""
-        if not self.multi_label:
-            return 0.5
-        return float(max(_THRESHOLDS, key=lambda threshold: self.merit(probabilities, threshold)))
-
-    def answers(self, probabilities: np.ndarray, threshold: float = 0.5) -> Answers:
-        """The likeliest class and, with several labels per node, all above the threshold."""
-        chosen = top_class(probabilities)
+    def answers(self, probabilities: np.ndarray, thresholds: Thresholds = 0.5) -> Answers:
+        """The likeliest class and, with several labels per node, all above their threshold."""
         if self.multi_label:
-            chosen |= probabilities > threshold
-        return Answers(chosen, probabilities)
+            return Answers(above_thresholds(probabilities, thresholds), probabilities)
+        return Answers(top_class(probabilities), probabilities)
 
 
 def majority(problem: LabelProblem) -> Answers:
@@ -79,7 +81,8 @@ def logistic_regression(problem: LabelProblem, features: Matrix) -> Answers:
     """Logistic regression, with the regularisation that has the least loss on the folds."""
     with small_problems():
         fits = [_Regression(features, fit, problem) for fit, _ in problem.folds]
-        chosen, least_loss, threshold = 1.0, np.inf, 0.5
+        chosen, least_loss = 1.0, np.inf
+        on_folds = np.empty(problem.checked.shape)
         # Each fit starts from the one before, and the loss has one minimum along this path.
         for inverse_strength in _INVERSE_STRENGTHS if fits else ():
             probabilities = np.vstack(
@@ -91,10 +94,10 @@ def logistic_regression(problem: LabelProblem, features: Matrix) -> Answers:
             loss = _log_loss(problem.checked, probabilities, problem.multi_label)
             if loss >= least_loss:
                 break
-            chosen, least_loss = inverse_strength, loss
-            threshold = problem.best_threshold(probabilities)
+            chosen, least_loss, on_folds = inverse_strength, loss, probabilities
         final = _Regression(features, problem.train, problem)
-        return problem.answers(final.probabilities(chosen, problem.asked), threshold)
+        probabilities = final.probabilities(chosen, problem.asked)
+    return problem.answers(probabilities, problem.thresholds(on_folds))
 
 
 def _log_loss(truth: np.ndarray, probabilities: np.ndarray, multi_label: bool) -> float:
@@ -139,18 +142,21 @@ def label_propagation(problem: LabelProblem, graph: HeteroGraph) -> Answers:
 
     How far labels travel, and how much the sizes of the classes count, are chosen on the folds.
     """
+    cells = graph.num_nodes() * problem.train.labels.shape[1]
+    require_memory(_BYTES_PER_NODE_AND_CLASS * cells, "Spreading the labels", "Merge rare classes.")
     matrix, totals = spreading_matrix(graph, dict.fromkeys(graph.relations, 1.0))
     step = scaled(matrix, inverse(totals)).astype(np.float32)
     on_folds = [_spread(step, graph, fit, held.rows, problem) for fit, held in problem.folds]
-    setting, threshold, best_merit = (_DAMPINGS[-1], 0.0), 0.5, -np.inf
+    setting, best_merit = (_DAMPINGS[-1], 0.0), -np.inf
+    thresholds: Thresholds = 0.5
     for damping in _DAMPINGS if on_folds else ():
         for power in (0,) if problem.multi_label else PRIOR_POWERS:
             probabilities = np.vstack([predict(damping, power) for predict in on_folds])
-            own_threshold = problem.best_threshold(probabilities)
-            if (merit := problem.merit(probabilities, own_threshold)) > best_merit:
-                setting, threshold, best_merit = (damping, power), own_threshold, merit
+            own = problem.thresholds(probabilities)
+            if (merit := problem.merit(probabilities, own)) > best_merit:
+                setting, thresholds, best_merit = (damping, power), own, merit
     predict = _spread(step, graph, problem.train, problem.asked, problem)
-    return problem.answers(predict(*setting), threshold)
+    return problem.answers(predict(*setting), thresholds)
 
 
 def _spread(

@@ -16,12 +16,16 @@ from pgl_hin.evaluation.label_metrics import (
     f1_scores,
 )
 from pgl_hin.evaluation.node_splits import given_roles, scored_rows
-from pgl_hin.evaluation.predictions import score_classifier, score_clustering, truth_over
+from pgl_hin.evaluation.predictions import (
+    MAX_CLASSES,
+    score_classifier,
+    score_clustering,
+    truth_over,
+)
 from pgl_hin.graph.nodes import Categories
 
 RATIOS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 MAX_SCORED_NODES = 50_000
-MAX_CLASSES = 1_000
 _LEAST_NODES = 4
 
 

@@ -1,5 +1,7 @@
 """Scores the labels that a classifier or a clustering gave, against true ones."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -21,6 +23,9 @@ from pgl_hin.evaluation.node_splits import given_roles, scored_rows
 from pgl_hin.evaluation.propagation import known_by_index
 from pgl_hin.features import NodeEncoder
 from pgl_hin.graph.nodes import Categories, Matrix
+
+MAX_CLASSES = 1_000
+"""With more, fitting a regression for the sake of a score would take too long."""
 
 
 def score_clustering(model: Labeller, node_type: str, labels: Categories) -> dict[str, Any]:
@@ -102,10 +107,23 @@ def _baseline_answers(
     own = LabelProblem(train, valid, rows, multi_label, seed)
 
     answers = {"majority": label_baselines.majority(own if len(train.rows) else whole)}
-    if len(train.rows) and (features := _own_features(model, node_type)) is not None:
-        answers["logistic_regression"] = label_baselines.logistic_regression(own, features)
-    answers["label_propagation"] = label_baselines.label_propagation(whole, graph)
+    if len(model.classes_) > MAX_CLASSES:
+        return answers
+    with _left_out_if_refused("logistic_regression"):
+        if len(train.rows) and (features := _own_features(model, node_type)) is not None:
+            answers["logistic_regression"] = label_baselines.logistic_regression(own, features)
+    with _left_out_if_refused("label_propagation"):
+        answers["label_propagation"] = label_baselines.label_propagation(whole, graph)
     return answers
+
+
+@contextmanager
+def _left_out_if_refused(baseline: str) -> Iterator[None]:
+    """A baseline that cannot run must not cost the model its score."""
+    try:
+        yield
+    except InputError as error:
+        report(f"The baseline {baseline} is left out. {error}")
 
 
 def _own_features(model: Classifier, node_type: str) -> Matrix | None:
@@ -113,9 +131,5 @@ def _own_features(model: Classifier, node_type: str) -> Matrix | None:
     nodes = model.graph_.nodes[node_type]
     given = {name: m for name, m in nodes.features.items() if name not in model.derived_features}
     nodes = replace(nodes, features=given)
-    try:
-        encoder = NodeEncoder.fit(node_type, nodes, getattr(model, "features", None))
-    except InputError as error:
-        report(f"There is no logistic regression among the baselines: {error}")
-        return None
+    encoder = NodeEncoder.fit(node_type, nodes, getattr(model, "features", None))
     return encoder.matrix(nodes) if encoder.width else None

@@ -8,7 +8,6 @@ import pyarrow as pa
 from pydantic import Field
 
 from pgl_hin.core.errors import BadInputError
-from pgl_hin.core.log import report
 from pgl_hin.core.settings import Count, OneOrMore, RelationSpec, build, settings
 from pgl_hin.evaluation.hiding import Target, times_of
 from pgl_hin.evaluation.ranking import Questions
@@ -53,6 +52,8 @@ class HeldOut:
     relation: tuple[str, ...]
     edges: pa.Table
     """The columns `src` and `dst`."""
+    copies: tuple[str, ...] = ()
+    """The other relations that lost these pairs, because they mirror or repeat this one."""
     named_by: LinkSplit | None = None
     """For edges that nothing hid from training, the settings that named them afterwards."""
 
@@ -131,10 +132,8 @@ def hold_out(
             "Check the test table's columns, or hold out more."
         )
     copies = target.copies(rows, columns, split.hide, split.keep)
-    if copies:
-        names = ", ".join(key[1] for key in copies)
-        report(f"The held-out pairs also leave the relations that repeat them: {names}")
-    return target.without(rows, columns, copies, cut), HeldOut(split.relation, edges)
+    held = HeldOut(split.relation, edges, copies=tuple(key[1] for key in copies))
+    return target.without(rows, columns, copies, cut), held
 
 
 def given_edges(split: LinkSplit, encoding: str | None = None) -> HeldOut:

@@ -33,6 +33,8 @@ def split_graph(graph: HeteroGraph, run: Data) -> tuple[HeteroGraph, HeldOut | N
         return graph, None
     graph, held = hold_out(graph, seed=run.seed, **values_of(split))
     report(f"Held out {len(held.edges):,} {'-'.join(held.relation)} edges for testing")
+    if held.copies:
+        report(f"Their pairs also leave the relations that repeat them: {', '.join(held.copies)}")
     return graph, held
 
 

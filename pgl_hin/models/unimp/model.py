@@ -30,7 +30,7 @@ from pgl_hin.evaluation.thresholds import above_thresholds, choose_thresholds
 from pgl_hin.graph import HeteroGraph, as_graph
 from pgl_hin.models.unimp import version1
 from pgl_hin.models.unimp.directions import Direction, directions_of
-from pgl_hin.models.unimp.filling import Filling, without_filled
+from pgl_hin.models.unimp.filling import FILLED, Filling, without_filled
 from pgl_hin.models.unimp.linear import fit_linear, linear_logits
 from pgl_hin.models.unimp.node_inputs import NodeInputs
 from pgl_hin.models.unimp.propagation import Averager
@@ -78,6 +78,7 @@ class UniMP(Classifier):
     """
 
     name: ClassVar[str] = "unimp"
+    derived_features: ClassVar[tuple[str, ...]] = (FILLED,)
     saved_tables: ClassVar[tuple[str, ...]] = ("linear_",)
     saved_values: ClassVar[tuple[str, ...]] = (
         *Classifier.saved_values,
