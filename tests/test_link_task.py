@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 pytest.importorskip("paddle")
 
 import paddle
+from scipy import sparse
 
 import pgl_hin as hin
 from pgl_hin.nn.functional import normalize
 from pgl_hin.training import link_validation
-from pgl_hin.training.link_pairs import Linking, LinkPairs
+from pgl_hin.training.link_pairs import Linking, LinkPairs, log_popularity
 from pgl_hin.training.links import LinkTask
 from pgl_hin.training.loop import Loop, Stage
 from pgl_hin.training.settings import Training
@@ -119,3 +120,9 @@ def test_a_given_negative_is_used_and_is_no_edge_of_the_graph():
     pairs = LinkPairs(hin.HeteroGraph.from_edges(edges), Linking(negative_relation="skip"), 0)
     assert list(pairs.graph.relations) == [("q", "click", "d")]
     assert pairs.examples(np.arange(2), np.random.default_rng(0)).tolist() == [[0, 0, 2], [1, 1, 0]]
+
+
+def test_an_item_without_edges_is_as_popular_as_an_average_one():
+    edges = sparse.csr_array(np.arange(8)[:, None] < [8, 3, 1, 0])
+    popular, average, rare, new = log_popularity(edges)
+    assert popular > average == new > rare

@@ -69,10 +69,11 @@ class Linking:
 
 
 def log_popularity(edges: sparse.csr_array) -> np.ndarray:
-    """For each column, the log of how much likelier it is to get an edge than one without any.
+    """For each column, the log of the rate at which it gets edges, up to a constant.
 
     Counts are taken as Poisson draws from rates with a gamma distribution, whose shape follows
-    from their mean and variance. Counts that vary no more than by chance all give 0.
+    from their mean and variance. Counts that vary no more than by chance all give 0. A column
+    without any edge counts as an average one, or a new item would never be recommended.
 
     >>> log_popularity(sparse.csr_array(np.eye(3))).tolist()
     [0.0, 0.0, 0.0]
@@ -81,7 +82,8 @@ def log_popularity(edges: sparse.csr_array) -> np.ndarray:
     if not counts.any():
         return np.zeros(len(counts), np.float32)
     inverse_shape = max(counts.var() - counts.mean(), 0) / counts.mean() ** 2
-    return np.asarray(np.log1p(counts * inverse_shape), np.float32)
+    evidence = np.where(counts > 0, counts, counts.mean())
+    return np.asarray(np.log1p(evidence * inverse_shape), np.float32)
 
 
 class LinkPairs:
