@@ -91,6 +91,27 @@ def test_a_mark_among_labels_is_no_class_until_the_user_says_so(write, mark):
     assert labels(missing=[]).to_lists() == [["EU"], [mark]]
 
 
+@pytest.mark.parametrize("twin", ["COOK", "cook.", "\uff43ook"])
+def test_labels_that_look_alike_are_not_two_classes_by_default(write, twin):
+    edges, table = {KEY: ([1, 2], [3, 3])}, {"path": write("l.csv", f"1,cook\n2,{twin}\n")}
+    with pytest.raises(hin.InputError, match="could be one class"):
+        hin.read_graph(edges, labels={"user": table})
+    graph = hin.read_graph(edges, labels={"user": table | {"ids": "text"}})
+    assert graph.labels("user").to_lists() == [["cook"], [twin]]
+
+
+def test_whole_number_ids_leave_labels_alone(write):
+    table = {"path": write("l.csv", "user,label\n1.0,a\n2.0,b\n"), "ids": "number"}
+    graph = hin.read_graph({KEY: ([1, 2], [3, 3])}, labels={"user": table})
+    assert graph.labels("user").to_lists() == [["a"], ["b"]]
+
+
+def test_a_column_that_is_empty_at_the_top_is_still_a_column(write):
+    rows = "".join(f"{i},{i % 7},\n" for i in range(300))
+    assert pairs(write("e.csv", rows + "5,9,gift\n"), where=[2, "gift"], columns=[0, 1]) == "5-9"
+    assert len(pairs(write("e.csv", "user,item\n" + rows)).split()) == 300
+
+
 def test_a_label_table_of_three_columns(write):
     def labels(content):
         table = write("l.tsv", content)
@@ -307,6 +328,9 @@ def test_files_whose_line_numbers_are_the_ids(write):
 
 
 def test_adjacency_lists_with_commas(write):
+    assert (
+        pairs(write("a.txt", "user items\nu a b\n"), format="adjacency", header=True) == "u-a u-b"
+    )
     path = write("a.csv", "# Friends\n1, 2,3\n\n4\n5,2,\n")
     with pytest.raises(hin.InputError, match="Set sep"):
         pairs(path, format="adjacency")

@@ -1,4 +1,5 @@
-# Not run on the real graph. The venues' labels are keyed by name.
+# Not run on the real graph. The venues' labels are keyed by name. With AMiner's own `label` folder
+# inside or beside net_aminer, leave out `labels`.
 graph:
   layout: net_aminer
   path: $PGL_HIN_DATA/net_aminer

@@ -35,7 +35,7 @@ def queries(model: Model, arguments: Namespace) -> tuple[str, np.ndarray]:
             "Say which nodes to answer for: --for TYPE:ID, --queries FILE or --all."
         )
     sep = None if ".csv" in arguments.queries.lower() else "\t"  # names may hold commas
-    keys = {"path": arguments.queries, "encoding": arguments.encoding, "sep": sep}
+    keys = {"path": arguments.queries, "encoding": arguments.encoding, "sep": sep, "ids": "text"}
     spec = build(Source, keys, "--queries")
     parts = []
     for table in read_tables(spec, Wanted([0], words=[*graph.nodes, "query", "queries"])):

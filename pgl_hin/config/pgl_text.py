@@ -51,7 +51,8 @@ def translated(flat: Tree) -> tuple[Tree, Tree]:
         )
     if "output_path" in flat:
         flat.setdefault("save_dir", absolute(flat.pop("output_path"), Path()))
-    form = {"sep": "\t", "header": False, "encoding": flat.pop("encoding", None)}
+    form = {"sep": "\t", "header": False, "ids": "text", "missing": []}
+    form["encoding"] = flat.pop("encoding", None)
     links = form | {"path": absolute(flat.pop("graph_data"), Path())}
     examples = form | {"path": absolute(flat.pop("train_data"), Path())}
     model: Tree = {"variant": _VARIANTS[kind.lower()], "missing_text": "id", "aggregator": "sum"}

@@ -10,7 +10,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from pgl_hin.core.errors import BadInputError, InputError
-from pgl_hin.graph.ids import as_ids, intern
+from pgl_hin.graph.ids import Values, as_ids, intern
 from pgl_hin.graph.nodes import Nodes
 from pgl_hin.graph.relation import Relation, RelationKey, relation_key
 
@@ -18,11 +18,11 @@ Parts = tuple[dict[str, Nodes], dict[RelationKey, Relation]]
 
 
 def from_id_columns(
-    edges: Mapping[Any, Any], nodes: Mapping[str, Any], directed: Collection[RelationKey]
+    edges: Mapping[Any, Any], nodes: Mapping[str, Values], directed: Collection[RelationKey]
 ) -> Parts:
     columns: defaultdict[str, list[pa.ChunkedArray]] = defaultdict(list)
 
-    def enlist(node_type: str, ids: Any, what: str) -> int:
+    def enlist(node_type: str, ids: Values, what: str) -> int:
         columns[node_type].append(as_ids(ids, what))
         return len(columns[node_type]) - 1
 
@@ -52,8 +52,11 @@ def from_id_columns(
                 "array of pairs or a SciPy matrix. Files and data frames go to read_graph."
             )
         left, right = enlist(src, value[0], name), enlist(dst, value[1], name)
-        if (a := len(columns[src][left])) != (b := len(columns[dst][right])):
-            raise BadInputError(f"{name}: {a:,} sources but {b:,} destinations. Give one of each.")
+        sources, destinations = len(columns[src][left]), len(columns[dst][right])
+        if sources != destinations:
+            raise BadInputError(
+                f"{name}: {sources:,} sources but {destinations:,} destinations. Give one of each."
+            )
         pending[key] = (left, right, *value[2:])
 
     def link(key: RelationKey) -> Relation:
@@ -73,7 +76,7 @@ def from_id_columns(
     return {node_type: Nodes(ids) for node_type, (ids, _) in numbered.items()}, relations
 
 
-def _entries(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+def _entries(matrix: sparse.sparray) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     entries = sparse.coo_array(matrix, copy=True)
     entries.sum_duplicates()
     entries.eliminate_zeros()

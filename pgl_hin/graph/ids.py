@@ -14,12 +14,14 @@ from pgl_hin.core.errors import BadInputError
 
 TEXT = pa.large_string()
 _UUID = pa.binary(16)
+Values = Iterable[object]
+"""A column of ids or other values: a list, an array, a range or a pandas or Arrow column."""
 MAX_NODES = 2**31 - 1
 # Below this many values, Arrow's own hashing ends sooner than numba starts.
 _COMPILED_FROM = 1_000_000
 
 
-def _scalar_text(value: Any) -> str | None:
+def _scalar_text(value: object) -> str | None:
     if value is None or value != value:
         return None
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
@@ -35,7 +37,7 @@ def as_text(values: Any) -> pa.ChunkedArray:
         values = values if hasattr(values, "__array__") else list(values)
         try:
             values = pa.array(values, from_pandas=True)
-        except (pa.ArrowException, OverflowError):  # mixed kinds, or integers past int64
+        except (pa.ArrowException, OverflowError):  # Mixed kinds, or integers past int64.
             values = pa.array([_scalar_text(value) for value in values], TEXT)
     if pa.types.is_floating(values.type):
         try:
@@ -97,6 +99,16 @@ def folded(text: pa.Array) -> pa.Array:
     return pc.utf8_rtrim(pc.utf8_lower(text), ".")
 
 
+def look_alike_pair(distinct: pa.Array) -> list[str]:
+    """Two of the values that only `folded` or outer spaces tell apart, or an empty list."""
+    plain = folded(pc.utf8_trim_whitespace(distinct))
+    if plain.equals(distinct):
+        return []
+    groups = np.asarray(plain.dictionary_encode().indices)
+    shared = np.flatnonzero(np.bincount(groups) > 1)
+    return distinct.filter(groups == shared[0])[:2].to_pylist() if len(shared) else []
+
+
 def first_blank(text: pa.ChunkedArray) -> int | None:
     """The position of the first null or empty value."""
     if not text.null_count and all(np.all(at[1:] != at[:-1]) for _, at, _ in _buffers(text)):
@@ -104,7 +116,7 @@ def first_blank(text: pa.ChunkedArray) -> int | None:
     return int(pc.index(text.fill_null(""), "").as_py())
 
 
-def as_ids(values: Any, what: str) -> pa.ChunkedArray:
+def as_ids(values: object, what: str) -> pa.ChunkedArray:
     ids = as_text(values)
     if (blank := first_blank(ids)) is not None:
         raise BadInputError(

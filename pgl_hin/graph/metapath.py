@@ -57,10 +57,13 @@ class MetaPath:
         texts = [text.strip() for item in items for text in str(item).split(";") if text.strip()]
         if not texts:
             raise BadInputError('The meta-path is empty. Write one such as "author-paper-author".')
-        try:
-            return [cls(tuple(_hops(text := each, graph))) for each in texts]
-        except InputError as error:
-            raise BadInputError(f"Meta-path {text!r}: {error}") from None
+        paths = []
+        for text in texts:
+            try:
+                paths.append(cls(tuple(_hops(text, graph))))
+            except InputError as error:
+                raise BadInputError(f"Meta-path {text!r}: {error}") from None
+        return paths
 
 
 def round_trips(graph: HeteroGraph, start: str, most_hops: int) -> Iterator[list[str]]:
@@ -153,7 +156,9 @@ def _by_relations(tokens: list[str], graph: HeteroGraph) -> list[Hop]:
                 problem = "has several destinations" if onward else "does not start"
                 failures.append(f"it does not chain: {token} {problem} at {src}.")
                 break
-            hops.append(_hop(src, src := onward.pop(), options, graph))
+            dst = onward.pop()
+            hops.append(_hop(src, dst, options, graph))
+            src = dst
         else:
             return hops
     raise BadInputError(f"{failures[0]} Each step must start where the one before it ends.")

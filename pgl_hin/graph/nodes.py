@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from pgl_hin.core.errors import BadInputError
-from pgl_hin.graph.ids import TEXT, Finder, as_text
+from pgl_hin.graph.ids import TEXT, Finder, Values, as_text
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
 SPLIT, ROLES = "split", ("train", "valid", "test")
@@ -25,13 +25,13 @@ def resized(matrix: sparse.csr_array, rows: int, columns: int) -> sparse.csr_arr
     return sparse.csr_array((matrix.data, matrix.indices, indptr), shape=(rows, columns))
 
 
-def _padded(matrix: Any, rows: int) -> Any:
+def _padded(matrix: Matrix, rows: int) -> Matrix:
     if sparse.issparse(matrix):
         return resized(matrix, rows, matrix.shape[1])
     return np.concatenate([matrix, np.zeros((rows - len(matrix), *matrix.shape[1:]), matrix.dtype)])
 
 
-def scattered(matrix: Any, rows: np.ndarray, count: int, onto: Any = None) -> Any:
+def scattered(matrix: Matrix, rows: np.ndarray, count: int, onto: Matrix | None = None) -> Matrix:
     """`count` rows: those of `matrix` at `rows`, and the others from `onto`, or zero."""
     given = len(rows)
     source = np.full(count, given) if onto is None else given + np.arange(count)
@@ -55,7 +55,7 @@ class Categories:
     """The rows of nodes that are known to have none of the values, as multi-label data may say."""
 
     @classmethod
-    def from_pairs(cls, rows: np.ndarray, values: Any, count: int) -> "Categories":
+    def from_pairs(cls, rows: np.ndarray, values: Values, count: int) -> "Categories":
         """Node `rows[i]` has `values[i]`. A null or empty value says nothing."""
         text = as_text(values).fill_null("")
         given = pc.not_equal(text, "")
@@ -81,6 +81,7 @@ class Categories:
         return bool(np.any(np.diff(self.matrix.indptr)[self.known] != 1))
 
     def to_lists(self) -> list[list[str]]:
+        """The values of each node, in row order."""
         columns = np.split(self.matrix.indices, self.matrix.indptr[1:-1])
         return [[self.values[column] for column in row] for row in columns]
 
@@ -124,7 +125,7 @@ def as_categories(rows: np.ndarray, values: Any, count: int) -> Categories:
     return Categories.from_pairs(rows, values, count)
 
 
-def as_features(values: Any, node_type: str) -> Any:
+def as_features(values: Any, node_type: str) -> Matrix:
     try:
         if sparse.issparse(values):
             matrix = sparse.csr_array(values, dtype=np.float32)

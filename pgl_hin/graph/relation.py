@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from pgl_hin.core.errors import BadInputError
@@ -16,7 +17,7 @@ RelationKey = tuple[str, str, str]
 WEIGHT_RULE = "Weights must be finite numbers, zero or more"
 
 
-def relation_key(key: Any) -> RelationKey:
+def relation_key(key: object) -> RelationKey:
     """Complete `(src, dst)` with the name `src2dst`; a triple stays as it is."""
     parts = key if isinstance(key, tuple) else ()
     if len(parts) not in (2, 3) or not all(isinstance(part, str) and part for part in parts):
@@ -56,7 +57,7 @@ class Relation:
         sources: np.ndarray,
         destinations: np.ndarray,
         shape: tuple[int, int],
-        weights: Any = None,
+        weights: ArrayLike | None = None,
         features: dict[str, np.ndarray] | None = None,
         **rest: Any,
     ) -> "Relation":
@@ -119,7 +120,7 @@ class Relation:
         return replace(self, matrix=resized(self.matrix, *shape))
 
 
-def _checked(weights: Any, count: int) -> np.ndarray:
+def _checked(weights: ArrayLike, count: int) -> np.ndarray:
     try:
         numbers = np.asarray(weights, np.float64)
     except (ValueError, TypeError) as error:

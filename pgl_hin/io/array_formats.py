@@ -9,12 +9,13 @@ from zipfile import BadZipFile
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+from numpy.lib.npyio import NpzFile
 from scipy import sparse
 
 from pgl_hin.core.errors import BadInputError, InputError, unknown
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.ids import MAX_NODES, as_text
-from pgl_hin.graph.nodes import ROLES, SPLIT, Categories, Nodes, as_features
+from pgl_hin.graph.nodes import ROLES, SPLIT, Categories, Matrix, Nodes, as_features
 from pgl_hin.graph.relation import Relation, relation_key
 from pgl_hin.io.dialect import Wanted
 from pgl_hin.io.sources import read_tables
@@ -26,10 +27,10 @@ _ONE_TYPE = "node"
 def numbered_nodes(
     count: int,
     where: object,
-    features: Any = None,
-    labels: Any = None,
+    features: Matrix | None = None,
+    labels: np.ndarray | None = None,
     split: Mapping[str, np.ndarray] | None = None,
-    class_names: Any = None,
+    class_names: np.ndarray | None = None,
 ) -> Nodes:
     """`labels` has a class per node (NaN or negative for none), or a 0/1 column per class."""
     if not 0 <= count <= MAX_NODES:
@@ -73,7 +74,11 @@ def _within(rows: np.ndarray, count: int, where: object) -> np.ndarray:
 
 
 def numbered_relation(
-    pairs: np.ndarray, shape: tuple[int, int], where: object, symmetry: bool, features: Any = None
+    pairs: np.ndarray,
+    shape: tuple[int, int],
+    where: object,
+    symmetry: bool,
+    features: np.ndarray | None = None,
 ) -> Relation:
     if pairs.ndim != 2 or pairs.shape[1] != 2:
         raise BadInputError(
@@ -94,7 +99,7 @@ def _table(path: Path, header: bool = False) -> pa.Table:
         ) from error
 
 
-def _numbers(path: Path, dtype: Any = None) -> np.ndarray:
+def _numbers(path: Path, dtype: type | None = None) -> np.ndarray:
     table = _table(path)
     if not all(pa.types.is_primitive(kind) for kind in table.schema.types):
         raise BadInputError(
@@ -103,7 +108,7 @@ def _numbers(path: Path, dtype: Any = None) -> np.ndarray:
     return np.column_stack([np.asarray(column, dtype) for column in table.columns])
 
 
-def _optional(path: Path, dtype: Any = None) -> np.ndarray | None:
+def _optional(path: Path, dtype: type | None = None) -> np.ndarray | None:
     return _numbers(path, dtype) if path.exists() else None
 
 
@@ -122,10 +127,10 @@ def read_ogb(folder: Path, source: GraphSource) -> HeteroGraph:
         places = {relation_key((_ONE_TYPE, _ONE_TYPE)): raw}
     nodes = {}
     for node_type, count in counts.items():
-        features, labels = (
-            raw / (f"{k}/{node_type}" * typed) / f"{k}.csv.gz" for k in ("node-feat", "node-label")
-        )
-        lists = {part: _optional(split / (node_type * typed) / f"{part}.csv.gz") for part in ROLES}
+        features = (raw / "node-feat" / node_type if typed else raw) / "node-feat.csv.gz"
+        labels = (raw / "node-label" / node_type if typed else raw) / "node-label.csv.gz"
+        own_split = split / node_type if typed else split
+        lists = {part: _optional(own_split / f"{part}.csv.gz") for part in ROLES}
         given = {part: rows[:, 0] for part, rows in lists.items() if rows is not None}
         nodes[node_type] = numbered_nodes(
             count, folder, _optional(features, np.float32), _optional(labels), given
@@ -192,13 +197,14 @@ def read_npz(path: Path, source: GraphSource) -> HeteroGraph:
         raise BadInputError(f"{path} is no readable npz graph: {error}. Save it again.") from error
 
 
-def _from_arrays(arrays: Any, path: Path, source: GraphSource) -> HeteroGraph:
+def _from_arrays(arrays: NpzFile, path: Path, source: GraphSource) -> HeteroGraph:
     def first(*names: str) -> Any:
         return next((arrays[name] for name in names if name in arrays), None)
 
-    def csr(prefix: str) -> Any:
+    def csr(prefix: str) -> sparse.csr_array:
         parts = tuple(arrays[f"{prefix}_{part}"] for part in ("data", "indices", "indptr"))
-        (matrix := sparse.csr_array(parts, tuple(arrays[f"{prefix}_shape"]))).check_format()
+        matrix = sparse.csr_array(parts, tuple(arrays[f"{prefix}_shape"]))
+        matrix.check_format()
         return matrix
 
     features = csr("attr") if "attr_data" in arrays else first("node_features", "attr_matrix", "x")
@@ -206,7 +212,8 @@ def _from_arrays(arrays: Any, path: Path, source: GraphSource) -> HeteroGraph:
         csr("labels").toarray() if "labels_data" in arrays else first("node_labels", "labels", "y")
     )
     if "adj_data" in arrays:
-        count, pairs = (matrix := csr("adj")).shape[0], np.column_stack(matrix.nonzero())
+        matrix = csr("adj")
+        count, pairs = matrix.shape[0], np.column_stack(matrix.nonzero())
     elif (pairs := arrays["edge_index"].T if "edge_index" in arrays else first("edges")) is None:
         raise BadInputError(f"{path} has no edges. Save them as `edges`, `edge_index` or `adj_*`.")
     else:
@@ -215,7 +222,8 @@ def _from_arrays(arrays: Any, path: Path, source: GraphSource) -> HeteroGraph:
     split = {}
     for part, stem in zip(ROLES, ("train", "val", "test"), strict=True):
         if (masks := first(f"{stem}_masks", f"{stem}_mask")) is not None:
-            options = list(map(str, range(len(masks := masks.reshape(-1, count)))))
+            masks = masks.reshape(-1, count)
+            options = [str(number) for number in range(len(masks))]
             if source.split not in (None, *options):
                 raise unknown("split", source.split, options, "graph.split")
             split[part] = np.flatnonzero(masks[int(source.split or 0)])
@@ -226,7 +234,7 @@ def _from_arrays(arrays: Any, path: Path, source: GraphSource) -> HeteroGraph:
     return HeteroGraph({_ONE_TYPE: nodes}, {relation_key((_ONE_TYPE, _ONE_TYPE)): relation})
 
 
-def _text_array(arrays: Any, name: str) -> np.ndarray | None:
+def _text_array(arrays: NpzFile, name: str) -> np.ndarray | None:
     try:
         return np.asarray(arrays[name])
     except (KeyError, ValueError):  # absent, or pickled; names are not worth running code for

@@ -26,10 +26,11 @@ def id_column(table: Table, likely: Sequence[str]) -> int:
 
 
 def edge_columns(table: Table, src: str, dst: str, taken: Sequence[Column]) -> list[int]:
-    ends = [_named(table, [src]), _named(table, [dst])] if src != dst else [None, None]
-    # One of these names is not enough, since `source` or `target` alone may mean anything.
-    if None in ends and None not in (generic := [_named(table, _SOURCES), _named(table, _TARGETS)]):
-        ends = generic
+    ends = [_named(table, [node_type]) if src != dst else None for node_type in (src, dst)]
+    if None in ends:
+        # One of these names is not enough, since `source` or `target` alone may mean anything.
+        generic = [_named(table, _SOURCES), _named(table, _TARGETS)]
+        ends = ends if None in generic else generic
     facts = [at for at, name in enumerate(table.names or []) if normal(name) in _EDGE_FACTS]
     others = {*facts, *map(table.position, taken)}
     free = [position for position in _free(table) if position not in others]
@@ -81,7 +82,8 @@ def _pair(
 def _distinct(table: Table) -> list[int]:
     """The number of rows looked at, and of distinct values in each of the first three columns."""
     top = table.take(np.arange(min(len(table), _COUNTED_ROWS)))
-    return [len(top), *(pc.count_distinct(top.split(at)[0].text(at)).as_py() for at in range(3))]
+    texts = [top.split(position)[0].text(position) for position in range(3)]
+    return [len(top), *(pc.count_distinct(text).as_py() for text in texts)]
 
 
 def _second_is_the_label(table: Table) -> bool:

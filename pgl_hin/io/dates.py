@@ -6,18 +6,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pgl_hin.graph.ids import TEXT, first_blank
 from pgl_hin.io.dialect import Column
 from pgl_hin.io.table import Converter, Table, all_match, floats
 
 _DAYS = [mark.join(order) for order in ("Ymd", "dmY", "mdY") for mark in ("/%", "-%", ".%")]
 _DAYS += ["d %b %Y", "d-%b-%Y", "b %d, %Y", "b %d %Y", "Y年%m月%d日"]
-_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S UTC", " %I:%M %p", " %I:%M:%S %p")
+_MISSING = "the time is missing. Fill it or remove the row."
 _YEAR_1000 = -30_610_224_000  # An earlier date comes from a year of two digits.
 
 
 def read_times(table: Table, column: Column, time_format: str | None) -> np.ndarray:
     """Numbers as they are. Dates must follow one spelling, and only one may fit."""
     values = table.cells(column)
+    if values.type == TEXT and (blank := first_blank(values)) is not None:
+        raise table.error(blank, _MISSING)
     if time_format:
         remedy = f"does not follow time_format {time_format!r}. Correct one of them."
         seconds = table.converted(column, table.text(column), _parser([time_format]), remedy)
@@ -28,7 +32,7 @@ def read_times(table: Table, column: Column, time_format: str | None) -> np.ndar
     else:
         seconds = _spelled(table, column)
     for row in np.flatnonzero(~np.isfinite(seconds))[:1]:
-        raise table.error(int(row), "the time is missing. Fill it or remove the row.")
+        raise table.error(int(row), _MISSING)
     return seconds
 
 
@@ -56,11 +60,13 @@ def _parser(formats: list[str]) -> Converter:
 
 
 def _exists(date: str, formats: list[str]) -> bool:
-    try:
-        datetime.strptime(date, formats[0])
-    except ValueError as error:
-        # Any other complaint is about the spelling, which Arrow has accepted.
-        return "range" not in str(error) and (len(formats) == 1 or _exists(date, formats[1:]))
+    for spelling in formats:
+        try:
+            datetime.strptime(date, spelling)
+        except ValueError as error:
+            # Any other complaint is about the spelling, which Arrow has accepted.
+            if "range" in str(error):
+                return False
     return True
 
 

@@ -212,11 +212,15 @@ def read_delimited(source: str, data: Data, spec: Source, wanted: Wanted) -> Tab
         width = dialect.filled(names)
     elif sep == " " and isinstance(wanted.prose, int) and wanted.prose == max(wanted.others):
         width, fit = wanted.prose + 1, "prose"
-    elif spec.ragged:
-        width = max(len(cells) for _, cells in text.rows(start))
     else:
         width = min(max(map(dialect.filled, rows)), mode(map(len, rows)))
-    columns = _parse_regular(text, start, width) or _parse_irregular(text, start, width, fit)
+    columns = _parse_regular(text, start, max(width, len(body[0][1]))) or []
+    while len(columns) > width and not pc.any(pc.not_equal(columns[-1], "")).as_py():
+        columns.pop()  # Every row ends in a separator.
+    if not columns or (len(columns) > width and (names or fit == "prose")):
+        if fit == "ragged" and not names:
+            width = max(len(cells) for _, cells in text.rows(start))
+        columns = _parse_irregular(text, start, width, fit)
 
     def locate(row: int) -> str:
         return f"line {next(islice(text.rows(start), row, None))[0] + 1}"

@@ -38,7 +38,10 @@ class Mentions:
 
     def add(self, table: Table, *columns: tuple[object, Column]) -> list[pa.ChunkedArray]:
         """Note the id columns of a table, each with its kind, and return their values."""
-        mentions = [Mention(kind, column, table.ids(column)) for kind, column in columns]
+        mentions = [
+            Mention(kind, column, table.ids(column, isinstance(kind, str)))
+            for kind, column in columns
+        ]
         self._tables.append((table, mentions))
         for kind, _, values in mentions:
             self._sure[kind].append(values[int(table.may_have_header) :])

@@ -68,7 +68,7 @@ def read_graph(
     return graph
 
 
-def read_labels(graph: HeteroGraph, tables: Mapping[str, Any]) -> None:
+def read_labels(graph: HeteroGraph, tables: Mapping[str, object]) -> None:
     """Replace the labels of some node types. Those of unknown nodes are reported and left out."""
     log = roles.Log()
     for node_type, table in tables.items():
@@ -81,7 +81,7 @@ def read_labels(graph: HeteroGraph, tables: Mapping[str, Any]) -> None:
     report("\n".join(f"Read {note}" for note in log.notes), bool(log.notes))
 
 
-def _spec(kind: type[S], value: Any, source: GraphSource, where: str, **fixed: Any) -> S:
+def _spec(kind: type[S], value: object, source: GraphSource, where: str, **fixed: str) -> S:
     keys = value if isinstance(value, Mapping) else {"path": value}
     return build(kind, {"encoding": source.encoding, **keys, **fixed}, f"graph.{where}")
 
@@ -133,9 +133,8 @@ def _assemble(source: GraphSource, log: roles.Log) -> tuple[HeteroGraph, dict[Re
         ids = {t: chained([part.ids for part in parts]) for t, parts in node_tables.items()}
         graph = HeteroGraph.from_edges(columns, nodes=ids, directed=directed)
     for node_type in _types_without_tables(graph, edges):
-        log.mentions.vouch(
-            node_type, graph.nodes[node_type].ids.filter(graph.degrees(node_type) > 0)
-        )
+        linked = graph.degrees(node_type) > 0
+        log.mentions.vouch(node_type, graph.nodes[node_type].ids.filter(linked))
     log.mentions.check()
     for node_type, parts in node_tables.items():
         roles.add_node_data(graph, node_type, parts)
@@ -156,7 +155,7 @@ def _types_without_tables(graph: HeteroGraph, edges: list[EdgeSource]) -> set[st
     return {t for spec in edges if _in_memory(spec.path) for t in (spec.src, spec.dst)}
 
 
-def _in_memory(value: Any) -> bool:
+def _in_memory(value: object) -> bool:
     """Whether `from_edges` takes this as it is."""
     if isinstance(value, tuple):
         return not all(isinstance(part, str | os.PathLike) for part in value)

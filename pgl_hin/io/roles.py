@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.graph import HeteroGraph
-from pgl_hin.graph.ids import TEXT, as_text, chained, find, intern
+from pgl_hin.graph.ids import TEXT, as_text, chained, find, intern, look_alike_pair
 from pgl_hin.graph.nodes import ROLES, SPLIT
 from pgl_hin.graph.relation import WEIGHT_RULE, first_bad_weight
 from pgl_hin.io.columns import edge_columns, id_column, label_columns
@@ -78,7 +78,7 @@ def _by_relation(table: Table, spec: EdgeSource, *ends: pa.ChunkedArray) -> Iter
     if spec.relation_column is None:
         yield Edges(spec.relation, ends[0], ends[1], weights, times)
         return
-    names, (kinds,) = intern([table.ids(spec.relation_column)])
+    names, (kinds,) = intern([table.ids(spec.relation_column, of_nodes=False)])
     if len(names) > MAX_RELATIONS:
         problem = f"it names {len(names):,} relations, and the limit is {MAX_RELATIONS:,}."
         raise table.ambiguous(f"{problem} Check relation_column.")
@@ -225,10 +225,8 @@ def add_split(graph: HeteroGraph, node_type: str, specs: dict[str, Source], log:
                     row, f"no {node_type} has the id {ids[-1][row].as_py()!r}. Correct it."
                 )
             parts.append(pa.repeat(pa.scalar(part, TEXT), len(table)))
-    graph.nodes[node_type] = replace(
-        nodes := graph.nodes[node_type],
-        attributes={k: v for k, v in nodes.attributes.items() if k != SPLIT},
-    )
+    nodes = graph.nodes[node_type]
+    graph.nodes[node_type] = replace(nodes, attributes=nodes.input_attributes)
     graph.set_attribute(node_type, chained(ids), pa.chunked_array(parts, TEXT), SPLIT)
 
 
@@ -257,6 +255,11 @@ def add_labels(
     given, values = chained(keys), chained(labels)
     if not len(given):
         raise BadInputError(f"{tables[0].source}: the label column is empty. Check `columns`.")
+    if spec.ids != "text" and (twins := look_alike_pair(pc.unique(values))):
+        raise BadInputError(
+            f"{tables[0].source}: the labels {twins[0]!r:.40} and {twins[1]!r:.40} could be one "
+            "class. Spell them alike, or set `ids: text` to keep them apart."
+        )
     ids = given
     if spec.by == "name":
         names = graph.nodes[node_type].strings.get("name", known)
@@ -274,7 +277,7 @@ def add_labels(
     if missing.all():
         raise BadInputError(
             f"{tables[0].source}: none of its {spec.by}s, such as {given[:1].to_pylist()}, belongs "
-            f"to a {node_type} of the graph. Check the node type, `columns` and `by`."
+            f"to a {node_type} of the graph. Check the node type, `columns`, `by` and `ids`."
         )
     if missing.any():
         example = given[row := int(missing.argmax())].as_py()

@@ -91,7 +91,7 @@ def _in_order_of(first: Table, part: Table, header: bool | None) -> Table:
         return replace(
             part, names=first.names, columns=[part.columns[ours.index(n)] for n in theirs]
         )
-    if header and not set(ours) & set(theirs):
+    if header and theirs and not set(ours) & set(theirs):
         raise BadInputError(
             f"{part.source}: its first row ({', '.join(part.names or []):.60}) is not the header "
             f"of {first.source}. Give every part that header, or list this one as its own table."

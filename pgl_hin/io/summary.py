@@ -2,10 +2,9 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from pgl_hin.graph import HeteroGraph
-from pgl_hin.graph.ids import TEXT, folded
+from pgl_hin.graph.ids import TEXT, look_alike_pair
 from pgl_hin.graph.nodes import Matrix
 from pgl_hin.graph.relation import RelationKey
 
@@ -41,7 +40,8 @@ def summary(graph: HeteroGraph, counts: dict[RelationKey, int]) -> list[str]:
     for (src, name, dst), relation in graph.relations.items():
         edges = counted[src, name, dst]
         facts = [f"{edges:,} edges", "both ways" if relation.symmetry else "directed"]
-        facts += ["weighted"] * relation.weighted
+        if relation.weighted:
+            facts.append("weighted")
         if repeats := counts.get((src, name, dst), relation.matrix.nnz) - edges:
             facts.append(f"{repeats:,} duplicates merged")
         lines.append(f"  {name} ({src} to {dst}): {', '.join(facts)}")
@@ -55,14 +55,10 @@ def _holes(matrix: Matrix) -> int:
 
 def _look_alikes(what: str, texts: pa.Array) -> list[str]:
     """They cannot be merged: in some data, case is all that tells two ids apart."""
-    if (plain := folded(pc.utf8_trim_whitespace(texts))).equals(texts):
+    if not (pair := look_alike_pair(texts)):
         return []
-    groups = np.asarray(plain.dictionary_encode().indices)
-    if not len(shared := np.flatnonzero(np.bincount(groups) > 1)):
-        return []
-    first, second = texts.filter(groups == shared[0])[:2].to_pylist()
     return [
-        f"Warning: {what} such as {first!r:.40} and {second!r:.40} differ only in letter case, "
-        f"Unicode form, outer spaces or a final stop ({len(shared):,} such groups). They stay "
-        "apart; if they are the same, spell them alike."
+        f"Warning: {what} such as {pair[0]!r:.40} and {pair[1]!r:.40} differ only in letter case, "
+        "Unicode form, outer spaces or a final stop. They stay apart; if they are the same, spell "
+        "them alike."
     ]

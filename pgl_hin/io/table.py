@@ -114,12 +114,14 @@ class Table:
         except InputError as error:
             raise BadInputError(f"{self.source}, column {column}: {error}") from error
 
-    def ids(self, column: Column) -> pa.ChunkedArray:
+    def ids(self, column: Column, of_nodes: bool = True) -> pa.ChunkedArray:
+        """A column that every row fills. `ids: number` leaves labels and names as they are."""
+        as_numbers = of_nodes and self.spec.ids == "number"
         ids = self.text(column)
         if (row := first_blank(ids)) is not None:
             problem = f"column {self.title(column)} has no value ({self.note})."
             raise self.error(row, f"{problem} Fill it or remove the row.")
-        if self.spec.ids == "number" or pa.types.is_floating(self.cells(column).type):
+        if as_numbers or pa.types.is_floating(self.cells(column).type):
             numbers = self.numbers(column)
             stored = self.cells(column).type
             exact = 2**24 if stored == pa.float32() else 2**53
@@ -128,8 +130,8 @@ class Table:
                 lost |= np.asarray(_matches(ids, r"^\d[.,]\d{1,5}E\+[1-9]\d$"))
             for row in np.flatnonzero(lost)[:1].tolist():
                 raise self.error(row, "this id has lost digits. Export its column again as text.")
-            return as_text(numbers) if self.spec.ids == "number" else ids
-        if self.spec.ids is None:
+            return as_text(numbers) if as_numbers else ids
+        if self.spec.ids != "text":
             self._refuse_doubtful_ids(ids)
         return ids
 
@@ -156,7 +158,7 @@ class Table:
     def split(self, column: Column) -> tuple["Table", np.ndarray]:
         """A table with a row per item of the column's lists, and the row that each came from."""
         lists, sep = self.cells(column), self.spec.list_sep
-        if not pa.types.is_nested(lists.type):
+        if not _holds_lists(lists):
             if sep is None:
                 return self, np.arange(len(self))
             lists = _lists(self.text(column), sep)
@@ -173,7 +175,7 @@ class Table:
         """
         table, kept, before = self, None, len(self)
         for column in columns:
-            if self.spec.list_sep or pa.types.is_nested(table.cells(column).type):
+            if self.spec.list_sep or _holds_lists(table.cells(column)):
                 table, rows = table.split(column)
                 before += len(rows) - np.count_nonzero(np.diff(rows, prepend=-1))
         for text in map(table.text, columns):
@@ -207,6 +209,10 @@ class Table:
             low, high = (low, middle) if convert(values[low:middle]) is None else (middle, high)
         cell = self.columns[self.position(column)][low].as_py()
         raise self.error(low, f"{cell!r:.40} in column {self.title(column)} {problem}")
+
+
+def _holds_lists(values: pa.ChunkedArray) -> bool:
+    return isinstance(values.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
 def _matches(text: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:

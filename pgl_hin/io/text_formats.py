@@ -8,6 +8,7 @@ from scipy import sparse
 
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.graph import HeteroGraph
+from pgl_hin.graph.ids import Values
 from pgl_hin.graph.nodes import ROLES, SPLIT
 from pgl_hin.io.dialect import Wanted
 from pgl_hin.io.sources import read_tables
@@ -16,7 +17,7 @@ from pgl_hin.io.table import Table
 
 
 def _table(path: Path, source: GraphSource, header: bool) -> Table:
-    spec = Source(path=path, header=header, encoding=source.encoding)
+    spec = Source(path=path, header=header, encoding=source.encoding, ids="text")
     return read_tables(spec, Wanted([0, 1]))[0]
 
 
@@ -33,7 +34,7 @@ def _lines(path: Path, source: GraphSource) -> list[str]:
     return [line.strip() for line in _text(path, source).removesuffix("\n").split("\n")]
 
 
-def _linked(name: str, ids: object, edges: object, source: GraphSource) -> HeteroGraph:
+def _linked(name: str, ids: Values, edges: object, source: GraphSource) -> HeteroGraph:
     return HeteroGraph.from_edges(
         {(name, name): edges}, nodes={name: ids}, symmetry=source.symmetry
     )
@@ -42,7 +43,8 @@ def _linked(name: str, ids: object, edges: object, source: GraphSource) -> Heter
 def read_cane(folder: Path, source: GraphSource) -> HeteroGraph:
     """A node's id is its line in data.txt and group.txt, counting from 0."""
     texts, edges = _lines(folder / "data.txt", source), _table(folder / "graph.txt", source, False)
-    graph = _linked("paper", ids := range(len(texts)), (edges.ids(0), edges.ids(1)), source)
+    ids = range(len(texts))
+    graph = _linked("paper", ids, (edges.ids(0), edges.ids(1)), source)
     graph.set_text("paper", ids, texts)
     if (folder / "group.txt").exists():
         groups = _lines(folder / "group.txt", source)
@@ -75,13 +77,15 @@ def read_facebook_pages(folder: Path, source: GraphSource) -> HeteroGraph:
         return next((p for pattern in patterns for p in folder.glob(pattern)), folder / patterns[0])
 
     pages, edges = (_table(find(f"*{part}.csv"), source, True) for part in ("target", "edges"))
-    graph = _linked("page", ids := pages.ids("id"), (edges.ids(0), edges.ids(1)), source)
+    ids = pages.ids("id")
+    graph = _linked("page", ids, (edges.ids(0), edges.ids(1)), source)
     graph.set_names("page", ids, pages.text("page_name"))
     graph.set_labels("page", ids, pages.text("page_type"))
     parts = np.repeat(ROLES, [6, 2, 2])
     graph.set_attribute("page", ids, parts[pages.numbers("id").astype(int) % 10], SPLIT)
+    path = find("*.json")
     try:
-        words = json.loads(_text(path := find("*.json"), source))
+        words = json.loads(_text(path, source))
         rows = np.repeat(np.arange(len(words)), [len(each) for each in words.values()])
         columns = np.array([word for each in words.values() for word in each], int)
         shape = len(words), columns.max() + 1
