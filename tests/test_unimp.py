@@ -245,6 +245,11 @@ def test_text_can_stand_in_for_features(small_ernie):
     vectors = model.applied_to(graph).graph_.features("item")
     assert vectors.shape == (181, 24)
     assert np.array_equal(vectors[0], vectors[-1])
+    # Format version 1 did not split at symbols, so this was one unknown word.
+    graph.set_text("item", ["twin", "other"], ["red\u00d7mug", "unheard"])
+    for model.text_version_ in (1, 2):
+        vectors = model.applied_to(graph).graph_.features("item")
+        assert np.allclose(vectors[-2], vectors[-1], atol=1e-5) == (model.text_version_ == 1)
 
 
 class TestCommands:

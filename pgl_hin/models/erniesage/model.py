@@ -137,4 +137,4 @@ class ERNIESage(TextModel, Embedding):
     def _migrate(cls, stored: StoredModel) -> None:
         """Version 1 ranked by the plain cosine."""
         super()._migrate(stored)
-        stored.results["popularity_weight_"] = 0.0
+        stored.results.setdefault("popularity_weight_", 0.0)

@@ -10,6 +10,7 @@ from pgl_hin.base.checkpoints import Checkpoints, starting_point
 from pgl_hin.core.distributed import world
 from pgl_hin.core.errors import BadInputError, unknown
 from pgl_hin.core.settings import PathText, settings
+from pgl_hin.core.storage import FORMAT_VERSION
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.metapath import paths_to_each_type
 from pgl_hin.training.settings import Training
@@ -53,7 +54,7 @@ class Filling:
         checkpoints: Checkpoints | None,
         run: dict[str, Any],
     ) -> None:
-        self._fill_from_text(graph)
+        self._fill_from_text(graph, FORMAT_VERSION)
         if not (types := self._types_to_fill(graph, "metapath2vec")):
             return
         from pgl_hin.models.skipgram.walk_models import MetaPath2Vec
@@ -84,12 +85,13 @@ class Filling:
         for node_type, matrix in zip(types, vectors, strict=True):
             _set(graph, node_type, matrix)
 
-    def _fill_from_text(self, graph: HeteroGraph) -> None:
+    def _fill_from_text(self, graph: HeteroGraph, version: int) -> None:
         if not (types := self._types_to_fill(graph, "ernie")):
             return
         from pgl_hin.nn import TextEncoder
+        from pgl_hin.nn.pretrained import load_backbone
 
-        encoder = TextEncoder.from_pretrained(self.ernie_name)
+        encoder = TextEncoder(*load_backbone(self.ernie_name, version=version))
         for node_type in types:
             if "text" not in graph.nodes[node_type].strings:
                 raise BadInputError(
@@ -99,9 +101,12 @@ class Filling:
             own = encoder.embed(texts[world().share(len(texts))].tolist())
             _set(graph, node_type, world().join(own))
 
-    def refill(self, graph: HeteroGraph, old: HeteroGraph) -> None:
-        """Known nodes keep their metapath2vec vectors, and a new one takes its neighbours' mean."""
-        self._fill_from_text(graph)
+    def refill(self, graph: HeteroGraph, old: HeteroGraph, version: int) -> None:
+        """Known nodes keep their metapath2vec vectors, and a new one takes its neighbours' mean.
+
+        Texts are read as in the format `version` that the model was trained with.
+        """
+        self._fill_from_text(graph, version)
         if not (types := [t for t in self._types_to_fill(old, "metapath2vec") if t in graph.nodes]):
             return
         vectors = carried_over({t: old.features(t, FILLED) for t in types}, old, graph)

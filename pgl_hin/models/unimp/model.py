@@ -25,6 +25,7 @@ from pgl_hin.core.settings import (
     keys_of,
     settings,
 )
+from pgl_hin.core.storage import FORMAT_VERSION
 from pgl_hin.evaluation.node_splits import split_for
 from pgl_hin.evaluation.thresholds import above_thresholds, choose_thresholds
 from pgl_hin.graph import HeteroGraph, as_graph
@@ -82,6 +83,7 @@ class UniMP(Classifier):
     saved_tables: ClassVar[tuple[str, ...]] = ("linear_",)
     saved_values: ClassVar[tuple[str, ...]] = (
         *Classifier.saved_values,
+        "text_version_",
         "history_",
         "schema_",
         "thresholds_",
@@ -143,6 +145,7 @@ class UniMP(Classifier):
 
             from pgl_hin.training.loop import Loop, Stage
 
+            self.text_version_ = FORMAT_VERSION
             group_of(self, Filling).fill(self.graph_, node_type, training, checkpoints, run)
             propagated, held_out = self._fit_inputs(node_type)
             paddle.seed(self.seed % 2**31)
@@ -183,7 +186,7 @@ class UniMP(Classifier):
         node_type, model = self.answered_types()[0], copy.copy(self)
         model._move_to(as_graph(graph))
         with self._trained.in_use(self.device, self.threads):
-            group_of(self, Filling).refill(model.graph_, self.graph_)
+            group_of(self, Filling).refill(model.graph_, self.graph_, self.text_version_)
             model._inputs = self._inputs.moved(model.graph_, self.graph_)
             propagated = model._inputs.propagated(model.graph_, model._averager(node_type))
             encoder = model._encoder(self.network, node_type, propagated)

@@ -15,6 +15,7 @@ def migrate(stored: StoredModel) -> None:
     """Turn off what such a run lacks. Its weights keep their names and shapes."""
     stored.settings |= {"relation_attention": False, "reverse_messages": False}
     stored.settings["propagated_size"] = 0
+    stored.results["text_version_"] = 1
     if stored.settings["fill_features"] == "auto":
         bare = all(nodes.features.keys() <= {FILLED} for nodes in stored.graph.nodes.values())
         stored.settings["fill_features"] = "metapath2vec" if bare else "none"
