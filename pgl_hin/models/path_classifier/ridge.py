@@ -14,7 +14,7 @@ from pgl_hin.models.path_classifier.views import Blocks, View
 _SAMPLED_NODES = 1500  # the views are chosen and weighed on so many labelled nodes
 _LEAST_WEIGHT_SHARE = 0.005
 # Indicators are not Gaussian, and their likelihood takes a part of the noise for signal.
-_NOISE_FACTOR = 2.0
+_NOISE_FACTOR = 4.0
 # Beyond these sizes the regression reads a sample of the labels. Propagation still reads all.
 _MOST_ENTRIES, _MOST_UNKNOWNS = 40_000_000, 8_000_000
 _MOST_ITERATIONS, _TOLERANCE = 100, 1e-2

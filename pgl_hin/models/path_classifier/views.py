@@ -21,7 +21,7 @@ _MOST_LONGER_PATHS = 32  # tried at each length beyond one hop
 _MOST_WORK = 1500
 _MOST_WORK_IN_ONE_HOP = 50_000
 _COMMON_COLUMN_SHARE = 1 / 30
-_LIKELIHOOD_ROUNDS = 5
+_LIKELIHOOD_ROUNDS = 2  # more would fit the indicators too closely, and validate worse
 _LEAST_NOISE_SHARE = 0.02
 
 Blocks = Mapping[str, Mapping[str, Matrix]]
@@ -158,7 +158,7 @@ def combined(kernels: Sequence[np.ndarray], weights: np.ndarray, size: int) -> n
 def signal_to_noise(kernels: Sequence[np.ndarray], labels: np.ndarray) -> np.ndarray:
     """The weight of each kernel, relative to the noise, under which the labels are likeliest.
 
-    This is a Gaussian process on the labels' indicators. A few of MacKay's fixed-point updates
+    This is a Gaussian process on the labels' indicators. Two of MacKay's fixed-point updates
     raise its marginal likelihood, which shrinks a useless view and shares out a repeated one.
     """
     centred = (labels - labels.mean(axis=0)).astype(np.float32)

@@ -22,6 +22,8 @@ BY_DEGREE = "by degree"
 """The same mean, in which a node with more edges, and so more evidence, counts more."""
 ERRORS = "errors"
 """Along a round trip, the mean of the regression's errors on the labels."""
+LABELS = "labels"
+"""Along a round trip, the sum of the labels over the root of their count, as in a z-score."""
 
 
 class Voter(NamedTuple):
@@ -35,7 +37,7 @@ def voters_of(views: Sequence[View], trips: Sequence[Path]) -> list[Voter]:
         Voter(REGRESSION),
         Voter(DIFFUSED),
         *(Voter(VIEW, *view) for view in views),
-        *(Voter(kind, trip) for kind in (SMOOTHED, BY_DEGREE, ERRORS) for trip in trips),
+        *(Voter(kind, trip) for kind in (SMOOTHED, BY_DEGREE, ERRORS, LABELS) for trip in trips),
     ]
 
 
@@ -81,9 +83,16 @@ class Ballot:
         spread = self.propagator.diffuse(labels.reshape(shape[0], -1)).reshape(labels.shape)
         yield position[Voter(DIFFUSED)], spread[:, :, :-1] / spread[:, :, -1:].clip(1e-30)
 
+        trips = [voter.path for voter in self.voters if voter.kind == SMOOTHED]
+        for trip, pulled in self.propagator.pull_each(trips, labels.reshape(shape[0], -1)):
+            met = pulled.reshape(labels.shape)
+            yield (
+                position[Voter(LABELS, trip)],
+                met[:, :, :-1] / np.sqrt(met[:, :, -1:].clip(1e-30)),
+            )
+
         errors = np.zeros(shape, np.float32)
         errors[rows] = labels[rows, :, :-1] - shown * scores[rows]
-        trips = [voter.path for voter in self.voters if voter.kind == SMOOTHED]
         for kind, values in ((SMOOTHED, scores + errors), (ERRORS, errors)):
             for trip, pulled in self.propagator.pull_each(trips, values.reshape(shape[0], -1)):
                 yield position[Voter(kind, trip)], pulled.reshape(shape)
