@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import KW_ONLY, asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -40,8 +40,6 @@ class TextModel(Model):
     After `fit`, `history_` has each epoch's `loss` and `validation` score. Any number of threads
     may put questions to a trained model.
     """
-
-    reads_node_data: ClassVar[bool] = True
 
     _: KW_ONLY
     epochs: Epochs = 1
