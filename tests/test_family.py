@@ -79,7 +79,7 @@ class TestCorpus:
 
     def test_plain_tokens(self, write):
         path = write("w.txt", "\ufeffa  b\tNew%20York\r\n\n007 a \n" + "a b " * 1200)
-        model = hin.CorpusSkipGram(path, embed_size=4).fit()
+        model = hin.CorpusSkipGram(path, embed_size=4, epochs=1).fit()
         visits = dict(zip(model.graph_.ids("node"), model.visits_["node"], strict=True))
         assert visits == {"a": 1202, "b": 1201, "New York": 1, "007": 1}
 

@@ -11,6 +11,7 @@ from typing_extensions import Self
 from pgl_hin.base import Embedding
 from pgl_hin.base.checkpoints import Checkpoints
 from pgl_hin.base.scores import Factors, Scores
+from pgl_hin.base.zero_weights import zero_weights_note
 from pgl_hin.core.arrays import aligned_zeros
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.runtime import require_memory, run_parts
@@ -33,6 +34,7 @@ def deepwalk_matrix(
     matrix = np.empty((count, count), np.float32)
 
     def fill(part: slice) -> None:
+        """The matrix is symmetric, so these rows are found as columns, by repeated products."""
         chosen = np.arange(part.start, part.stop)
         power, following, total = aligned_zeros((3, count, WIDTH))
         power[chosen, np.arange(len(chosen))] = scale[chosen]
@@ -51,6 +53,24 @@ class NetMF(Embedding):
 
     That matrix is dense, so the graph may have at most 30,000 nodes. Edges count both ways.
 
+    Parameters
+    ----------
+    embed_size : int
+        The width of the vectors.
+    win_size : int
+        The longest walk that counts.
+    neg_num : float
+        The number of negatives that the matrix is shifted by.
+    popularity : float
+        The weight of a node's log degree in recommendations.
+
+    Attributes
+    ----------
+    embeddings_, context_ : dict of str to ndarray
+        For each node type, the left and the right singular vectors, times the root of their values.
+
+    Examples
+    --------
     >>> from pgl_hin import HeteroGraph
     >>> g = HeteroGraph.from_edges({("page", "page"): ([1, 2, 3, 4], [2, 3, 1, 5])})
     >>> NetMF(embed_size=2).fit(g).most_similar([4], k=1)[0].tolist()
@@ -73,6 +93,10 @@ class NetMF(Embedding):
     """Show progress and unreached nodes on standard error."""
 
     def fit(self, graph: Any, checkpoints: Checkpoints | None = None) -> Self:
+        """Factorise the matrix of a `HeteroGraph`, a PGL graph or a NetworkX graph.
+
+        This is a single step, so `checkpoints` is not used.
+        """
         from sklearn.utils.extmath import randomized_svd
 
         graph = as_graph(graph).copy()
@@ -86,9 +110,9 @@ class NetMF(Embedding):
         adjacency = adjacency.maximum(adjacency.T)
         matrix = deepwalk_matrix(adjacency, self.win_size, self.neg_num, self.threads)
         if not (reached := matrix.any(axis=1)).any():
-            raise BadInputError(
-                "NetMF's matrix is all zero. Give the graph edges, or lower neg_num."
-            )
+            zero_weights = zero_weights_note(graph, graph.relations)
+            cause = zero_weights or "Give the graph edges, or lower neg_num."
+            raise BadInputError(f"NetMF's matrix is all zero. {cause}")
         left, values, right = randomized_svd(
             matrix, min(self.embed_size, count), n_iter=7, random_state=self.seed % 2**32
         )
@@ -110,8 +134,10 @@ class NetMF(Embedding):
         weakest direction is taken for the level of noise, which every direction is shrunk by.
         """
         src, dst = relation[0], relation[-1]
-        sources, _ = self.vectors(src), self.vectors(dst)
-        values: Any = sum(np.einsum("ij,ij->j", v, v) for v in self.embeddings_.values())
+        sources = self.vectors(src)
+        self.vectors(dst)  # This says why, if the type has no vectors.
+        # A column's squared length, over all types, is its singular value.
+        values = np.sum([np.einsum("ij,ij->j", v, v) for v in self.embeddings_.values()], axis=0)
         trust = (1 - (np.min(values) * inverse(values)) ** 2).clip(0.01).astype(np.float32)
         prior = self.popularity * np.log(np.maximum(self.degrees_[dst], 1e-30))
         return Factors(

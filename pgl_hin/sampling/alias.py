@@ -10,7 +10,7 @@ def alias_table(bounds: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """One table for each segment `bounds[i]:bounds[i + 1]` of `weights`, for `rng.alias_draw`.
 
     An entry packs the slot's stand-in (counted from the segment's start) above the 32-bit
-    chance of keeping the slot, so that a draw reads one cache line.
+    probability of keeping the slot, so that a draw reads one cache line.
     """
     table = np.empty(len(weights), np.uint64)
     longest = 0
@@ -39,8 +39,8 @@ def alias_table(bounds: np.ndarray, weights: np.ndarray) -> np.ndarray:
         while light > 0 and heavy < count:
             light -= 1
             slot, donor = stacks[light], stacks[heavy]
-            chance = np.uint64(max(mass[slot], 0.0) * 2.0**32)
-            table[first + slot] = np.uint64(donor) << np.uint64(32) | chance
+            keep = np.uint64(max(mass[slot], 0.0) * 2.0**32)
+            table[first + slot] = np.uint64(donor) << np.uint64(32) | keep
             mass[donor] -= 1 - mass[slot]
             if mass[donor] < 1:
                 heavy += 1

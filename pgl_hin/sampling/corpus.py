@@ -12,6 +12,23 @@ from pgl_hin.graph import HeteroGraph
 from pgl_hin.sampling import walk_kernels
 
 _STEPS_PER_TASK = 1 << 19
+# In a long walk, the default window gives a token about so many pairs.
+_FULL_PAIRS = 8
+_MOST_PASSES = 300
+# A recorded corpus is the same in every pass, so training on it for longer than this overfits.
+_RECORDED_TOKENS_PER_NODE, _LEAST_RECORDED_TOKENS = 100, 100_000
+
+
+def full_tokens(lengths: np.ndarray) -> float:
+    """How many tokens of long walks would give as many pairs as walks of these lengths do."""
+    return float(lengths @ (np.clip(lengths - 1, 0, _FULL_PAIRS) / _FULL_PAIRS))
+
+
+def passes_for(wanted_tokens: float, tokens_per_pass: float) -> int:
+    """The number of passes that comes nearest to the wanted number of tokens."""
+    if not tokens_per_pass:
+        return 1
+    return int(np.clip(round(wanted_tokens / tokens_per_pass), 1, _MOST_PASSES))
 
 
 class Corpus:
@@ -22,6 +39,7 @@ class Corpus:
     """The types that occur, the first being where walks start."""
     walk_len: int
     per_round: int
+    """The number of starts. A round has one walk from each."""
     rounds: int
     seed: int
     threads: int | None
@@ -39,6 +57,10 @@ class Corpus:
     @property
     def num_walks(self) -> int:
         return self.per_round * self.rounds
+
+    def enough_passes(self) -> int:
+        """The default number of epochs. It is above 1 if one pass would leave nodes untrained."""
+        return 1
 
     def order(self) -> np.ndarray:
         """The order in which training takes the starts of a round."""
@@ -60,6 +82,7 @@ class Corpus:
         return (self.walks(numbers(batch)) for batch in range(batches))
 
     def all_walks(self) -> np.ndarray:
+        """All walks in order, as one array."""
         require_memory(
             4 * self.num_walks * self.walk_len,
             f"{self.num_walks:,} walks of {self.walk_len} nodes",
@@ -79,7 +102,6 @@ class Corpus:
         """How often each node occurs in the first `count` walks, not counting walks of one node."""
         counts, lock = np.zeros(self.graph.num_nodes(), np.int64), threading.Lock()
         batches, numbers = self._numbers(count)
-
         own = range(batches)[world().share(batches)]
 
         def add(batch: int) -> None:
@@ -106,12 +128,18 @@ class Recorded(Corpus):
     ) -> None:
         self.graph, self._nodes, self._bounds = graph, nodes, bounds
         self.seed, self.threads = seed, threads
-        self.walk_len, self.per_round, self.rounds = int(np.diff(bounds).max()), len(bounds) - 1, 1
+        self.walk_len = int(np.diff(bounds).max())
+        self.per_round, self.rounds = len(bounds) - 1, 1
         occurs = np.zeros(graph.num_nodes(), bool)
         occurs[nodes] = True
         first = graph.decode(nodes[:1])[0][0]
         present = [t for t in graph.nodes if occurs[graph.span(t)].any()]
         self.node_types = sorted(present, key=lambda node_type: node_type != first)
+        self._distinct_nodes = np.count_nonzero(occurs)
+
+    def enough_passes(self) -> int:
+        wanted = max(_RECORDED_TOKENS_PER_NODE * self._distinct_nodes, _LEAST_RECORDED_TOKENS)
+        return passes_for(wanted, full_tokens(np.diff(self._bounds)))
 
     def _fill(self, numbers: np.ndarray, out: np.ndarray) -> None:
         walk_kernels.copy_walks(self._nodes, self._bounds, numbers % self.per_round, out)

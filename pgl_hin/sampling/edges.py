@@ -32,12 +32,18 @@ class EdgeDraws(Corpus):
                 pairs.append(np.column_stack(joined).astype(np.int32))
                 weights.append(entries.data[kept].astype(np.float64))
                 types += [src, dst]
+        if not pairs and graph.num_edges():
+            raise BadInputError(
+                "All edges have weight zero, so none can be drawn. "
+                "Give them weights above zero, or leave the weights out."
+            )
         if not pairs:
             raise BadInputError("The graph has no edges to draw. Give it some.")
         bounds = np.cumsum([0, *map(len, pairs)])
         self._bounds = bounds if in_turn else bounds[[0, -1]]
         self._pairs, self._alias = np.vstack(pairs), alias_table(self._bounds, np.hstack(weights))
-        self.node_types, self.walk_len, self.per_round = list(dict.fromkeys(types)), 2, 1
+        self.node_types = list(dict.fromkeys(types))
+        self.walk_len, self.per_round = 2, 1
         self.rounds = draws or max(
             _PER_EDGE * len(self._pairs), _PER_NODE * graph.num_nodes(), _LEAST
         )

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 from typing_extensions import Self
 
+from pgl_hin.base.run_folder import StoredModel
 from pgl_hin.core.errors import BadInputError, unknown
 from pgl_hin.core.settings import Count, OneOrMore, group_of, including, settings
 from pgl_hin.evaluation.meta_paths import AutoPath, PathChoice
@@ -22,7 +23,7 @@ from pgl_hin.models.skipgram.attributes import (
     membership,
 )
 from pgl_hin.models.skipgram.base import SkipGram
-from pgl_hin.models.skipgram.settings import WarmStart, Windows
+from pgl_hin.models.skipgram.settings import Direction, WarmStart, Windows
 from pgl_hin.models.skipgram.walk_models import along_chosen_path
 from pgl_hin.sampling.walks import MetaPaths, MetaPathWalks
 
@@ -31,14 +32,17 @@ if TYPE_CHECKING:
     from pgl_hin.models.skipgram.tables import Tables
     from pgl_hin.sampling.walkers import Walker
 
+_ATTRIBUTE_TABLES = ("attribute_vectors_", "attribute_to_node_", "attribute_weights_")
+
 
 @settings
-@including(MetaPathWalks, AutoPath, Windows, WarmStart)
+@including(MetaPathWalks, AutoPath, Direction, Windows, WarmStart)
 class AttrHIN2Vec(SkipGram):
     """Metapath2vec that also learns from the nodes' attributes, after Wen, Li and Xiong.
 
     Each pair adds one logistic loss on the nodes' vectors, and one on the sums of their
     attributes' rows. A node's embedding joins its own vector to the mean of its attributes' rows.
+    An attribute counts for as much as it agrees with the graph, so an irrelevant one does no harm.
     The paper's equations were not available, so this follows its prose.
 
     Parameters
@@ -63,7 +67,7 @@ class AttrHIN2Vec(SkipGram):
 
     name: ClassVar[str] = "attrhin2vec"
     saved_values: ClassVar[tuple[str, ...]] = (*SkipGram.saved_values, "attribute_keys_")
-    saved_tables: ClassVar[tuple[str, ...]] = ("attribute_vectors_", "attribute_to_node_")
+    saved_tables: ClassVar[tuple[str, ...]] = (*SkipGram.saved_tables, *_ATTRIBUTE_TABLES)
 
     meta_path: MetaPaths
     _: KW_ONLY
@@ -79,7 +83,8 @@ class AttrHIN2Vec(SkipGram):
     def walker(self, graph: HeteroGraph) -> "Walker":
         """This model's walks on a graph. A path that is `auto` is chosen here."""
         walks, auto = group_of(self, MetaPathWalks), group_of(self, AutoPath)
-        self.choice_, walker = along_chosen_path(graph, walks, auto, self.verbose)
+        direction = group_of(self, Direction)
+        self.choice_, walker = along_chosen_path(graph, walks, auto, direction, self.verbose)
         return walker
 
     def chosen_path(self) -> PathSpec:
@@ -130,7 +135,9 @@ class AttrHIN2Vec(SkipGram):
         return vectors
 
     def _attribute_vectors(self) -> AttributeVectors:
-        return AttributeVectors(self.attribute_vectors_, self.attribute_to_node_)
+        return AttributeVectors(
+            self.attribute_vectors_, self.attribute_to_node_, self.attribute_weights_
+        )
 
     def _members(self, graph: HeteroGraph, node_type: str) -> sparse.csr_array:
         attributes = attributes_of(graph, node_type, self.attributes)
@@ -147,16 +154,13 @@ class AttrHIN2Vec(SkipGram):
         members = sparse.vstack([self._members(graph, t) for t in graph.nodes], format="csr")
         job.tables.append(summed_tables(members, job.visits, self.attr_size, random))
 
-    def _update_job(self, earlier: Self, graph: HeteroGraph) -> "Job":
-        job = super()._update_job(earlier, graph)
-        for result in ("attribute_keys_", *self.saved_tables):
-            setattr(self, result, getattr(earlier, result))  # The attribute part stays as it is.
-        return job
-
-    def _collect(self, job: "Job") -> None:
-        super()._collect(job)
+    def _collect(self, job: "Job", earlier: Self | None) -> None:
+        super()._collect(job, earlier)
+        if earlier is not None:  # In a warm start, the attribute part stays as it is.
+            for result in ("attribute_keys_", *_ATTRIBUTE_TABLES):
+                setattr(self, result, getattr(earlier, result))
         members = {t: self._members(self.graph_, t) for t in self.embeddings_}
-        if len(job.tables) > 1:
+        if earlier is None:
             self._collect_attributes(job.tables[1], members)
         learnt = self._attribute_vectors()
         for node_type, own in self.embeddings_.items():
@@ -168,17 +172,22 @@ class AttrHIN2Vec(SkipGram):
             self.reached_[node_type][rows] = True
 
     def _collect_attributes(self, tables: "Tables", members: dict[str, sparse.csr_array]) -> None:
-        described = {
-            node_type: np.flatnonzero(self.reached_[node_type] & (np.diff(matrix.indptr) > 0))
-            for node_type, matrix in members.items()
-        }
         learnt = AttributeVectors.fitted(
+            self.attribute_keys_,
             (tables.inputs + tables.outputs)[:, : self.attr_size],
-            sparse.vstack([members[t][rows] for t, rows in described.items()], "csr"),
-            np.vstack([self.embeddings_[t][rows] for t, rows in described.items()]),
-            np.vstack([self.context_[t][rows] for t, rows in described.items()]),
+            members,
+            self._learnt(),
+            np.random.default_rng(self.seed),
         )
         self.attribute_vectors_, self.attribute_to_node_ = learnt.vectors, learnt.to_node
+        self.attribute_weights_ = learnt.weights
+
+    @classmethod
+    def _migrate(cls, stored: StoredModel) -> None:
+        super()._migrate(stored)
+        # Format 1 weighed all attributes alike.
+        rows = len(stored.results["attribute_keys_"])
+        stored.results["attribute_weights_"] = np.ones(rows, np.float32)
 
     def _write_more(self, folder: Path) -> None:
         self.choice_.write(folder)

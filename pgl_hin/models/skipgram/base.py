@@ -11,11 +11,13 @@ from typing_extensions import Self
 
 from pgl_hin.base import Embedding
 from pgl_hin.base.checkpoints import Checkpoints
+from pgl_hin.base.run_folder import StoredModel
 from pgl_hin.base.scores import Scores
 from pgl_hin.core.distributed import world
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.settings import Count, Device, Positive, group_of, settings, values_of
 from pgl_hin.graph import HeteroGraph, as_graph
+from pgl_hin.models.skipgram.alignment import Alignment, fit_rotations
 from pgl_hin.models.skipgram.objective import Objective
 from pgl_hin.models.skipgram.settings import Windows
 from pgl_hin.models.skipgram.vectors import Learnt
@@ -41,6 +43,7 @@ class SkipGram(Embedding):
     ----------
     embeddings_ : dict of str to ndarray
         For each node type, `in + out`, which classifies and clusters better than either table.
+        Where the two tables disagree, as LINE's do on a two-sided graph, one is rotated first.
     context_ : dict of str to ndarray
         The output table.
     visits_ : dict of str to ndarray
@@ -50,15 +53,16 @@ class SkipGram(Embedding):
     """
 
     saved_arrays: ClassVar[tuple[str, ...]] = (*Embedding.saved_arrays, "context_", "visits_")
-    saved_values: ClassVar[tuple[str, ...]] = ("loss_",)
+    saved_values: ClassVar[tuple[str, ...]] = ("loss_", "rotated_", "knows_relations_")
+    saved_tables: ClassVar[tuple[str, ...]] = ("rotations_",)
 
     _: KW_ONLY
     embed_size: Count = 128
     """The width of the vectors."""
     neg_num: Annotated[int, Field(ge=1, le=1000)] = 5
     """Negatives per pair."""
-    epochs: Count = 1
-    """Passes over the corpus. Walks and edges are drawn anew for each."""
+    epochs: Count | None = None
+    """Passes, each with newly drawn walks or edges. By default 1, or more for a small corpus."""
     lr: Positive = 0.025
     """The first SGD rate; it falls linearly over the whole run."""
     device: Device = "auto"
@@ -109,9 +113,11 @@ class SkipGram(Embedding):
         job = self._new_job(graph) if earlier is None else self._update_job(earlier, graph)
         identity = {}
         if checkpoints:
-            identity = self.identity(job.corpus.graph) | {"corpus": zlib.crc32(job.visits.data)}
+            # The visits also stand for the number of epochs, where that is left to the default.
+            identity = self.identity(job.corpus.graph)
+            identity |= {"epochs": self.epochs or 1, "corpus": zlib.crc32(job.visits.data)}
         self.loss_ = train(job, self.device, self.verbose, checkpoints, identity)
-        self._collect(job)
+        self._collect(job, earlier)
         self._report_unreached(self.verbose)
         return self
 
@@ -144,7 +150,7 @@ class SkipGram(Embedding):
         from pgl_hin.models.skipgram.batches import pair_batches
 
         corpus = self.corpus(as_graph(graph))
-        total = corpus.num_walks * self.epochs
+        total = corpus.num_walks * (self.epochs or corpus.enough_passes())
         sampling = self.objective().sampling(corpus.graph, corpus.visits(total))
         return pair_batches(corpus, total, sampling, batch_size)
 
@@ -152,7 +158,8 @@ class SkipGram(Embedding):
         src, dst = relation[0], relation[-1]
         for node_type in (src, dst):
             self.vectors(node_type)  # This says why, if the type has no vectors.
-        return self._learnt().link_scores(src, dst)
+        name = relation[1] if len(relation) == 3 and self.knows_relations_ else None
+        return self._learnt().link_scores(src, dst, name)
 
     def settings(self) -> dict[str, Any]:
         keywords = super().settings()
@@ -204,12 +211,12 @@ class SkipGram(Embedding):
             graph,
             self.walker,
             self.objective(),
-            self.epochs,
+            self.epochs or 1,
             self.lr,
             self.verbose,
         )
 
-    def _collect(self, job: "Job") -> None:
+    def _collect(self, job: "Job", earlier: Self | None) -> None:
         """Turn the tables into results. This happens in place, because a copy might not fit."""
         graph, tables = job.corpus.graph, job.tables[0]
 
@@ -219,17 +226,30 @@ class SkipGram(Embedding):
         self.graph_, self.reached_, self.visits_ = graph, by_type(job.trained), by_type(job.visits)
         self.embeddings_ = by_type(tables.inputs[:, : tables.width])
         self.context_ = by_type(tables.outputs[:, : tables.width])
-        for node_type, vectors in self.embeddings_.items():
-            unreached = ~self.reached_[node_type]
-            vectors[unreached] = 0
+        for node_type, reached in self.reached_.items():
+            self.embeddings_[node_type][~reached] = 0
             if job.tree is None:  # With a tree, the output rows belong to its inner nodes.
-                self.context_[node_type][unreached] = 0
-            if self._is_summed():
-                vectors += self.context_[node_type]
+                self.context_[node_type][~reached] = 0
+        self.rotated_: dict[str, str] = {}
+        self.rotations_: np.ndarray = np.empty(0, np.float32)
+        if earlier is not None:
+            self.rotated_, self.rotations_ = earlier.rotated_, earlier.rotations_
+        elif self.objective().adds_tables and job.sampling.win_size == 1:
+            # A wider window also pairs the nodes of one side, which keeps the tables in agreement.
+            self.rotated_, self.rotations_ = fit_rotations(
+                graph, self.embeddings_, self.context_, self.reached_
+            )
+        for node_type, alignment in self._alignments().items():
+            alignment.add_outputs(self.embeddings_[node_type], self.context_[node_type])
+        self.knows_relations_ = True
 
-    def _is_summed(self) -> bool:
-        objective = self.objective()
-        return not (objective.hierarchical_softmax or objective.single_table)
+    def _alignments(self) -> dict[str, Alignment]:
+        if not self.objective().adds_tables:
+            return {}
+        alignments = dict.fromkeys(self.embeddings_, Alignment())
+        for (node_type, table), matrix in zip(self.rotated_.items(), self.rotations_, strict=True):
+            alignments[node_type] = Alignment(table, matrix)
+        return alignments
 
     def _learnt(self) -> Learnt:
         return Learnt(
@@ -239,5 +259,11 @@ class SkipGram(Embedding):
             self.context_,
             self.reached_,
             self.visits_,
-            self._is_summed(),
+            self._alignments(),
         )
+
+    @classmethod
+    def _migrate(cls, stored: StoredModel) -> None:
+        # Format 1 added the tables as they were, and scored all relations of two types alike.
+        stored.results |= {"rotated_": {}, "rotations_": np.empty(0, np.float32)}
+        stored.results["knows_relations_"] = False

@@ -6,6 +6,7 @@ import numpy as np
 
 from pgl_hin.core.compiled.pairs import Sampling
 from pgl_hin.core.errors import BadInputError, DivergenceError
+from pgl_hin.core.log import report
 from pgl_hin.models.skipgram.huffman import huffman_tree
 from pgl_hin.models.skipgram.kernel import Tree
 from pgl_hin.models.skipgram.objective import Objective
@@ -68,10 +69,18 @@ class Job:
 
 
 def new_job(
-    corpus: Corpus, objective: Objective, width: int, epochs: int, lr: float, verbose: bool = False
+    corpus: Corpus,
+    objective: Objective,
+    width: int,
+    epochs: int | None,
+    lr: float,
+    verbose: bool = False,
 ) -> Job:
     """Count the corpus's nodes, and make tables of zeros for them."""
-    graph, total = corpus.graph, corpus.num_walks * epochs
+    passes = epochs or corpus.enough_passes()
+    if epochs is None and passes > 1:
+        report(f"The corpus is small, so training makes {passes} passes over it.", verbose)
+    graph, total = corpus.graph, corpus.num_walks * passes
     check_room(sum(map(graph.num_nodes, corpus.node_types)), width)
     visits = corpus.visits(total, verbose)
     if np.count_nonzero(visits) < 2:

@@ -32,6 +32,11 @@ class Objective:
         if self.hierarchical_softmax and self.typed_negatives:
             raise ValueError("hierarchical_softmax draws no negatives; leave out typed_negatives")
 
+    @property
+    def adds_tables(self) -> bool:
+        """Whether a node has an output row of its own, which is added to its input row."""
+        return not (self.hierarchical_softmax or self.single_table)
+
     def sampling(
         self, graph: HeteroGraph, visits: np.ndarray, noise: np.ndarray | None = None
     ) -> "Sampling":

@@ -25,6 +25,15 @@ class Windows:
 
 
 @settings
+class Direction:
+    """The keyword of the models that walk."""
+
+    _: KW_ONLY
+    directed: bool | None = None
+    """Whether walks keep to the edges' direction. By default they do, if they reach enough."""
+
+
+@settings
 class WarmStart:
     """The keyword of the models that can go on from an earlier run."""
 

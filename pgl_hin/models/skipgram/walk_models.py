@@ -2,30 +2,38 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, cast
 
 from pgl_hin.core.settings import group_of, including, settings
 from pgl_hin.evaluation.meta_paths import AutoPath, PathChoice, choose_path
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.metapath import PathSpec
 from pgl_hin.models.skipgram.base import SkipGram
-from pgl_hin.models.skipgram.settings import WarmStart, Windows
-from pgl_hin.sampling.walks import MetaPaths, MetaPathWalks, Node2VecWalks, UniformWalks
+from pgl_hin.models.skipgram.settings import Direction, WarmStart, Windows
+from pgl_hin.sampling.walks import MetaPaths, MetaPathWalks, Node2VecWalks, UniformWalks, Walking
 
 if TYPE_CHECKING:
     from pgl_hin.sampling.walkers import Walker
 
 
+def _walker(graph: HeteroGraph, walks: Walking, direction: Direction, verbose: bool) -> "Walker":
+    from pgl_hin.sampling.direction import training_walker
+
+    follows_path = isinstance(walks, MetaPathWalks)
+    return training_walker(graph, walks.walker, direction.directed, verbose, follows_path)
+
+
 def along_chosen_path(
-    graph: HeteroGraph, walks: MetaPathWalks, auto: AutoPath, verbose: bool
+    graph: HeteroGraph, walks: MetaPathWalks, auto: AutoPath, direction: Direction, verbose: bool
 ) -> tuple[PathChoice, "Walker"]:
     """Settle a `meta_path` that may be `auto`, and lay the graph out for walks along it."""
     choice = choose_path(graph, walks.meta_path, auto, walks.seed, verbose)
-    return choice, replace(walks, meta_path=choice.path).walker(graph)
+    chosen = replace(walks, meta_path=cast(MetaPaths, choice.path))
+    return choice, _walker(graph, chosen, direction, verbose)
 
 
 @settings
-@including(MetaPathWalks, AutoPath, Windows, WarmStart)
+@including(MetaPathWalks, AutoPath, Direction, Windows, WarmStart)
 class MetaPath2Vec(SkipGram):
     """Skip-gram on walks that repeat a meta-path (Dong, Chawla and Swami, KDD 2017).
 
@@ -62,7 +70,8 @@ class MetaPath2Vec(SkipGram):
     def walker(self, graph: HeteroGraph) -> "Walker":
         """This model's walks on a graph. A path that is `auto` is chosen here."""
         walks, auto = group_of(self, MetaPathWalks), group_of(self, AutoPath)
-        self.choice_, walker = along_chosen_path(graph, walks, auto, self.verbose)
+        direction = group_of(self, Direction)
+        self.choice_, walker = along_chosen_path(graph, walks, auto, direction, self.verbose)
         return walker
 
     def chosen_path(self) -> PathSpec:
@@ -80,7 +89,7 @@ class MetaPath2Vec(SkipGram):
 
 
 @settings
-@including(UniformWalks, Windows, WarmStart)
+@including(UniformWalks, Direction, Windows, WarmStart)
 class DeepWalk(SkipGram):
     """Skip-gram on uniform walks over all relations (Perozzi, Al-Rfou and Skiena, KDD 2014).
 
@@ -108,11 +117,11 @@ class DeepWalk(SkipGram):
 
     def walker(self, graph: HeteroGraph) -> "Walker":
         """This model's walks on a graph."""
-        return group_of(self, UniformWalks).walker(graph)
+        return _walker(graph, group_of(self, UniformWalks), group_of(self, Direction), self.verbose)
 
 
 @settings
-@including(Node2VecWalks, Windows, WarmStart)
+@including(Node2VecWalks, Direction, Windows, WarmStart)
 class Node2Vec(SkipGram):
     """Skip-gram on second-order walks (Grover and Leskovec, KDD 2016).
 
@@ -139,4 +148,6 @@ class Node2Vec(SkipGram):
 
     def walker(self, graph: HeteroGraph) -> "Walker":
         """This model's walks on a graph."""
-        return group_of(self, Node2VecWalks).walker(graph)
+        return _walker(
+            graph, group_of(self, Node2VecWalks), group_of(self, Direction), self.verbose
+        )

@@ -14,12 +14,12 @@ from scipy import sparse
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.log import report
 from pgl_hin.graph import HeteroGraph
-from pgl_hin.graph.joining import joined
+from pgl_hin.graph.joining import PerType, joined
 from pgl_hin.models.skipgram.job import Job
 from pgl_hin.models.skipgram.kernel import Sums
 from pgl_hin.models.skipgram.objective import NOISE_POWER, Objective
 from pgl_hin.models.skipgram.tables import Tables, check_room
-from pgl_hin.models.skipgram.vectors import Learnt, PerType
+from pgl_hin.models.skipgram.vectors import Learnt
 from pgl_hin.sampling.walkers import Walker
 
 _WALKS_PER_NEW_NODE = 20
@@ -80,7 +80,7 @@ def _carried_over(
     earlier: Learnt, graph: HeteroGraph, earlier_rows: PerType, node_types: list[str]
 ) -> tuple[Tables, np.ndarray, np.ndarray]:
     """The earlier tables, reached nodes and visits, over the node indices of the joined graph."""
-    count, width = graph.num_nodes(), next(iter(earlier.outputs.values())).shape[1]
+    count, width = graph.num_nodes(), earlier.width
     check_room(sum(map(graph.num_nodes, node_types)), width)
     tables = Tables.zeros(count, width, [graph.span(node_type) for node_type in node_types])
     known, visits = np.zeros(count, bool), np.zeros(count)
