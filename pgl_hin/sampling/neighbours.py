@@ -37,23 +37,26 @@ class Links:
 
 @dataclass(frozen=True)
 class Sample:
-    """For each sampled edge, in order of `owners`."""
+    """Sampled edges. Each field has an entry for each edge, and `owners` ascends."""
 
     owners: np.ndarray
     """The position of the node that it was drawn for."""
     neighbours: np.ndarray
     links: np.ndarray
+    """Which of the sampler's `Links` the edge is from."""
     entries: np.ndarray
-    """Which of the sampler's `Links` it is from, and its place in that matrix."""
+    """The edge's place among the entries of that matrix."""
 
 
 class NeighbourSampler:
+    """Draws the neighbours of nodes, by weight where the edges have weights."""
+
     def __init__(self, links: Sequence[Links]) -> None:
         self.links = links
 
     @classmethod
     def of(cls, graph: HeteroGraph, weighted: bool = True) -> "NeighbourSampler":
-        """Over every direction that can be followed."""
+        """A sampler over every direction that can be followed."""
         links = []
         for key, backwards in graph.directions():
             matrix = graph.follow(key, backwards)
@@ -66,6 +69,7 @@ class NeighbourSampler:
         return cls(links)
 
     def check(self, fan_outs: Sequence[FanOut]) -> None:
+        """Refuse a fan-out that names an unknown relation."""
         names = dict.fromkeys(links.name for links in self.links)
         for name in (name for each in fan_outs if isinstance(each, Mapping) for name in each):
             if name not in names:
@@ -114,7 +118,8 @@ class NeighbourSampler:
         nodes, parents, trees = [roots], [], np.arange(len(roots))
         for hop, fan_out in enumerate(fan_outs):
             level, root, partner = nodes[-1], roots[trees], partners[trees]
-            banned = np.where(level == root, partner, np.where(level == partner, root, -1))
+            # Wherever the root occurs it may not draw its partner, nor the partner the root.
+            banned = np.select([level == root, level == partner], [partner, root], -1)
             asking = level if alone is None else np.where(alone[trees], -1, level)
             sample = self.sample(asking, fan_out, seed, hop, banned)
             nodes.append(sample.neighbours)
@@ -125,6 +130,8 @@ class NeighbourSampler:
 
 @dataclass(frozen=True)
 class Forest:
+    """A tree of sampled neighbours under each root, stored level by level."""
+
     nodes: list[np.ndarray]
     """The roots, then a level per hop."""
     parents: list[np.ndarray]
@@ -133,6 +140,7 @@ class Forest:
 
 @helper
 def _before(totals: np.ndarray | None, entry: int) -> float:
+    """The summed weight of the entries before this one."""
     if totals is None:
         return float(entry)
     return float(totals[entry])
@@ -173,7 +181,7 @@ def _sample(
         for _ in range(most):
             state, bits = advance(state)
             point = _before(totals, first) + np.int64(bits >> uint64(11)) * 2.0**-53 * left
-            for entry in taken[:held]:
+            for entry in taken[:held]:  # The point skips over what has been taken.
                 if point >= _before(totals, entry):
                     point += _before(totals, entry + 1) - _before(totals, entry)
             if totals is None:

@@ -9,6 +9,7 @@ from pydantic import Field
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.settings import Count, OneOrMore, Seeded, Share, build, settings
 from pgl_hin.graph import HeteroGraph, as_graph
+from pgl_hin.graph.metapath import PathSpec
 
 if TYPE_CHECKING:
     from pgl_hin.sampling.walkers import Walker
@@ -26,6 +27,8 @@ class Walking(Protocol):
 
 @settings
 class Walks(Seeded):
+    """The keywords that all kinds of walk have."""
+
     _: KW_ONLY
     walk_len: Annotated[int, Field(ge=1, le=100_000)] = 100
     """Nodes in a walk, the start and any skipped ones included."""
@@ -39,6 +42,8 @@ class Walks(Seeded):
 
 @settings
 class MetaPathWalks(Walks):
+    """Walks that repeat a meta-path."""
+
     meta_path: MetaPaths
     """Node types or relations joined by "-"; a list, or ";", gives several paths. Or `auto`."""
 
@@ -50,6 +55,8 @@ class MetaPathWalks(Walks):
 
 @settings
 class UniformWalks(Walks):
+    """First-order walks over all relations."""
+
     _: KW_ONLY
     restart: Share = 0.0
     """The probability, at each step, of jumping back to the start."""
@@ -62,6 +69,8 @@ class UniformWalks(Walks):
 
 @settings
 class Node2VecWalks(Walks):
+    """Second-order walks over all relations."""
+
     _: KW_ONLY
     p: Bias = 1.0
     """A step back to the previous node weighs 1/p."""
@@ -74,13 +83,28 @@ class Node2VecWalks(Walks):
         return node2vec_walker(graph, self, self.p, self.q)
 
 
-def walk(graph: Any, meta_path: Any = None, **options: Any) -> np.ndarray:
-    """Random walks as an int32 array of node indices, with -1 after a dead end.
+def walk(graph: Any, meta_path: PathSpec | None = None, **options: object) -> np.ndarray:
+    """Random walks on a graph. They keep to the direction of directed relations.
 
-    Walks follow `meta_path` if there is one. Otherwise they cross all relations: as node2vec does
-    if `p` or `q` is given, else uniformly. The options are the fields of the classes above. Rows
-    come in `walk_times` rounds; a round has a walk for each start of each path, in row order.
+    Parameters
+    ----------
+    graph : HeteroGraph, PGL graph or NetworkX graph
+        The graph to walk on.
+    meta_path : str or list, optional
+        The path that walks repeat, or several. Without one, walks cross all relations: as in
+        node2vec if `p` or `q` is given, and otherwise uniformly.
+    **options
+        `walk_len`, `walk_times`, `weighted`, `skip_types`, `seed` and `threads`, as for the walk
+        models; and `restart` for uniform walks, or `p` and `q`.
 
+    Returns
+    -------
+    ndarray of int32
+        A row of node indices for each walk, with -1 after a dead end. The rows come in `walk_times`
+        rounds. A round has one walk from each start of each path, in the order of the nodes' rows.
+
+    Examples
+    --------
     >>> g = HeteroGraph.from_edges({("user", "item"): (["ann"], ["tea"])})
     >>> g.decode(walk(g, "user-item-user", walk_len=3, walk_times=1)[0])
     [('user', 'ann'), ('item', 'tea'), ('user', 'ann')]

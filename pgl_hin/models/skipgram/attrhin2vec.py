@@ -53,8 +53,8 @@ class AttrHIN2Vec(SkipGram):
         The widths of a node's own part and of its attribute part.
     attributes : str or list of str, optional
         The attributes and feature matrices to use. By default, all attributes.
-
-    The other keywords are those of `MetaPath2Vec`, and `SkipGram` lists the results.
+    **keywords
+        The settings of `MetaPath2Vec`.
 
     Examples
     --------

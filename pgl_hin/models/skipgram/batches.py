@@ -27,7 +27,8 @@ _BATCHES_SHUFFLED = 16
 @kernel
 def _pairs(walks: np.ndarray, sampling: Sampling, seed: int, batch: int) -> np.ndarray:
     """A row per pair: the node that predicts, its target, and the negatives."""
-    plan, length, state = np.empty((walks.size, END + 1), np.int64), 0, stream(~seed, batch)
+    plan = np.empty((walks.size, END + 1), np.int64)
+    length, state = 0, stream(~seed, batch)
     for walk in walks:
         length, state = plan_windows(walk, sampling, state, plan, length)
     tiles = np.empty((sampling.neg_num // TARGETS + 1, USED + 1), np.int64)
@@ -47,7 +48,9 @@ def _pairs(walks: np.ndarray, sampling: Sampling, seed: int, batch: int) -> np.n
 def pair_batches(
     corpus: Corpus, total: int, sampling: Sampling, size: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    walks_at_once = 1 + _BATCHES_SHUFFLED * size // (corpus.walk_len * (sampling.win_size + 1))
+    """This rank's share of the pairs of `total` walks, shuffled a few batches at a time."""
+    pairs_per_walk = corpus.walk_len * (sampling.win_size + 1)
+    walks_at_once = 1 + _BATCHES_SHUFFLED * size // pairs_per_walk
     order, own = corpus.order(), world().share(total)
     for first in range(own.start, own.stop, walks_at_once):
         walks = corpus.shuffled(order, first, min(first + walks_at_once, own.stop))

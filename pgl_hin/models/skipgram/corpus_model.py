@@ -31,8 +31,8 @@ class CorpusSkipGram(SkipGram):
         Whether tokens are `type:id`. By default, they are if the graph has several types.
     embed_size : int
         The width of the vectors.
-
-    The config reference lists the other keywords, and `SkipGram` the results.
+    **keywords
+        The other settings, which the config reference lists.
 
     Examples
     --------

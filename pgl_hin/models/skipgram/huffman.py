@@ -9,7 +9,11 @@ from pgl_hin.models.skipgram.kernel import Tree
 
 @kernel
 def _merge(counts: np.ndarray, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
-    """`leaves` ascend by count. The i-th inner node borrows the output row of the i-th leaf."""
+    """Join the two lightest subtrees until one is left. `leaves` must ascend by count.
+
+    Inner nodes are made in order of weight, so the lightest subtree is always the next leaf or the
+    next inner node. The i-th inner node uses the output row that belongs to the i-th leaf.
+    """
     from_leaf, from_inner = np.full(len(counts), -1, np.int64), np.full(len(counts), -1, np.int64)
     weights, heights = np.zeros(len(leaves), np.int64), np.zeros(len(leaves), np.int64)
     leaf = inner = 0
@@ -36,7 +40,8 @@ def huffman_tree(counts: np.ndarray) -> Tree:
 
 def paths(tree: Tree, leaves: np.ndarray) -> sparse.csr_array:
     """Leaves by steps (see `Tree`): 1 where the leaf's path takes that step."""
-    rows, steps, pairs = np.arange(len(leaves)), tree.from_leaf[leaves], []
+    rows, steps = np.arange(len(leaves)), tree.from_leaf[leaves]
+    pairs = []
     for _ in range(tree.depth):
         rows, steps = rows[steps >= 0], steps[steps >= 0]
         pairs.append(np.stack([rows, steps]))

@@ -5,6 +5,9 @@ or along its path in a Huffman tree. A stretch of positions is planned first and
 each step can prefetch the rows of the following one, which are far away in memory or in another
 core's cache. Threads update the same tables without locks.
 
+The output rows that a window predicts are taken six at a time. Such a group is a *tile*: six row
+numbers, a bit for each that says whether it is a true target, and a bit for whether it is in use.
+
 An argument that is None is compiled away, so the plain case pays nothing for the others.
 """
 
@@ -39,7 +42,11 @@ _BITS = (np.arange(1 << TARGETS)[:, None] >> np.arange(LANES) & 1).astype(np.flo
 
 
 class Tree(NamedTuple):
-    """A step up is `2 * (the inner node's output row) + (the side it came from)`; -1 at the top."""
+    """A Huffman tree, as the step upwards from each leaf and from each inner node.
+
+    A step is twice the output row of the parent, plus the side (0 or 1) that the child is on. It is
+    -1 at the root.
+    """
 
     from_leaf: np.ndarray
     from_inner: np.ndarray
@@ -62,6 +69,7 @@ def _address(table: np.ndarray, row: int) -> np.intp:
 
 @helper
 def _plan_path(centre: int, tree: Tree, tiles: np.ndarray, end: int) -> int:
+    """Append the tiles of a node's path to the root, and return their new end."""
     step = tree.from_leaf[uint64(centre)]
     while step >= 0:
         labels = used = 0
@@ -78,6 +86,7 @@ def _plan_path(centre: int, tree: Tree, tiles: np.ndarray, end: int) -> int:
 
 @helper
 def _six(table: np.ndarray, tiles: np.ndarray, tile: int) -> tuple[int, ...]:
+    """The addresses of a tile's six rows."""
     rows = tiles[uint64(tile)]
     return (
         _address(table, rows[0]),

@@ -27,8 +27,8 @@ class LINE(SkipGram):
         The number of edges to draw.
     embed_size : int
         The width of the vectors.
-
-    The config reference lists the other keywords, and `SkipGram` the results.
+    **keywords
+        The other settings, which the config reference lists.
 
     Examples
     --------
@@ -66,8 +66,8 @@ class PTE(SkipGram):
         The number of edges to draw, over all relations.
     embed_size : int
         The width of the vectors.
-
-    The config reference lists the other keywords, and `SkipGram` the results.
+    **keywords
+        The other settings, which the config reference lists.
 
     Examples
     --------

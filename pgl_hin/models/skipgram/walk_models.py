@@ -51,8 +51,8 @@ class MetaPath2Vec(SkipGram):
         Whether negatives have the type of the predicted node, as in metapath2vec++.
     warm_start_from : path or model, optional
         An earlier run that the graph's new nodes and edges join.
-
-    The config reference lists the other keywords, and `SkipGram` the results.
+    **keywords
+        The other settings, which the config reference lists.
 
     Examples
     --------
@@ -103,8 +103,8 @@ class DeepWalk(SkipGram):
         The probability, at each step, of jumping back to the start.
     hierarchical_softmax : bool
         Whether to predict along a Huffman tree, as the paper does, instead of drawing negatives.
-
-    The config reference lists the other keywords, and `SkipGram` the results.
+    **keywords
+        The other settings, which the config reference lists.
 
     Examples
     --------
@@ -134,8 +134,8 @@ class Node2Vec(SkipGram):
         The width of the vectors.
     walk_len, walk_times : int
         The nodes in a walk, and the walks from each node.
-
-    The config reference lists the other keywords, and `SkipGram` the results.
+    **keywords
+        The other settings, which the config reference lists.
 
     Examples
     --------
