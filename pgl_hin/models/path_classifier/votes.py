@@ -18,12 +18,17 @@ DIFFUSED = "diffused"
 """Label propagation over the whole graph."""
 SMOOTHED = "smoothed"
 """Along a round trip, the mean of the labels, and of the regression where there is no label."""
+LOG_LIFT = "log lift"
+"""The logarithm of that mean over the class's share, which suits votes that multiply."""
 BY_DEGREE = "by degree"
 """The same mean, in which a node with more edges, and so more evidence, counts more."""
 ERRORS = "errors"
 """Along a round trip, the mean of the regression's errors on the labels."""
 LABELS = "labels"
 """Along a round trip, the sum of the labels over the root of their count, as in a z-score."""
+
+
+_LEAST_LIFT = 0.1
 
 
 class Voter(NamedTuple):
@@ -37,7 +42,11 @@ def voters_of(views: Sequence[View], trips: Sequence[Path]) -> list[Voter]:
         Voter(REGRESSION),
         Voter(DIFFUSED),
         *(Voter(VIEW, *view) for view in views),
-        *(Voter(kind, trip) for kind in (SMOOTHED, BY_DEGREE, ERRORS, LABELS) for trip in trips),
+        *(
+            Voter(kind, trip)
+            for kind in (SMOOTHED, LOG_LIFT, BY_DEGREE, ERRORS, LABELS)
+            for trip in trips
+        ),
     ]
 
 
@@ -93,14 +102,17 @@ class Ballot:
 
         errors = np.zeros(shape, np.float32)
         errors[rows] = labels[rows, :, :-1] - shown * scores[rows]
-        for kind, values in ((SMOOTHED, scores + errors), (ERRORS, errors)):
-            for trip, pulled in self.propagator.pull_each(trips, values.reshape(shape[0], -1)):
-                yield position[Voter(kind, trip)], pulled.reshape(shape)
+        for trip, pulled in self.propagator.pull_each(trips, errors.reshape(shape[0], -1)):
+            yield position[Voter(ERRORS, trip)], pulled.reshape(shape)
+
+        beliefs = (scores + errors).reshape(shape[0], -1)
+        for trip, pulled in self.propagator.pull_each(trips, beliefs):
+            yield position[Voter(SMOOTHED, trip)], pulled.reshape(shape)
+            lift = (1 + pulled.reshape(shape) / self.class_shares).clip(0)
+            yield position[Voter(LOG_LIFT, trip)], np.log(lift + _LEAST_LIFT)
 
         trust = np.sqrt(self.propagator.degrees(), dtype=np.float32)[:, None]
-        trusted = trust * np.column_stack(
-            [(scores + errors).reshape(shape[0], -1), np.ones_like(trust)]
-        )
+        trusted = trust * np.column_stack([beliefs, np.ones_like(trust)])
         for trip, pulled in self.propagator.pull_each(trips, trusted):
             means = pulled[:, :-1] / pulled[:, -1:].clip(1e-30)
             yield position[Voter(BY_DEGREE, trip)], means.reshape(shape)
