@@ -10,9 +10,12 @@ from scipy import sparse
 from scipy.special import softmax
 
 import pgl_hin as hin
+from pgl_hin.base.labeller import Known
 from pgl_hin.models.unimp.directions import directions_of
-from pgl_hin.models.unimp.linear import fit_linear, ridge
+from pgl_hin.models.unimp.linear import LinearModel
 from pgl_hin.models.unimp.propagation import Averager, Block
+from pgl_hin.models.unimp.ridge import ridge
+from pgl_hin.models.unimp.votes import round_trips, votes
 from pgl_hin.nn import TransformerConv
 from pgl_hin.nn.edges import Edges
 
@@ -79,9 +82,36 @@ def test_held_out_predictions_are_those_of_a_regression_without_the_row(seed):
 
 
 def test_without_inputs_the_linear_scores_are_the_class_frequencies():
-    labels = np.eye(3, dtype=bool)[np.repeat([0, 1, 2], [700, 200, 100])]
-    weights, _ = fit_linear(np.empty((1000, 0), np.float32), labels, False)
-    np.testing.assert_allclose(softmax(weights[0]), [0.7, 0.2, 0.1], atol=2e-3)
+    train = Known(np.arange(COUNT), np.eye(3, dtype=bool)[np.repeat([0, 1, 2], [280, 80, 40])])
+    averager, nothing = Averager(graph_of({}), [], "n", 1), np.empty((COUNT, 0), np.float32)
+    model, _ = LinearModel.fit(averager, nothing, train, multi_label=False, vote=True)
+    found = softmax(model.logits(averager, nothing, train)[0])
+    np.testing.assert_allclose(found, [0.7, 0.2, 0.1], atol=5e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_held_out_vote_hears_the_nodes_own_label(seed):
+    random = np.random.default_rng(seed)
+    edges = {key: random.integers(30, size=(150, 2)) for key in (("n", "n"), ("n", "m"))}
+    graph = hin.HeteroGraph.from_edges(edges, nodes={"n": range(31)})
+    averager = Averager(graph, directions_of(graph, True), "n", 1)
+    rows, results = np.append(range(19), 30), []
+    # Node 0 swaps labels with the isolated node 30, so the class frequencies stay as they are.
+    for classes in (np.arange(20) % 2, [1, *np.arange(1, 19) % 2, 0]):
+        train = Known(rows, np.eye(2, dtype=bool)[classes])
+        results.append(list(votes(averager, train, round_trips(averager), 5, held_out=True)))
+    changes = np.abs(np.subtract(*results)).max(axis=2)
+    assert changes[:, 0].max() < 1e-5
+    assert (changes.max(axis=1) > 0.01).all()
+
+
+def test_labels_spread_farther_than_the_layers_reach():
+    count, random = 3000, np.random.default_rng(0)
+    graph = hin.HeteroGraph.from_edges({("n", "n"): (range(count - 1), range(1, count))})
+    truth, known = np.arange(count) // 60 % 3, random.permutation(count)[:300]
+    model = hin.UniMP(epochs=3, fill_features="none", verbose=False)
+    model.fit(graph, labels={"n": dict(zip(known.tolist(), truth[known].tolist(), strict=True))})
+    assert np.mean(model.labels_["n"].astype(int) == truth[graph.ids("n").astype(int)]) > 0.85
 
 
 def test_averages_are_products_of_the_row_normalised_matrices():

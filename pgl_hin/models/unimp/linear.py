@@ -1,91 +1,107 @@
-"""The linear scores that the network corrects, so that it starts from a good answer.
+"""The linear model that the network corrects, so that it starts from a good answer.
 
-They come from ridge regression on the propagated inputs. In training, a node's score is the one
-that it would get if its own label were left out, which a closed form gives for all nodes at once.
+It weighs a ridge regression on the propagated inputs, and the votes of the training labels. In
+training, each node gets the scores that it would have if its own label were unknown.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 from scipy.special import expit, log_expit, log_softmax, logit
 
-_PENALTIES = np.geomspace(0.03, 30, 7)  # In mean squared lengths of a row.
-_CALIBRATED_CELLS = 1 << 19
+from pgl_hin.base.labeller import Known
+from pgl_hin.core import storage
+from pgl_hin.models.unimp.propagation import Averager, MetaPath
+from pgl_hin.models.unimp.ridge import ridge
+from pgl_hin.models.unimp.votes import round_trips, rounds_for, votes
+
+_WEIGHTS, _VOTES = "linear.npy", "linear.json"
+_MOST_CELLS = 1 << 18  # Of nodes by classes. A few gains need no more.
+# These are the precisions of Gaussian priors, which keep the gains finite on separable classes.
+_RIDGE_PRECISION, _VOTE_PRECISION, _SHIFT_PRECISION = 0.02, 10.0, 1.0
 # Full confidence would leave the network hardly any gradient to learn from.
-_CONFIDENCE = 0.7
+_CONFIDENCE = 0.8
 
 
-class Ridge(NamedTuple):
+@dataclass(frozen=True)
+class LinearModel:
     weights: np.ndarray
-    """Columns by classes, for rows and labels less their means."""
-    held_out: np.ndarray
-    """Each row's prediction from the other rows, less the labels' mean."""
-    explained: float
-    """The share of the labels' variance that those predictions explain."""
+    """The propagated columns by the classes, with a last row of biases."""
+    trips: list[MetaPath] = field(default_factory=list)
+    rounds: int = 0
+    gains: list[float] = field(default_factory=list)
+    """The weight of each of the `votes` for those trips and rounds."""
 
+    @classmethod
+    def fit(
+        cls, averager: Averager, propagated: np.ndarray, train: Known, multi_label: bool, vote: bool
+    ) -> tuple["LinearModel", np.ndarray]:
+        """The model, and the training nodes' held-out logits. Labels have a say only if `vote`."""
+        rows = propagated[train.rows]
+        regression = ridge(rows, train.labels)
+        trips = round_trips(averager) if vote else []
+        rounds = rounds_for(averager.count, len(rows)) if vote else 0
+        cast = (each[train.rows] for each in votes(averager, train, trips, rounds, held_out=True))
+        scores = np.stack([regression.held_out, *cast], axis=2)
+        frequencies = (train.labels.sum(axis=0) + 1) / (len(rows) + 2)
+        prior = logit(frequencies) if multi_label else np.log(frequencies)
+        every = 1 + train.labels.size // _MOST_CELLS
+        gains, shifts = _calibration(scores[::every], train.labels[::every], prior, multi_label)
+        gains, biases = (_CONFIDENCE * gains).astype(np.float32), prior + _CONFIDENCE * shifts
+        weights = gains[0] * regression.weights
+        weights = np.vstack([weights, biases - rows.mean(axis=0) @ weights], dtype=np.float32)
+        held_out = (scores @ gains + biases).astype(np.float32)
+        return cls(weights, trips, rounds, gains[1:].tolist()), held_out
 
-def ridge(rows: np.ndarray, labels: np.ndarray) -> Ridge:
-    """Ridge regression with an intercept, at the penalty with the least leave-one-out error."""
-    count, centred = len(rows), rows - rows.mean(axis=0)
-    truth = (labels - labels.mean(axis=0)).astype(np.float32)
-    best = Ridge(np.zeros((rows.shape[1], labels.shape[1]), np.float32), np.zeros_like(truth), 0.0)
-    squares, axes = np.linalg.eigh(centred.T @ centred)
-    if squares.sum() < 1e-8 * count or not truth.any():
-        return best
-    components = centred @ axes
-    correlations, powers = components.T @ truth, np.square(components)
-    # A useless input amounts to predicting the mean of the other rows.
-    useless_error = np.square(truth).sum() / (1 - 1 / count) ** 2
-    for penalty in _PENALTIES * squares.sum() / count:
-        shrinkage = 1 / (squares + np.float32(penalty))
-        weights = correlations * shrinkage[:, None]
-        leverages = powers @ shrinkage + np.float32(1 / count)
-        residuals = (truth - components @ weights) / (1 - leverages)[:, None]
-        if (explained := float(1 - np.square(residuals).sum() / useless_error)) > best.explained:
-            best = Ridge(axes @ weights, truth - residuals, explained)
-    return best
+    def logits(self, averager: Averager, propagated: np.ndarray, train: Known) -> np.ndarray:
+        """For every node of the labelled type."""
+        logits = propagated @ self.weights[:-1] + self.weights[-1]
+        cast = votes(averager, train, self.trips, self.rounds, held_out=False)
+        for gain, each in zip(self.gains, cast, strict=True):
+            logits += np.float32(gain) * each
+        return np.asarray(logits)
 
+    def write(self, folder: Path) -> None:
+        np.save(folder / _WEIGHTS, self.weights)
+        described = {"trips": self.trips, "rounds": self.rounds, "gains": self.gains}
+        storage.write_json(folder / _VOTES, described)
 
-def fit_linear(
-    rows: np.ndarray, labels: np.ndarray, multi_label: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """The weights of `linear_logits`, and the leave-one-out logits of these rows."""
-    fitted = ridge(rows, labels)
-    frequencies = (labels.sum(axis=0) + 1) / (len(labels) + 2)
-    prior = logit(frequencies) if multi_label else np.log(frequencies)
-    every = 1 + labels.size // _CALIBRATED_CELLS
-    gain, shift = _calibration(fitted.held_out[::every], labels[::every], prior, multi_label)
-    gain, bias = _CONFIDENCE * gain, prior + _CONFIDENCE * shift
-    weights = gain * fitted.weights
-    table = np.vstack([weights, bias - rows.mean(axis=0) @ weights], dtype=np.float32)
-    return table, (gain * fitted.held_out + bias).astype(np.float32)
-
-
-def linear_logits(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The last row of `weights` holds the biases."""
-    return np.asarray(rows @ weights[:-1] + weights[-1])
+    @classmethod
+    def read(cls, folder: Path) -> "LinearModel":
+        described = storage.read_json(folder / _VOTES)
+        trips = [tuple(trip) for trip in described["trips"]]
+        weights = storage.map_array(folder / _WEIGHTS)
+        return cls(weights, trips, described["rounds"], described["gains"])
 
 
 def _calibration(
     scores: np.ndarray, labels: np.ndarray, prior: np.ndarray, multi_label: bool
-) -> tuple[float, np.ndarray]:
-    """The gain and shifts at which `gain * scores + prior + shifts` are the likeliest logits."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """The gains, none below 0, and shifts that make `scores @ gains + prior + shifts` likeliest."""
     from scipy.optimize import minimize
 
-    def loss_and_gradient(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        logits = parameters[0] * scores + prior + parameters[1:]
+    _, classes, count = scores.shape
+    # The floor keeps a vote that holds nothing but rounding errors from being scaled up.
+    sizes = np.sqrt(np.square(scores).mean(axis=(0, 1), dtype=np.float64)) + 0.01
+    sizes[0] = 1
+    columns = (scores / sizes).reshape(-1, count)
+    precisions = np.repeat(
+        [_RIDGE_PRECISION, _VOTE_PRECISION, _SHIFT_PRECISION], [1, count - 1, classes]
+    )
+
+    def loss_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
+        logits = (columns @ point[:count]).reshape(labels.shape) + prior + point[count:]
         if multi_label:
             loss = -log_expit(np.where(labels, logits, -logits)).sum()
             errors = expit(logits) - labels
         else:
             logs = log_softmax(logits, axis=1)
             loss, errors = -logs[labels].sum(), np.exp(logs) - labels
-        gradient = np.append((errors * scores).sum(), errors.sum(axis=0))
-        return loss + precisions @ parameters**2 / 2, gradient + precisions * parameters
+        gradient = np.append(errors.ravel() @ columns, errors.sum(axis=0))
+        return loss + precisions @ point**2 / 2, gradient + precisions * point
 
-    # These weak priors keep the answer finite where the scores separate the classes.
-    precisions = np.append(0.02, np.ones(len(prior)))
-    bounds = [(0, None)] + [(None, None)] * len(prior)
+    bounds = [(0, None)] * count + [(None, None)] * classes
     start = np.zeros(len(precisions))
     found = minimize(loss_and_gradient, start, jac=True, bounds=bounds, tol=1e-12).x
-    return float(found[0]), found[1:]
+    return found[:count] / sizes, found[count:]

@@ -32,7 +32,7 @@ from pgl_hin.graph import HeteroGraph, as_graph
 from pgl_hin.models.unimp import version1
 from pgl_hin.models.unimp.directions import Direction, directions_of
 from pgl_hin.models.unimp.filling import FILLED, Filling, without_filled
-from pgl_hin.models.unimp.linear import fit_linear, linear_logits
+from pgl_hin.models.unimp.linear import LinearModel
 from pgl_hin.models.unimp.node_inputs import NodeInputs
 from pgl_hin.models.unimp.propagation import Averager
 from pgl_hin.training.network import History, TrainedNetwork, computing
@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     from pgl_hin.sampling.neighbours import FanOut
     from pgl_hin.training.labels import LabelTask
 
-_TABLES_PER_LAYER = 7
+_TABLES_PER_LAYER, _TABLES_TO_PROPAGATE = 7, 3
 _DEFAULT_LAYERS = 2
 _PLACE_SIZE = 64
 _MOST_EPOCHS = 2000
@@ -80,7 +80,6 @@ class UniMP(Classifier):
 
     name: ClassVar[str] = "unimp"
     derived_features: ClassVar[tuple[str, ...]] = (FILLED,)
-    saved_tables: ClassVar[tuple[str, ...]] = ("linear_",)
     saved_values: ClassVar[tuple[str, ...]] = (
         *Classifier.saved_values,
         "text_version_",
@@ -102,13 +101,13 @@ class UniMP(Classifier):
     """Attend within each relation and then across them, so that a large one drowns no other."""
     reverse_messages: bool = True
     """Also send messages against a directed relation, as a relation of their own."""
-    propagated_size: Annotated[int, Field(ge=0, le=2048)] = 128
+    propagated_size: Annotated[int, Field(ge=0, le=2048)] = 256
     """Input columns that sum up what lies along the meta-paths from a node. 0 turns them off."""
-    dropout: Share = 0.4
+    dropout: Share = 0.5
     """On words and categories, and on each layer's input."""
     attention_dropout: Share = 0.0
     """On the attention weights."""
-    label_rate: Share = 0.625
+    label_rate: Share = 0.5
     """The share of the training labels left visible in a step. 0 turns label input off."""
     samples: FanOuts | None = None
     """For each layer, neighbours per relation or `{relation: count}`. By default, all."""
@@ -235,10 +234,13 @@ class UniMP(Classifier):
 
     def _check_room(self) -> None:
         tables = 2 if self.samples else _TABLES_PER_LAYER * (len(self.fan_outs()) - 1) + 4
+        columns = tables * self.hidden_size * self.num_heads
+        columns += _TABLES_TO_PROPAGATE * self.propagated_size
+        remedy = "Lower hidden_size or propagated_size"
         require_memory(
-            4 * tables * self.graph_.num_nodes() * self.hidden_size * self.num_heads,
+            4 * columns * self.graph_.num_nodes(),
             "The nodes' states",
-            "Lower hidden_size." if self.samples else "Train by sampling, with samples: 10.",
+            f"{remedy}." if self.samples else f"{remedy}, or train by sampling, with samples: 10.",
         )
 
     def _directions(self) -> list[Direction]:
@@ -248,7 +250,7 @@ class UniMP(Classifier):
         return Averager(self.graph_, self._directions(), node_type, self.threads)
 
     def _fit_inputs(self, node_type: str) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the propagated columns, and the training nodes' leave-one-out linear logits."""
+        """Returns the propagated columns, and the training nodes' held-out linear logits."""
         from pgl_hin.models.unimp.neighbourhoods import edge_schema
 
         graph, directions, averager = self.graph_, self._directions(), self._averager(node_type)
@@ -261,7 +263,9 @@ class UniMP(Classifier):
         if self.propagated_size:
             inputs = inputs.propagating(graph, averager, train, self.propagated_size, self.seed)
         self._inputs, propagated = inputs, inputs.propagated(graph, averager)
-        self.linear_, held_out = fit_linear(propagated[train.rows], train.labels, self.multi_label_)
+        self._linear, held_out = LinearModel.fit(
+            averager, propagated, train, self.multi_label_, vote=self.label_rate > 0
+        )
         return propagated, held_out
 
     def _new_network(self) -> "UniMPNetwork":
@@ -291,7 +295,7 @@ class UniMP(Classifier):
 
         graph, directions, train = self.graph_, self._directions(), self.known(node_type, TRAIN)
         matrices = self._inputs.matrices(graph, directions, propagated)
-        linear = linear_logits(propagated, self.linear_)
+        linear = self._linear.logits(self._averager(node_type), propagated, train)
         return GraphEncoder(
             network,
             InputRows(graph, matrices, list(self._inputs.encoders), node_type, train),
@@ -327,14 +331,16 @@ class UniMP(Classifier):
     def _write_more(self, folder: Path) -> None:
         self._trained.write(folder)
         self._inputs.write(folder)
+        self._linear.write(folder)
 
     def _read_more(self, folder: Path) -> None:
         self._trained = TrainedNetwork.read(folder, self.history_)
         self.device = "auto"  # This machine may lack the device that trained the model.
         if version1.describes_nodes(self.schema_):
             self._inputs, self.schema_ = version1.split_schema(self.schema_)
+            self._linear = LinearModel(np.zeros((1, len(self.classes_)), np.float32))
         else:
-            self._inputs = NodeInputs.read(folder)
+            self._inputs, self._linear = NodeInputs.read(folder), LinearModel.read(folder)
 
     @classmethod
     def _migrate(cls, stored: StoredModel) -> None:

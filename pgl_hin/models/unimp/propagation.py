@@ -19,14 +19,14 @@ from pgl_hin.linalg.dense_products import multiply
 from pgl_hin.linalg.sparse import inverse, transitions
 from pgl_hin.linalg.svd import truncated_svd
 from pgl_hin.models.unimp.directions import Direction
-from pgl_hin.models.unimp.linear import ridge
+from pgl_hin.models.unimp.ridge import ridge
 
 Data = Mapping[str, Mapping[str, Matrix]]
 """For each node type, a matrix for each kind of data."""
 MetaPath = tuple[str, ...]
 """The titles of some directions, from the one that arrives at the labelled type outwards."""
 
-_RANK = 128
+_RANK = 256
 _MOST_PATHS = 48
 _MOST_PATHS_FOR_A_LONGER_HOP = 12
 _MOST_HOPS = 4
@@ -116,7 +116,7 @@ class Averager:
         self, graph: HeteroGraph, directions: Sequence[Direction], target: str, threads: int | None
     ) -> None:
         self.target, self.count, self.threads = target, graph.num_nodes(target), threads
-        self._graph = graph
+        self.graph = graph
         by_size = sorted(directions, key=lambda direction: -graph.num_edges(direction.key))
         self._directions = {direction.title: direction for direction in by_size}
         self._means: dict[str, sparse.csr_array] = {}
@@ -162,9 +162,19 @@ class Averager:
                 rows = known[block.path]
                 yield block, _with_unit_rows(rows) if block.path else rows
 
+    def without_returns(self, trip: MetaPath, rows: np.ndarray) -> np.ndarray:
+        """The average along one or two hops, less the walks that end where they began."""
+        if not all(title in self._directions for title in trip):
+            return np.zeros_like(rows)
+        hops, result = [self._mean(title) for title in trip], rows
+        for hop in hops[::-1]:
+            result = multiply(hop, result, self.threads)
+        returns = hops[0].diagonal() if len(hops) == 1 else hops[0].multiply(hops[1].T).sum(axis=1)
+        return np.asarray(result - returns[:, None] * rows)
+
     def _mean(self, title: str) -> sparse.csr_array:
         if title not in self._means:
-            incoming = self._directions[title].incoming(self._graph)
+            incoming = self._directions[title].incoming(self.graph)
             self._means[title] = transitions(incoming).astype(np.float32)
         return self._means[title]
 

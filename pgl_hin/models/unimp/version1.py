@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from pgl_hin.base.run_folder import StoredModel
 from pgl_hin.models.unimp.filling import FILLED
 from pgl_hin.models.unimp.node_inputs import NodeInputs
@@ -19,7 +17,6 @@ def migrate(stored: StoredModel) -> None:
     if stored.settings["fill_features"] == "auto":
         bare = all(nodes.features.keys() <= {FILLED} for nodes in stored.graph.nodes.values())
         stored.settings["fill_features"] = "metapath2vec" if bare else "none"
-    stored.results["linear_"] = np.zeros((1, len(stored.results["classes_"])), np.float32)
     stored.results["thresholds_"] = None
 
 
