@@ -27,6 +27,7 @@ from .models.clustering.rankclus import RankClus as RankClus
 from .models.erniesage.classifier import ERNIESageClassifier as ERNIESageClassifier
 from .models.erniesage.model import ERNIESage as ERNIESage
 from .models.gnetmine import GNetMine as GNetMine
+from .models.graph_filter.model import GraphFilter as GraphFilter
 from .models.netmf import NetMF as NetMF
 from .models.path_classifier.model import PathClassifier as PathClassifier
 from .models.similarity.pagerank import PersonalisedPageRank as PersonalisedPageRank

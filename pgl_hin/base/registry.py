@@ -30,6 +30,7 @@ BUILT_IN = {
     "erniesage": "erniesage.model:ERNIESage",
     "erniesage_classifier": "erniesage.classifier:ERNIESageClassifier",
     "gnetmine": "gnetmine:GNetMine",
+    "graph_filter": "graph_filter.model:GraphFilter",
     "line": "skipgram.line:LINE",
     "metapath2vec": "skipgram.walk_models:MetaPath2Vec",
     "netclus": "clustering.netclus:NetClus",

@@ -1,0 +1,1 @@
+"""Recommendation by filtering a user's history over the graph."""

@@ -1,0 +1,345 @@
+"""`GraphFilter`: recommendation without gradient descent."""
+
+import threading
+from collections.abc import Iterable, Mapping
+from dataclasses import KW_ONLY, asdict, field
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+from typing_extensions import Self
+
+from pgl_hin.base import Checkpoints, Embedding
+from pgl_hin.base.ranker import Answers, NodeId
+from pgl_hin.base.scores import Scores
+from pgl_hin.core import storage
+from pgl_hin.core.errors import BadInputError
+from pgl_hin.core.log import report
+from pgl_hin.core.runtime import require_memory
+from pgl_hin.core.settings import OneOrMore, RelationSpec, build, settings
+from pgl_hin.graph import HeteroGraph, as_graph
+from pgl_hin.models.graph_filter.explaining import Reason, reasons_for
+from pgl_hin.models.graph_filter.families import families_of, untuned_paths
+from pgl_hin.models.graph_filter.paths import FilterPath
+from pgl_hin.models.graph_filter.routes import NodeData, Routes, Shape, node_data
+from pgl_hin.models.graph_filter.scores import Filter
+from pgl_hin.models.graph_filter.tuning import Choice, K, Tuner
+from pgl_hin.models.graph_filter.validation import NothingToLearnError, Split, make_folds
+from pgl_hin.models.graph_filter.vectors import node_vectors
+from pgl_hin.models.graph_filter.visitors import Histories, visitor_rows
+
+_Norm = Annotated[float, Field(ge=0, le=1)]
+_Width = Annotated[int, Field(ge=1, le=4096)]
+
+_USUAL_USER_NORM, _USUAL_ITEM_NORM, _MOST_RANK = 0.35, 0.5, 256
+_LEAST_EDGES_TO_TUNE, _LEAST_USERS_TO_TUNE = 200, 8
+_BYTES_PER_NODE_AND_DIRECTION = 12
+_BUILDING = threading.Lock()
+
+
+@settings
+class GraphFilter(Embedding):
+    """Recommends by passing a user's history through filters on the graph.
+
+    The score is a weighted sum of paths. The main ones follow co-occurrence and the leading
+    singular vectors of the relation. Other behaviours, side relations, attributes, words, weights
+    and times each add their own. Settings that are left out are chosen on held-out training edges.
+
+    Attributes
+    ----------
+    relation_ : list of str
+        The relation that it recommends for.
+    chosen_ : dict
+        The keywords that fit the same filter again without tuning.
+    validation_ : dict
+        The scores of the filter and of popularity on the edges that chose it; empty without tuning.
+
+    Example
+    -------
+    >>> import pgl_hin as hin
+    >>> users, items = ["ann", "ann", "bo", "cy"], ["tea", "cup", "tea", "saw"]
+    >>> g = hin.HeteroGraph.from_edges({("user", "item"): (users, items)})
+    >>> model = GraphFilter(verbose=False).fit(g)
+    >>> hin.Recommender(model).recommend(["bo"], k=1)[0].tolist()
+    [['cup']]
+    """
+
+    name: ClassVar[str] = "graph_filter"
+    reads_node_data: ClassVar[bool] = True
+    saved_values: ClassVar[tuple[str, ...]] = ("relation_", "chosen_", "validation_")
+    unreached_problem: ClassVar[str] = "has no edge that leads to a vector"
+
+    relation: RelationSpec | None = None
+    """What to recommend: `[src, dst]` or `[src, name, dst]`. By default, that of `eval.links`, or
+    the graph's only one."""
+    _: KW_ONLY
+    user_norm: _Norm | None = None
+    """Each edge is divided by this power of its user's degree. By default, it is chosen."""
+    item_norm: _Norm | None = None
+    """Each edge is divided by this power of its item's degree. By default, it is chosen."""
+    rank: _Width | None = None
+    """The number of singular vectors in the score. By default, it is chosen, up to 256."""
+    paths: Annotated[list[dict[str, Any]], Field(min_length=1, max_length=1000)] | None = None
+    """The paths and their weights, as in `chosen_`. If they are given, nothing is tuned."""
+    ignore: OneOrMore[str] = field(default_factory=list)
+    """Side information that is not to be tried, such as `view` or `item attribute colour`."""
+    validation: Literal["auto", "random", "time"] = "auto"
+    """Which training edges are held out to tune on. `auto` takes the latest if edges have times."""
+    keep: OneOrMore[str] = field(default_factory=list)
+    """As in `eval.links`: behaviours that keep the held-out pairs, though they look like copies."""
+    dot_product: bool = False
+    """Use only paths that are dot products, so that the FAISS index can serve recommendations."""
+    embed_size: _Width = 128
+    """The width of the vectors for search, plots and export."""
+    verbose: bool = True
+    """Show what was chosen on standard error."""
+
+    def fit(self, graph: Any, checkpoints: Checkpoints | None = None) -> Self:
+        """Choose the settings that were left out, and then fit on all edges.
+
+        Parameters
+        ----------
+        graph : HeteroGraph, or a PGL or NetworkX graph
+            It must hold `relation`. Whatever else it holds is tried as side information.
+        checkpoints : Checkpoints, optional
+            Not used, since the fit is short.
+
+        Returns
+        -------
+        GraphFilter
+            This model.
+        """
+        graph = self._begin(graph)
+        relation = self._relation_in(graph)
+        data = node_data(graph, relation)
+        routes = self._routes(graph, relation, data, self._first_shape(graph, relation))
+        if not routes.seen.nnz:
+            raise BadInputError(f"{'-'.join(relation)} has no edge of positive weight. Add some.")
+        if self.paths is None:
+            choice = self._choose(routes)
+        else:
+            choice = Choice(routes.shape, _parsed(self.paths), {})
+        self.relation_, self.validation_ = list(relation), choice.scores
+        self.chosen_ = asdict(choice.shape) | {"paths": [path.rounded() for path in choice.paths]}
+        routes = routes.reshaped(choice.shape)
+        self._filter: Filter | None = self._build(routes)
+        vectors = node_vectors(routes, self._filter.paths, self.embed_size)
+        self._spectra = {
+            name: routes.spectra[name]
+            for name in routes.behaviours
+            if any(path.step == f"spectrum {name}" for path in choice.paths)
+        }
+        self.embeddings_ = vectors
+        self.reached_ = {node_type: own.any(axis=1) for node_type, own in vectors.items()}
+        return self
+
+    def applied_to(self, graph: Any) -> Self:
+        """A copy for an updated graph, fitted with the same choices and without tuning.
+
+        Parameters
+        ----------
+        graph : HeteroGraph, or a PGL or NetworkX graph
+            It must hold the relations and attributes that the paths use.
+
+        Returns
+        -------
+        GraphFilter
+            Its vectors are in a new basis, so they cannot be compared with the earlier ones.
+        """
+        self.require_trained()
+        keywords = self.settings() | self.chosen_ | {"relation": self.relation_}
+        return type(self)(**keywords).fit(as_graph(graph))
+
+    def _relation_in(self, graph: HeteroGraph) -> tuple[str, ...]:
+        if self.relation is not None:
+            graph.adjacency(self.relation)  # This refuses a relation that the graph does not have.
+            return tuple(self.relation)
+        if len(graph.relations) != 1:
+            known = ", ".join("-".join(key) for key in graph.relations) or "(none)"
+            raise BadInputError(f"Say which relation to recommend for. Choose from: {known}.")
+        return next(iter(graph.relations))
+
+    def _first_shape(self, graph: HeteroGraph, relation: tuple[str, ...]) -> Shape:
+        users, items = graph.num_nodes(relation[0]), graph.num_nodes(relation[-1])
+        # A spectrum that is nearly whole gives back the history and nothing else.
+        rank = self.rank or min(_MOST_RANK, max(1, min(users, items) // 2))
+        width = min(max(rank, self.embed_size), users, items)
+        require_memory(
+            (users + items) * width * _BYTES_PER_NODE_AND_DIRECTION,
+            f"A spectrum of {width} directions for {users + items:,} nodes",
+            "Lower rank and embed_size.",
+        )
+        return Shape(
+            _USUAL_USER_NORM if self.user_norm is None else self.user_norm,
+            _USUAL_ITEM_NORM if self.item_norm is None else self.item_norm,
+            rank,
+        )
+
+    def _routes(
+        self, graph: HeteroGraph, relation: tuple[str, ...], data: NodeData, shape: Shape
+    ) -> Routes:
+        options = {"least_width": self.embed_size, "seed": self.seed}
+        return Routes(graph, relation, data, shape, threads=self.threads, **options)
+
+    def _split(self, routes: Routes) -> Split:
+        if self.validation != "auto":
+            return self.validation
+        target = routes.sources[routes.target]
+        times = target.edges.times
+        return (
+            "time" if times is not None and target.is_timed and times.min() > -np.inf else "random"
+        )
+
+    def _choose(self, routes: Routes) -> Choice:
+        main, *others = families_of(routes, self.ignore, self.dot_product)
+        users = np.count_nonzero(np.diff(routes.seen.indptr) > 1)
+        try:
+            if routes.seen.nnz < _LEAST_EDGES_TO_TUNE or users < _LEAST_USERS_TO_TUNE:
+                raise NothingToLearnError
+            split = self._split(routes)
+            report(f"Tuning on training edges held out {_HOW[split]}", self.verbose)
+            tuner = Tuner(
+                make_folds(
+                    routes,
+                    split,
+                    self.keep,
+                    lambda graph: self._routes(graph, routes.relation, routes.data, routes.shape),
+                ),
+                main,
+                self.verbose,
+            )
+            tuner.choose_norms([n for n in ("user_norm", "item_norm") if getattr(self, n) is None])
+            tuner.choose_families(others)
+            tuner.shrink(choose_rank=self.rank is None)
+            choice = tuner.finish()
+        except NothingToLearnError:
+            report("There are too few edges to tune on, so the weights are fixed.", self.verbose)
+            return Choice(routes.shape, untuned_paths([main, *others], self.dot_product), {})
+        shape, recall = choice.shape, {n: scores["recall"] for n, scores in choice.scores.items()}
+        report(
+            f"Chose user_norm {shape.user_norm}, item_norm {shape.item_norm}, rank {shape.rank} "
+            f"and the paths {', '.join(dict.fromkeys(path.label for path in choice.paths))}. "
+            f"Validation recall@{K} is {recall['filter']:.3f}, and {recall['popularity']:.3f} by "
+            "popularity.",
+            self.verbose,
+        )
+        return choice
+
+    def _build(self, routes: Routes) -> Filter:
+        paths = _parsed(self.chosen_["paths"])
+        for path in paths:
+            routes.check(path)
+        return Filter(routes, paths)
+
+    def _ready(self) -> Filter:
+        """The filter. A loaded model rebuilds its sparse steps when it is first asked."""
+        self.require_trained()
+        with _BUILDING:
+            if self._filter is None:
+                graph, relation = self.graph_, tuple(self.relation_)
+                shape = Shape(*(self.chosen_[key] for key in ("user_norm", "item_norm", "rank")))
+                routes = self._routes(graph, relation, node_data(graph, relation), shape)
+                routes.spectra = dict(self._spectra)
+                self._filter = self._build(routes)
+            return self._filter
+
+    def link_scores(self, relation: tuple[str, ...]) -> Scores:
+        built, own = self._ready(), self.relation_
+        name = relation[1] if len(relation) == 3 else built.routes.target
+        stored_name = own[1] if len(own) == 3 else built.routes.target
+        ends_differ = (relation[0], relation[-1]) != (own[0], own[-1])
+        if ends_differ or name not in (built.routes.target, stored_name):
+            raise BadInputError(
+                f"This graph_filter recommends for {'-'.join(own)}, not {'-'.join(relation)}. "
+                "Fit another with that relation."
+            )
+        return built.scores()
+
+    def history_scores(self, histories: Histories, weights: Histories | None = None) -> Scores:
+        """Scores whose query `i` is history `i`. See `for_history` for the arguments."""
+        built = self._ready()
+        return built.scores(visitor_rows(built.routes, histories, weights))
+
+    def for_history(
+        self, histories: Histories, k: int = 10, weights: Histories | None = None
+    ) -> Answers:
+        """Recommend for visitors who are not in the graph, exactly as for a user who is.
+
+        Parameters
+        ----------
+        histories : list of lists of ids, or a mapping of those
+            Each visitor's items, oldest first. A mapping gives them for several behaviours, by
+            the relations' names. An empty history gets the popular items.
+        k : int
+            How many items to give for each visitor. Those of their own history are left out.
+        weights : optional
+            The weights of those edges, such as ratings, in the same layout as `histories`.
+
+        Returns
+        -------
+        ids, scores : numpy.ndarray
+            One row for each visitor, with the best item first.
+
+        Example
+        -------
+        >>> g = HeteroGraph.from_edges({("user", "item"): ([1, 1, 2], ["tea", "cup", "saw"])})
+        >>> GraphFilter(verbose=False).fit(g).for_history([["cup"]], k=1)[0].tolist()
+        [['tea']]
+        """
+        built = self._ready()
+        rows = visitor_rows(built.routes, histories, weights)
+        seen = rows[built.routes.target].matrix
+        found, scores = self.search(built.scores(rows), seen).best(np.arange(seen.shape[0]), k)
+        return self.graph_.nodes[self.relation_[-1]].ids_at(found), scores
+
+    def contributions(self, user: NodeId, item: NodeId) -> list[Reason]:
+        """Split the score of one pair into the parts that add up to it.
+
+        Parameters
+        ----------
+        user, item : str or int
+            The ids of the two ends of the relation.
+
+        Returns
+        -------
+        list of Reason
+            One for each path and each entry of the user's row, with the largest first.
+
+        Example
+        -------
+        >>> g = HeteroGraph.from_edges({("user", "item"): ([1, 1, 2], ["tea", "cup", "tea"])})
+        >>> GraphFilter(verbose=False).fit(g).contributions(2, "cup")[0][:3]
+        ('user2item', 'co-occurrence user2item', 'tea')
+        """
+        built, graph = self._ready(), self.graph_
+        (row,), (column,) = (
+            graph.rows(self.relation_[0], [user]),
+            graph.rows(self.relation_[-1], [item]),
+        )
+        return reasons_for(built, row, column)
+
+    def training_summary(self) -> dict[str, object]:
+        return super().training_summary() | {"chosen": self.chosen_, "validation": self.validation_}
+
+    def _write_more(self, folder: Path) -> None:
+        for number, (values, vectors) in enumerate(self._spectra.values()):
+            np.save(folder / f"singular_values{number}.npy", values[: self.chosen_["rank"]])
+            np.save(folder / f"singular_vectors{number}.npy", vectors[:, : self.chosen_["rank"]])
+        storage.write_json(folder / "spectra.json", list(self._spectra))
+
+    def _read_more(self, folder: Path) -> None:
+        self._filter, self._spectra = None, {}
+        for number, name in enumerate(storage.read_json(folder / "spectra.json")):
+            values = storage.map_array(folder / f"singular_values{number}.npy")
+            vectors = storage.map_array(folder / f"singular_vectors{number}.npy")
+            if len(vectors) != self.graph_.num_nodes(self.relation_[-1]):
+                raise ValueError(f"the spectrum of {name} does not fit the nodes")
+            self._spectra[name] = values, vectors
+
+
+_HOW = {"random": "at random", "time": "by time"}
+
+
+def _parsed(paths: Iterable[Mapping[str, Any]]) -> list[FilterPath]:
+    return [build(FilterPath, path, "model.paths") for path in paths]

@@ -1,0 +1,61 @@
+"""One term of a filter's score, as users read and write it."""
+
+from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Annotated
+
+from pydantic import Field
+
+from pgl_hin.core.settings import OneOrMore, settings, values_of
+from pgl_hin.models.graph_filter.sources import Emphasis
+
+MOST_EXPONENT = 2.0
+_Exponent = Annotated[float, Field(ge=-MOST_EXPONENT, le=MOST_EXPONENT)]
+_Weight = Annotated[float, Field(ge=-1e20, le=1e20)]
+
+
+@settings
+class FilterPath:
+    source: str
+    """The relation or attribute whose row the path starts from."""
+    step: str
+    """What takes that row to the items, such as `co-occurrence buy`."""
+    _: KW_ONLY
+    emphasis: Emphasis = "plain"
+    """Which entries of the row count most."""
+    weights: Annotated[OneOrMore[_Weight], Field(min_length=1, max_length=16)] = field(
+        default_factory=lambda: [1.0]
+    )
+    """One for each power of the step, or for each band of a spectrum."""
+    activity: _Exponent = 0.0
+    """The score is multiplied by this power of the number of entries in the row."""
+    popularity: dict[str, _Exponent] = field(default_factory=dict)
+    """The score is multiplied by these powers of 1 + the item's counts, by their names."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.source} > {self.step}"
+
+    def rounded(self) -> dict[str, object]:
+        """Plain values, short enough to paste into a config."""
+        return values_of(self) | {
+            "weights": [float(f"{weight:.4g}") for weight in self.weights],
+            "activity": round(self.activity, 3),
+            "popularity": {name: round(power, 3) for name, power in self.popularity.items()},
+        }
+
+
+@dataclass(frozen=True)
+class Family:
+    """Paths that validation takes or leaves together. The first is the most telling."""
+
+    name: str
+    paths: list[FilterPath]
+    counts: tuple[str, ...] = ()
+    """The item counts that it adds to every path's `popularity`."""
+    needs: str | None = None
+    """A family without which it is not tried."""
+
+
+def count_names(paths: Iterable[FilterPath]) -> list[str]:
+    return list(dict.fromkeys(name for path in paths for name in path.popularity))

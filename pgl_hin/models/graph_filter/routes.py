@@ -1,0 +1,306 @@
+"""Every source, step and item count that a graph offers for one relation, by name."""
+
+import copy
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from pgl_hin.base.scores import unit_rows
+from pgl_hin.core.errors import BadInputError, unknown
+from pgl_hin.features import NodeEncoder
+from pgl_hin.graph import HeteroGraph
+from pgl_hin.graph.nodes import Matrix
+from pgl_hin.graph.relation import ends
+from pgl_hin.linalg.svd import truncated_svd
+from pgl_hin.models.graph_filter.paths import FilterPath
+from pgl_hin.models.graph_filter.sources import Direction, Edges, Source
+from pgl_hin.models.graph_filter.steps import (
+    Chain,
+    Direct,
+    LowRank,
+    Step,
+    band_edges,
+    normalised,
+    with_unit_norm,
+)
+
+T = TypeVar("T")
+NodeData = Mapping[str, Mapping[str, Matrix]]
+"""For a node type, each of its kinds of data as a matrix with a row per node."""
+
+EVERYONE, POPULARITY = "everyone", "popularity"
+_SVD_ITERATIONS = 2  # more make the vectors more exact, but the recommendations no better
+_MOST_BINNED_COLUMNS, _BINS = 16, 10
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The settings that the steps themselves depend on."""
+
+    user_norm: float
+    item_norm: float
+    rank: int
+
+
+def node_data(graph: HeteroGraph, relation: tuple[str, ...]) -> NodeData:
+    """The attributes, words and numbers of the types at both ends of a relation."""
+    data = {}
+    for node_type in {relation[0], relation[-1]}:
+        nodes = graph.nodes[node_type]
+        blocks = NodeEncoder.fit(node_type, nodes, list(nodes.features)).blocks(nodes)
+        data[node_type] = {
+            f"{node_type} {name}": _comparable(block) for name, block in blocks.items()
+        }
+    return data
+
+
+def _comparable(block: Matrix) -> Matrix:
+    """Rows whose dot product is a likeness. For a price or a year, that takes bins."""
+    if not isinstance(block, np.ndarray):
+        return block
+    if block.shape[1] > _MOST_BINNED_COLUMNS:
+        return unit_rows(block)
+    columns = []
+    for number, values in enumerate(block.T):
+        bounds = np.quantile(values, np.arange(1, _BINS) / _BINS)
+        # Two searches keep a value that fills several bins apart from its neighbours.
+        bins = np.searchsorted(bounds, values, "left") + np.searchsorted(bounds, values, "right")
+        columns.append(number * 2 * _BINS + bins)
+    entries = np.column_stack(columns).ravel()
+    indptr = np.arange(len(block) + 1) * block.shape[1]
+    shape = len(block), block.shape[1] * 2 * _BINS
+    return sparse.csr_array((np.ones(len(entries), np.float32), entries, indptr), shape)
+
+
+def _named_directions(graph: HeteroGraph, src: str) -> dict[str, Direction]:
+    """Every relation that touches `src`, turned to start there. A one-way loop gives two."""
+    uses = Counter(key[1] for key in graph.relations)
+    found = {}
+    for key, relation in graph.relations.items():
+        name = key[1] if uses[key[1]] == 1 and key[1] != EVERYONE else "-".join(key)
+        if src in (key[0], key[2]):
+            found[name] = key, key[0] != src
+        if key[0] == key[2] == src and not relation.symmetry:
+            found[f"{name} reversed"] = key, True
+    return found
+
+
+class Routes:
+    """Steps are built when they are first asked for, and then kept.
+
+    A spectrum is computed with at least `least_width` directions, so that it can give the vectors.
+    """
+
+    def __init__(
+        self,
+        graph: HeteroGraph,
+        relation: tuple[str, ...],
+        data: NodeData,
+        shape: Shape,
+        *,
+        least_width: int = 1,
+        seed: int = 0,
+        threads: int | None = None,
+    ) -> None:
+        self.graph, self.relation, self.data, self.shape = graph, relation, data, shape
+        self.same_type = relation[0] == relation[-1]
+        self.least_width, self.seed, self.threads = least_width, seed, threads
+        self.sources: dict[str, Source] = {}
+        self.behaviours: list[str] = []
+        """The sources whose columns are items. The first is the relation to predict."""
+        self.profile_paths: dict[str, list[tuple[str, str]]] = {}
+        """For each of the users' other relations and attributes, its sources and steps."""
+        self.item_steps: dict[str, str] = {}
+        """For each of the items' other relations and attributes, its step."""
+        self.spectra: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+        """Singular values and right singular vectors, by behaviour."""
+        self._makers: dict[str, tuple[str, Callable[[Routes], Step]]] = {}
+        self._counters: dict[str, Callable[[], np.ndarray]] = {}
+        self._steps: dict[str, Step] = {}
+        self._log_counts: dict[str, np.ndarray] = {}
+        self.spaces: dict[str, str] = {}
+        self._add_behaviours()
+        self._add_item_side()
+        self._add_user_side()
+
+    @property
+    def target(self) -> str:
+        return self.behaviours[0]
+
+    @property
+    def seen(self) -> sparse.csr_array:
+        return self.sources[self.target].edges.matrix
+
+    def reshaped(self, shape: Shape) -> "Routes":
+        """The same routes under other settings. What they do not change is shared."""
+        other = copy.copy(self)
+        other.shape, other._steps, other.spectra = shape, {}, {}
+        if (shape.user_norm, shape.item_norm) == (self.shape.user_norm, self.shape.item_norm):
+            other.spectra = dict(self.spectra) if shape.rank <= self.shape.rank else {}
+        return other
+
+    def step(self, name: str) -> Step:
+        if name not in self._steps:
+            self._steps[name] = _look_up("step", name, self._makers)[1](self)
+        return self._steps[name]
+
+    def log_count(self, name: str) -> np.ndarray:
+        """log(1 + count) for each item."""
+        if name not in self._log_counts:
+            counts = _look_up("popularity", name, self._counters)()
+            self._log_counts[name] = np.log1p(counts).astype(np.float32)
+        return self._log_counts[name]
+
+    def check(self, path: FilterPath) -> None:
+        """Refuse a path that a user gave, unless its step can follow its source."""
+        space = _look_up("source", path.source, self.spaces)
+        fitting = [name for name, (start, _) in self._makers.items() if start == space]
+        if path.step not in fitting:
+            raise unknown(f"step from {path.source}", path.step, fitting, "paths")
+        if len(path.weights) > 1 and space != self.relation[-1]:
+            raise BadInputError(f"paths: {path.label} cannot be repeated. Give it one weight.")
+
+    def filter_matrix(self, pattern: sparse.csr_array) -> sparse.csr_array:
+        return with_unit_norm(normalised(pattern, self.shape.user_norm, self.shape.item_norm))
+
+    def decompose(self, matrix: sparse.csr_array, width: int) -> tuple[np.ndarray, np.ndarray]:
+        """The leading singular values and right singular vectors."""
+        if not matrix.nnz:
+            return np.zeros(1, np.float32), np.zeros((matrix.shape[1], 1), np.float32)
+        return truncated_svd(matrix, width, _SVD_ITERATIONS, self.seed, self.threads)[1:]
+
+    def spectrum(self, behaviour: str) -> tuple[np.ndarray, np.ndarray]:
+        if behaviour not in self.spectra:
+            matrix = self.filter_matrix(self.sources[behaviour].pattern)
+            self.spectra[behaviour] = self.decompose(matrix, max(self.shape.rank, self.least_width))
+        return self.spectra[behaviour]
+
+    def _add_source(self, name: str, edges: Edges, space: str) -> Source:
+        """`space` says what the columns are, and so which steps can follow."""
+        self.sources[name], self.spaces[name] = Source(edges), space
+        return self.sources[name]
+
+    def _add_behaviours(self) -> None:
+        graph, src, dst = self.graph, self.relation[0], self.relation[-1]
+        joining = {
+            name: way for name, way in _named_directions(graph, src).items() if ends(*way)[1] == dst
+        }
+        predicted = {
+            name: way
+            for name, way in joining.items()
+            if way in graph.directions() and self.relation[1:-1] in ((), (way[0][1],))
+        }
+        target = " + ".join(predicted)
+        self._add_behaviour(target, Edges.of(graph, list(predicted.values())))
+        for name, way in joining.items():
+            if name != target:
+                self._add_behaviour(name, Edges.of(graph, [way]))
+        ones = np.ones((graph.num_nodes(src), 1), np.float32)
+        self._add_source(EVERYONE, Edges(sparse.csr_array(ones)), EVERYONE)
+        self._makers[POPULARITY] = EVERYONE, _popularity
+
+    def _add_behaviour(self, name: str, edges: Edges) -> None:
+        items = self.relation[-1]
+        source = self._add_source(name, edges, items)
+        self.behaviours.append(name)
+        self._counters[name] = lambda: source.degrees
+        self._counters[f"{name} weighted"] = source.weighted_degrees
+        self._counters[f"{name} recent"] = source.recent_degrees
+        self._makers[f"direct {name}"] = items, lambda _: Direct(source.degrees > 0)
+        self._makers[f"co-occurrence {name}"] = items, partial(_co_occurrence, name)
+        self._makers[f"spectrum {name}"] = items, partial(_spectrum, name)
+        self._makers[f"sequence {name}"] = items, lambda _: _link(source.successions())
+        if self.same_type:
+            self._makers[f"link {name}"] = items, lambda _: _link(source.pattern)
+
+    def _add_item_side(self) -> None:
+        src, items = self.relation[0], self.relation[-1]
+        for name, way in _named_directions(self.graph, items).items():
+            if (other := ends(*way)[1]) != src:
+                step = f"link {name}" if other == items else f"shared {name}"
+                self._makers[step] = items, partial(_along, way)
+                self.item_steps[name] = step
+        for name, block in self.data[items].items():
+            self._makers[f"shared {name}"] = items, partial(_shared_data, block)
+            self.item_steps[name] = f"shared {name}"
+
+    def _add_user_side(self) -> None:
+        graph, src, items = self.graph, self.relation[0], self.relation[-1]
+        for name, way in _named_directions(graph, src).items():
+            if (other := ends(*way)[1]) == items:
+                continue
+            self._add_source(name, Edges.of(graph, [way]), other)
+            steps = {f"peers {name}": partial(_peers, None if other == src else name)}
+            for onward, way_on in _named_directions(graph, other).items():
+                if other != src and ends(*way_on)[1] == items:
+                    steps[f"link {onward}"] = partial(_along, way_on)
+            self._makers |= {step: (other, maker) for step, maker in steps.items()}
+            self.profile_paths[name] = [(name, step) for step in steps]
+        for name, block in self.data[src].items():
+            if not isinstance(block, np.ndarray):
+                self._add_source(name, Edges(block), name)
+                steps = {f"peers {name}": partial(_peers, name)}
+                if self.same_type:
+                    steps[f"holders {name}"] = partial(_holders, block)
+                self._makers |= {step: (name, maker) for step, maker in steps.items()}
+                self.profile_paths[name] = [(name, step) for step in steps]
+
+
+def _look_up(kind: str, name: str, known: Mapping[str, T]) -> T:
+    if name not in known:
+        raise unknown(kind, name, known, "paths")
+    return known[name]
+
+
+def _popularity(routes: Routes) -> Step:
+    return LowRank(np.ones((1, 1), np.float32), routes.log_count(routes.target)[:, None], [0, 1])
+
+
+def _co_occurrence(behaviour: str, routes: Routes) -> Step:
+    matrix = routes.filter_matrix(routes.sources[behaviour].pattern)
+    return Chain([matrix.T.tocsr(), matrix])
+
+
+def _spectrum(behaviour: str, routes: Routes) -> Step:
+    vectors = np.ascontiguousarray(routes.spectrum(behaviour)[1][:, : routes.shape.rank])
+    return LowRank(vectors, vectors, band_edges(vectors.shape[1]))
+
+
+def _link(matrix: sparse.csr_array) -> Step:
+    return Chain([normalised(matrix, 0.5, 0.5)])
+
+
+def _shared(matrix: sparse.csr_array) -> Step:
+    """From items to what they have, and on to the other items that have it."""
+    matrix = normalised(matrix, 0.5, 0.5)
+    return Chain([matrix, matrix.T.tocsr()])
+
+
+def _along(way: Direction, routes: Routes) -> Step:
+    """Over a relation that leads to the items; or there and back, over one that leads away."""
+    source = Source(Edges.of(routes.graph, [way]))
+    matrix = source.history(source.edges, "weighted")
+    return _link(matrix) if ends(*way)[1] == routes.relation[-1] else _shared(matrix)
+
+
+def _shared_data(block: Matrix, routes: Routes) -> Step:
+    if isinstance(block, np.ndarray):
+        return LowRank(block, block, [0, block.shape[1]])
+    return _shared(block)
+
+
+def _holders(block: sparse.csr_array, routes: Routes) -> Step:
+    return _link(block.T.tocsr())
+
+
+def _peers(shared: str | None, routes: Routes) -> Step:
+    """To the items of the users in a row; with `shared`, of the users who have what is in it."""
+    hops = [normalised(routes.sources[routes.target].pattern, 0.5, 0.5)]
+    if shared:
+        hops.insert(0, normalised(routes.sources[shared].pattern.T.tocsr(), 1, 0))
+    return Chain(hops)

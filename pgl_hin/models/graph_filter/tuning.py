@@ -1,0 +1,202 @@
+"""Chooses the normalisation, the side information, the rank and the weights on held-out edges.
+
+The costly thing is a path's scores, so they are computed once, on a shortlist for each validation
+user. The weights are then fitted on those small arrays. Whatever makes the filter larger must earn
+its place by more than the noise of the sample.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pgl_hin.core.log import report
+from pgl_hin.evaluation.ranking import ranking_metrics
+from pgl_hin.models.graph_filter.paths import Family, FilterPath
+from pgl_hin.models.graph_filter.routes import POPULARITY, Shape
+from pgl_hin.models.graph_filter.steps import band_edges
+from pgl_hin.models.graph_filter.validation import Fold, Shortlists, merged_lists
+from pgl_hin.models.graph_filter.weights import Fit, fit_weights
+
+K = 20
+_MAIN_LIST, _SIDE_LIST, _POPULAR_LIST = 128, 64, 32
+_SHORTLIST, _WIDE_SHORTLIST = 144, 192
+_NORM_STEP = 0.15
+_MOST_EDGES_TO_DECOMPOSE_AGAIN = 4_000_000
+_LEAST_RANK = 16
+_LEAST_Z_TO_MOVE, _LEAST_Z_TO_GROW = 1.0, 2.0
+_CLEAR_Z = 10.0  # more than fitting the weights to the same edges can explain
+
+
+@dataclass(frozen=True)
+class Choice:
+    shape: Shape
+    paths: list[FilterPath]
+    scores: dict[str, dict[str, float]]
+    """The metrics at `K` of the filter and of popularity, on the edges that chose the filter."""
+
+
+def z_score(better: Fit, worse: Fit, users: np.ndarray) -> float:
+    """The gain of one fit over another, in standard errors over the users."""
+    differences = np.bincount(np.unique(users, return_inverse=True)[1], better.gains - worse.gains)
+    error = differences.std() * np.sqrt(len(differences))
+    # Gains sum to about 5, and a change of less than a thousandth is not worth its cost.
+    return float(differences.sum() / max(error, 2.5e-3))
+
+
+def _at_rest(paths: Sequence[FilterPath], counts: Sequence[str]) -> list[FilterPath]:
+    """The paths with weights of 0, and with an exponent of 0 for each of these item counts."""
+    return [
+        replace(
+            path,
+            weights=[0.0] * len(path.weights),
+            popularity=path.popularity | dict.fromkeys(counts, 0.0),
+        )
+        for path in paths
+    ]
+
+
+def _cut_to_rank(paths: Sequence[FilterPath], rank: int) -> list[FilterPath]:
+    bands = len(band_edges(rank)) - 1
+    return [
+        replace(path, weights=path.weights[:bands]) if path.step.startswith("spectrum ") else path
+        for path in paths
+    ]
+
+
+class Tuner:
+    """Holds the best shape and fit so far, and improves them one stage after the other."""
+
+    def __init__(self, folds: Sequence[Fold], main: Family, verbose: bool) -> None:
+        self.folds, self.shape, self.verbose = list(folds), folds[0].routes.shape, verbose
+        self.popularity = [path for path in main.paths if path.step == POPULARITY]
+        self.popular = [fold.best(self.popularity, _POPULAR_LIST) for fold in folds]
+        # Without the second powers, whose weights start at 0, the first lists cost a third.
+        first = [replace(p, weights=p.weights[:1]) if 0 in p.weights else p for p in main.paths]
+        untuned = self._best(first, _MAIN_LIST)
+        self.fit = fit_weights(self._shortlists([untuned], _SHORTLIST), main.paths)
+        # A fit may lift items that its lists lacked. With those on them, the next one learns better.
+        self.lists = self._shortlists([self._best(self.fit.paths, _MAIN_LIST), untuned], _SHORTLIST)
+        self.fit = self._refit(self.fit.paths)
+
+    def _best(self, paths: Sequence[FilterPath], count: int) -> list[np.ndarray]:
+        return [fold.best(paths, count) for fold in self.folds]
+
+    def _shortlists(self, rankings: Sequence[Sequence[np.ndarray]], length: int) -> Shortlists:
+        by_fold = zip(*rankings, self.popular, strict=True)
+        length = min(length, self.folds[0].routes.seen.shape[1])
+        return Shortlists(self.folds, [merged_lists(lists, length) for lists in by_fold])
+
+    def _refit(self, paths: Sequence[FilterPath], lists: Shortlists | None = None) -> Fit:
+        return fit_weights(lists or self.lists, paths, self.fit.sharpness)
+
+    def _gain(self, fit: Fit, trial: str) -> float:
+        gain = z_score(fit, self.fit, self.lists.users)
+        report(f"{trial}: {gain:+.1f} standard errors", verbose=False)
+        return gain
+
+    def _reshape(self, shape: Shape) -> None:
+        self.shape, self.folds = shape, [fold.reshaped(shape) for fold in self.folds]
+
+    def choose_norms(self, names: Collection[str]) -> None:
+        """Move each exponent down, or else up, for as long as that helps."""
+        large = self.folds[0].routes.seen.nnz > _MOST_EDGES_TO_DECOMPOSE_AGAIN
+        same_steps = (POPULARITY, "spectrum ") if large else (POPULARITY,)
+        for name in names:
+            start = getattr(self.shape, name)
+            for step in (-_NORM_STEP, _NORM_STEP):
+                while 0 <= (value := round(getattr(self.shape, name) + step, 2)) <= 1:
+                    shape = replace(self.shape, **{name: value})
+                    lists = self.lists.reshaped(shape, same_steps)
+                    fit = self._refit(self.fit.paths, lists)
+                    if self._gain(fit, f"{name} {value}") < _LEAST_Z_TO_MOVE:
+                        break
+                    self.lists, self.fit = lists, fit
+                    self._reshape(shape)
+                if getattr(self.shape, name) != start:
+                    break
+
+    def choose_families(self, families: Sequence[Family]) -> None:
+        """Try each kind of side information in turn, on lists that hold the favourites of all."""
+        if not families:
+            return
+        rankings = [self._best(self.fit.paths, _MAIN_LIST)]
+        for family in families:
+            if not family.paths[0].step.startswith("spectrum "):
+                # A trace of popularity orders the items that the path itself leaves tied.
+                trace = replace(self.popularity[0], weights=[1e-9])
+                lead = replace(family.paths[0], weights=family.paths[0].weights[:1])
+                rankings.append(self._best([lead, trace], _SIDE_LIST))
+        self.lists = self._shortlists(rankings, _WIDE_SHORTLIST)
+        self.fit = self._refit(self.fit.paths)
+        taken: set[str | None] = {None}
+        for family in families:
+            if family.needs not in taken:
+                continue
+            fit = self._refit([*self.fit.paths, *_at_rest(family.paths, family.counts)])
+            if self._gain(fit, family.name) >= _LEAST_Z_TO_GROW:
+                self.fit = fit
+                taken.add(family.name)
+            self.lists.keep_only(self.fit.paths)
+
+    def shrink(self, choose_rank: bool) -> None:
+        """Drop the second powers, and then the last bands, unless they clearly help."""
+        paths = [
+            path if path.step.startswith("spectrum ") else replace(path, weights=path.weights[:1])
+            for path in self.fit.paths
+        ]
+        if -self._gain(fit := self._refit(paths), "no second powers") < _LEAST_Z_TO_GROW:
+            self.fit = fit
+        lower_ranks = [r for r in band_edges(self.shape.rank)[:-1] if r >= _LEAST_RANK]
+        chosen = self.fit
+        for rank in reversed(lower_ranks) if choose_rank else ():
+            fit = self._refit(_cut_to_rank(chosen.paths, rank))
+            if -self._gain(fit, f"rank {rank}") >= _LEAST_Z_TO_GROW:
+                break
+            chosen = fit
+            self._reshape(replace(self.shape, rank=rank))
+        self.fit = chosen
+
+    def _hits(self, rankings: Sequence[np.ndarray]) -> np.ndarray:
+        lists = zip(self.folds, rankings, strict=True)
+        return np.concatenate([fold.questions.hits(found[:, :K]) for fold, found in lists])
+
+    def _metrics(self, rankings: Sequence[np.ndarray]) -> dict[str, float]:
+        answers = np.concatenate([np.diff(fold.questions.truth.indptr) for fold in self.folds])
+        return ranking_metrics(self._hits(rankings), answers)
+
+    def finish(self) -> Choice:
+        """Fit again on the filter's own favourites, which the first shortlists may have missed."""
+        paths, rankings = self.fit.paths, self._best(self.fit.paths, _MAIN_LIST)
+        self.lists = self._shortlists([rankings], _SHORTLIST)
+        self.fit = self._refit(paths)
+        refitted = self._best(self.fit.paths, K)
+        before, after = self._metrics(rankings), self._metrics(refitted)
+        report(f"NDCG {before['ndcg']:.4f}, and fitted again {after['ndcg']:.4f}", verbose=False)
+        if after["ndcg"] >= before["ndcg"]:
+            paths, rankings = self.fit.paths, refitted
+        more_hits = self._hits(rankings).sum(axis=1) - self._hits(self.popular).sum(axis=1)
+        is_clear = more_hits.sum() > _CLEAR_Z * np.linalg.norm(more_hits)
+        scores = {"filter": self._metrics(rankings), "popularity": self._metrics(self.popular)}
+        is_ahead = scores["filter"]["ndcg"] > scores["popularity"]["ndcg"]
+        if is_ahead and (is_clear or self._beats_popularity_on_other_users()):
+            return Choice(self.shape, paths, scores)
+        report("No filter beats popularity on held-out edges, so that is used.", self.verbose)
+        return Choice(self.shape, self.popularity, scores | {"filter": scores["popularity"]})
+
+    def _beats_popularity_on_other_users(self) -> bool:
+        """With few users, a fit can win by chance. So each half is scored by the other's fit."""
+        lists = self.lists
+        halves = np.unique(lists.users, return_inverse=True)[1] % 2 == 0
+        if halves.all():
+            return False
+        scores = np.empty_like(self.fit.scores)
+        for counted in (halves, ~halves):
+            fit = fit_weights(lists, self.fit.paths, self.fit.sharpness, counted)
+            scores[~counted] = fit.scores[~counted]
+
+        def ndcg(scores: np.ndarray) -> float:
+            best = np.argsort(np.where(lists.present, -scores, np.inf), axis=1)[:, :K]
+            return ranking_metrics(np.take_along_axis(lists.hits, best, 1), lists.answers)["ndcg"]
+
+        return ndcg(scores) > ndcg(lists.parts(self.popularity[0])[:, 0])

@@ -1,0 +1,196 @@
+"""Fits the weights and exponents of some paths to the held-out edges on the shortlists.
+
+A candidate with the score s is drawn with a probability in proportion to exp(t * asinh(s)). That is
+a power of s where s is large, which suits the heavy tails of path scores, and it allows negative
+ones. The fit maximises a root of the answers' probabilities, not their logarithm, so that an answer
+that is far from the top of its list has little say.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pgl_hin.core.runtime import map_tasks, serial_blas, slices
+from pgl_hin.models.graph_filter.families import USUAL_ACTIVITY, USUAL_POPULARITY
+from pgl_hin.models.graph_filter.paths import MOST_EXPONENT, FilterPath, count_names
+from pgl_hin.models.graph_filter.routes import POPULARITY
+from pgl_hin.models.graph_filter.scores import MOST_LOG_SCALE
+from pgl_hin.models.graph_filter.validation import Shortlists
+
+_ROOT = 0.3
+_PRIOR = 0.1  # the penalty on each squared parameter, against a gain of about 1 for each user
+_EXPONENT_UNIT = 0.2  # a change of an exponent that is as likely as a change of 1 in a weight
+_USUAL_SHARPNESS = 2.5
+_LEAST_POPULARITY_WEIGHT = 1e-3  # It must stay positive to rank for a user without a history.
+_MOST_ITERATIONS, _TOLERANCE = 60, 1e-5
+_QUERIES_PER_TASK = 128
+
+
+@dataclass(frozen=True)
+class Fit:
+    paths: list[FilterPath]
+    sharpness: float
+    """The t of the probabilities. It has no bearing on a ranking."""
+    gains: np.ndarray
+    """How well each query's answers are predicted."""
+    scores: np.ndarray
+    """Queries by candidates."""
+
+
+class Objective:
+    """The loss and its gradient, over parameters that are all of about size 1.
+
+    They are a weight for each component, an activity exponent for each path, an exponent for each
+    step and item count, and the logarithm of the sharpness. Paths that share a step share their
+    popularity exponents, so that serving needs one pass for each step.
+    """
+
+    def __init__(
+        self, lists: Shortlists, paths: Sequence[FilterPath], counted: np.ndarray | None = None
+    ) -> None:
+        self.lists, self.paths, self.names = lists, paths, count_names(paths)
+        self.steps = list(dict.fromkeys(path.step for path in paths))
+        self.step_of_path = np.array([self.steps.index(path.step) for path in paths])
+        self.path_of_part = np.repeat(np.arange(len(paths)), [len(p.weights) for p in paths])
+        self.step_of_part = self.step_of_path[self.path_of_part]
+        self.membership = np.eye(len(self.steps), dtype=np.float32)[:, self.step_of_part]
+
+        self.counts = np.stack([lists.log_counts(name) for name in self.names], axis=1)
+        self.mean_counts = self.counts.mean(axis=(0, 2), dtype=float)
+        self.counts -= self.mean_counts[:, None].astype(np.float32)
+        self.activity = np.column_stack([lists.log_activity(path.source) for path in paths])
+        self.mean_activity = self.activity.mean(axis=0, dtype=float)
+        self.activity -= self.mean_activity.astype(np.float32)
+        self.parts = np.concatenate([lists.parts(path) for path in paths], axis=1)
+        squares = np.einsum("qpc,qpc->qp", self.parts, self.parts).mean(axis=0, dtype=float)
+        sizes = np.sqrt(squares / self.parts.shape[2])
+        self.units = np.divide(1, sizes, out=np.zeros_like(sizes), where=sizes > 1e-12)
+        self.parts *= self.units[:, None].astype(np.float32)
+
+        self.usual_popularity = np.zeros((len(self.steps), len(self.names)))
+        self.usual_popularity[:, 0] = USUAL_POPULARITY
+        self.counted = np.ones(len(lists.users), bool) if counted is None else counted
+        self.shares = (lists.hits * (self.counted / lists.answers)[:, None]).astype(np.float32)
+        self.shares /= self.shares.sum()
+        self.penalty = _PRIOR / len(np.unique(lists.users[self.counted]))
+        self.threads = lists.folds[0].routes.threads
+
+    def _unpacked(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+        weights, activity, popularity = np.split(
+            x[:-1], np.cumsum([len(self.units), len(self.paths)])
+        )
+        activity = USUAL_ACTIVITY + _EXPONENT_UNIT * activity
+        popularity = self.usual_popularity + _EXPONENT_UNIT * popularity.reshape(
+            len(self.steps), -1
+        )
+        return weights, activity, popularity, _USUAL_SHARPNESS * float(np.exp(x[-1]))
+
+    def _path_units(self, activity: np.ndarray, popularity: np.ndarray) -> np.ndarray:
+        """What turns a parameter into a path's weight, which applies to uncentred counts."""
+        shifts = activity * self.mean_activity + (popularity @ self.mean_counts)[self.step_of_path]
+        return np.asarray(self.units * np.exp(-shifts)[self.path_of_part])
+
+    def start(self, sharpness: float | None) -> np.ndarray:
+        """The parameters of the paths as they are. Without a sharpness, their size is free."""
+        activity = np.array([path.activity for path in self.paths])
+        first_paths = {path.step: path for path in reversed(self.paths)}
+        popularity = np.array(
+            [[first_paths[s].popularity.get(name, 0) for name in self.names] for s in self.steps]
+        )
+        units = self._path_units(activity, popularity)
+        weights = np.concatenate([path.weights for path in self.paths])
+        weights = np.divide(weights, units, out=np.zeros_like(units), where=units > 0)
+        if sharpness is None:
+            weights *= 2 / max(float(np.linalg.norm(weights)), 1e-30)
+        exponents = np.append(activity - USUAL_ACTIVITY, popularity - self.usual_popularity)
+        log_sharpness = np.log((sharpness or _USUAL_SHARPNESS) / _USUAL_SHARPNESS)
+        return np.concatenate([weights, exponents / _EXPONENT_UNIT, [log_sharpness]])
+
+    def bounds(self) -> list[tuple[float, float]]:
+        is_popularity = [self.steps[step] == POPULARITY for step in self.step_of_part]
+        limit = (MOST_EXPONENT - max(USUAL_POPULARITY, -USUAL_ACTIVITY) - 0.01) / _EXPONENT_UNIT
+        bounds = [(_LEAST_POPULARITY_WEIGHT if flag else -1e3, 1e3) for flag in is_popularity]
+        bounds += [(-limit, limit)] * (len(self.paths) + self.usual_popularity.size)
+        return [*bounds, (-2, 3)]
+
+    def _evaluate(self, x: np.ndarray, some: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For some queries: the scores, each answer's gain, and the gradient of the loss."""
+        weights, activity, popularity, sharpness = self._unpacked(x)
+        parts, counts, shares = self.parts[some], self.counts[some], self.shares[some]
+        user_factors = np.exp(self.activity[some] * activity.astype(np.float32))
+        coefficients = user_factors[:, self.path_of_part] * weights.astype(np.float32)
+        item_factors = popularity.astype(np.float32) @ counts
+        np.exp(item_factors.clip(-MOST_LOG_SCALE, MOST_LOG_SCALE), out=item_factors)
+        step_scores = (coefficients[:, None] * self.membership) @ parts * item_factors
+        scores = step_scores.sum(axis=1)
+
+        compressed = np.arcsinh(scores)
+        logits = np.where(self.lists.present[some], np.float32(sharpness) * compressed, -np.inf)
+        logits -= logits.max(axis=1, keepdims=True)
+        probabilities = np.exp(np.maximum(logits, -60))
+        probabilities /= probabilities.sum(axis=1, keepdims=True)
+        # The factor makes the gain of a guess 1, however long the shortlist is.
+        gains = shares * np.exp(_ROOT * np.log(probabilities * scores.shape[1]))
+
+        by_logit = probabilities * gains.sum(axis=1, keepdims=True) - gains
+        by_score = by_logit * np.float32(sharpness) / np.sqrt(1 + scores.clip(-1e15, 1e15) ** 2)
+        by_step = (item_factors * by_score[:, None]) @ parts.transpose(0, 2, 1)
+        by_part = by_step[:, self.step_of_part, np.arange(len(weights))]
+        by_activity = (by_part * coefficients * self.activity[some][:, self.path_of_part]).sum(0)
+        by_popularity = step_scores @ (counts * by_score[:, None]).transpose(0, 2, 1)
+        gradient = [
+            (by_part * user_factors[:, self.path_of_part]).sum(axis=0),
+            _EXPONENT_UNIT * np.bincount(self.path_of_part, by_activity),
+            _EXPONENT_UNIT * by_popularity.sum(axis=0).ravel(),
+            [sharpness * np.vdot(by_logit, compressed)],
+        ]
+        return scores, gains.sum(axis=1, dtype=float) / _ROOT, np.concatenate(gradient)
+
+    def _evaluate_all(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        tasks = slices(len(self.parts), _QUERIES_PER_TASK)
+        results = map_tasks(lambda some: self._evaluate(x, some), tasks, self.threads)
+        scores, gains, gradients = zip(*results, strict=True)
+        return np.concatenate(scores), np.concatenate(gains), np.sum(gradients, axis=0)
+
+    def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
+        _, gains, gradient = self._evaluate_all(x)
+        return float(self.penalty * x @ x - gains.sum()), gradient + 2 * self.penalty * x
+
+    def result(self, x: np.ndarray) -> Fit:
+        weights, activity, popularity, sharpness = self._unpacked(x)
+        weights = weights * self._path_units(activity, popularity)
+        paths = [
+            replace(
+                path,
+                weights=weights[self.path_of_part == number].clip(-1e20, 1e20).tolist(),
+                activity=float(activity[number]),
+                popularity=dict(zip(self.names, popularity[step].tolist(), strict=True)),
+            )
+            for number, (path, step) in enumerate(zip(self.paths, self.step_of_path, strict=True))
+        ]
+        scores, gains, _ = self._evaluate_all(x)
+        return Fit(paths, sharpness, gains, np.where(self.lists.present, scores, -np.inf))
+
+
+def fit_weights(
+    lists: Shortlists,
+    paths: Sequence[FilterPath],
+    sharpness: float | None = None,
+    counted: np.ndarray | None = None,
+) -> Fit:
+    """Improve the paths from where they are. Only the `counted` queries have a say, if given."""
+    from scipy.optimize import minimize
+
+    objective = Objective(lists, paths, counted)
+    options = {"maxiter": _MOST_ITERATIONS, "ftol": _TOLERANCE, "maxcor": 30}
+    with serial_blas():
+        found = minimize(
+            objective,
+            objective.start(sharpness),
+            method="L-BFGS-B",
+            jac=True,
+            bounds=objective.bounds(),
+            options=options,
+        )
+    return objective.result(found.x)

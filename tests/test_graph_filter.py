@@ -1,0 +1,373 @@
+"""GraphFilter against a slow dense version, and its tuning on graphs with a planted structure."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import yaml
+from scipy import sparse
+
+import pgl_hin as hin
+from pgl_hin.evaluation import evaluate_links, hold_out
+from pgl_hin.linalg import sweeps
+from pgl_hin.models.graph_filter import validation
+from pgl_hin.models.graph_filter.families import families_of
+from pgl_hin.models.graph_filter.routes import Routes, Shape, node_data
+from pgl_hin.models.graph_filter.scores import Filter
+from pgl_hin.models.graph_filter.weights import Objective
+
+BUY = ("user", "buy", "item")
+USERS, ITEMS = 37, 20
+
+
+@pytest.fixture(autouse=True)
+def few_folds(monkeypatch):
+    monkeypatch.setattr(validation, "_MOST_FOLDS", 2)
+
+
+def quiet(relation=BUY, **keywords):
+    return hin.GraphFilter(relation, verbose=False, threads=1, **keywords)
+
+
+def all_scores(model, relation=BUY):
+    return model.link_scores(relation).block(np.arange(model.graph_.num_nodes(relation[0])))
+
+
+def shop(seed=0):
+    """A graph with every kind of side information, and the same as dense matrices."""
+    random = np.random.default_rng(seed)
+    dense = {
+        "buy": random.random((USERS, ITEMS)) < 0.25,
+        "view": random.random((USERS, ITEMS)) < 0.3,
+        "follows": random.random((USERS, USERS)) < 0.1,
+        "in": random.random((ITEMS, 4)) < 0.4,
+        "cites": random.random((ITEMS, ITEMS)) < 0.15,
+    }
+    dense["buy"][0], dense["buy"][1] = False, np.arange(ITEMS) % 2
+    dense["buy"][2] = ~dense["buy"][1]
+    dense["stars"] = random.integers(1, 6, (USERS, ITEMS)) * dense["buy"]
+    dense["time"] = random.permutation(USERS * ITEMS).reshape(USERS, ITEMS)
+    bought = dense["buy"].nonzero()
+    graph = hin.HeteroGraph.from_edges(
+        {
+            BUY: (*bought, dense["stars"][bought], {"time": dense["time"][bought]}),
+            ("user", "view", "item"): dense["view"].nonzero(),
+            ("user", "follows", "user"): dense["follows"].nonzero(),
+            ("item", "in", "shelf"): dense["in"].nonzero(),
+            ("item", "cites", "item"): dense["cites"].nonzero(),
+        },
+        nodes={"user": range(USERS), "item": range(ITEMS), "shelf": range(4)},
+        directed=[("user", "follows", "user"), ("item", "cites", "item")],
+    )
+    graph.set_attribute("user", range(USERS), [f"t{u % 3}" for u in range(USERS)], "town")
+    return graph, {name: matrix.astype(float) for name, matrix in dense.items()}
+
+
+def divided(matrix, row_power, column_power):
+    rows, columns = matrix.sum(1, keepdims=True), matrix.sum(0)
+    rows[rows == 0], columns[columns == 0] = 1, 1
+    return matrix / rows**row_power / columns**column_power
+
+
+def slow_paths(dense):
+    """Paths of every kind, each with its scores by the manual's formulas."""
+    buy, view, stars, time = (dense[name] for name in ("buy", "view", "stars", "time"))
+    n = divided(buy, 0.3, 0.4)
+    _, values, right = np.linalg.svd(n)
+    p = n.T @ n / values[0] ** 2
+    spectrum = 2 * right[:4].T @ right[:4] - right[4:6].T @ right[4:6]
+    ratings = stars[buy > 0]
+    quantiles = ((ratings < stars[..., None]).mean(2) + (ratings <= stars[..., None]).mean(2)) / 2
+    ages = ((time[:, None, :] > time[:, :, None]) * buy[:, None, :]).sum(2)
+    after = np.zeros((ITEMS, ITEMS))
+    for lag in (1, 2, 3):
+        after += np.einsum("ui,uj,uij->ij", buy, buy, ages[:, :, None] - ages[:, None] == lag) / lag
+    shelves, cites = divided(dense["in"] / 2, 0.5, 0.5), divided(dense["cites"], 0.5, 0.5)
+    towns, votes = np.eye(3)[np.arange(USERS) % 3], divided(buy, 0.5, 0.5)
+    factors = np.maximum(buy.sum(1, keepdims=True), 1) ** -0.5 * (1 + view.sum(0)) ** 0.25
+
+    def path(source, step, weights=1, **more):
+        return {"source": source, "step": step, "weights": weights, **more}
+
+    co = "co-occurrence buy"
+    return [
+        (path("buy", co, [1, -0.5, 2]), buy @ (p - 0.5 * p @ p + 2 * p @ p @ p)),
+        (path("buy", co, emphasis="rare"), buy / np.sqrt(buy.sum(0)) @ p),
+        (path("buy", co, emphasis="weighted"), buy * quantiles @ p),
+        (path("buy", co, activity=-0.5, popularity={"view": 0.25}), buy @ p * factors),
+        (path("buy", "spectrum buy", [2, -1]), buy @ spectrum),
+        (
+            path("buy", "sequence buy", emphasis="latest"),
+            buy * 0.5 ** (ages / 2) @ divided(after + after.T / 2, 0.5, 0.5),
+        ),
+        (path("view", "direct view", 3), 3 * view),
+        (path("view", co), view @ p),
+        (path("buy", "shared in"), buy @ shelves @ shelves.T),
+        (path("buy", "link cites"), buy @ cites),
+        (path("buy", "link cites reversed"), buy @ cites.T),
+        (path("follows", "peers follows"), dense["follows"] @ votes),
+        (
+            path("user attribute town", "peers user attribute town"),
+            towns @ divided(towns.T, 1, 0) @ votes,
+        ),
+        (path("everyone", "popularity", 0.1), np.tile(0.1 * np.log1p(buy.sum(0)), (USERS, 1))),
+    ]
+
+
+def given(paths, **keywords):
+    return quiet(user_norm=0.3, item_norm=0.4, rank=6, paths=paths, **keywords)
+
+
+@pytest.fixture(scope="module")
+def whole():
+    graph, dense = shop()
+    return given([path for path, _ in slow_paths(dense)]).fit(graph), dense
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_each_path_equals_its_dense_formula(seed):
+    graph, dense = shop(seed)
+    for path, expected in slow_paths(dense):
+        scores = all_scores(given([path]).fit(graph))
+        scores[np.isinf(scores)] = 0
+        np.testing.assert_allclose(scores, expected, atol=2e-3, err_msg=str(path))
+
+
+@pytest.mark.parametrize("compiled_from", [0, sweeps.COMPILED_FROM])
+def test_paths_add_up_for_one_query_and_for_many(whole, compiled_from, monkeypatch):
+    monkeypatch.setattr(sweeps, "COMPILED_FROM", compiled_from)
+    model, dense = whole
+    expected = sum(scores for _, scores in slow_paths(dense))
+    np.testing.assert_allclose(all_scores(model), expected, atol=5e-3)
+    for rows in ([5], [0], [9, 3, 9]):
+        block = model.link_scores(BUY).block(np.array(rows))
+        np.testing.assert_allclose(block, expected[rows], atol=5e-3)
+
+
+def test_contributions_add_up_and_name_the_users_own_items(whole):
+    model, dense = whole
+    reasons = model.contributions(5, 7)
+    assert sum(r.score for r in reasons) == pytest.approx(all_scores(model)[5, 7], abs=1e-4)
+    named = {int(r.node) for r in reasons if r.source == "buy"}
+    assert named == set(np.flatnonzero(dense["buy"][5]))
+
+
+def test_a_visitor_is_scored_like_a_user_with_the_same_history():
+    graph, dense = shop()
+    model = given([p for p, _ in slow_paths(dense) if "town" not in p["source"]]).fit(graph)
+    histories = {
+        name: [np.flatnonzero(row) for row in dense[name]] for name in ("buy", "view", "follows")
+    }
+    histories["buy"] = [b[np.argsort(dense["time"][u, b])] for u, b in enumerate(histories["buy"])]
+    weights = {"buy": [dense["stars"][u, items] for u, items in enumerate(histories["buy"])]}
+    ids, scores = model.for_history(histories, 5, weights)
+    expected_ids, expected_scores = hin.Recommender(model).recommend(k=5)
+    assert ids.tolist() == expected_ids.tolist()
+    np.testing.assert_allclose(scores, expected_scores, atol=1e-5)
+    most_bought = dense["buy"].sum(0)[int(model.for_history([[]], 1)[0][0, 0])]
+    assert most_bought == dense["buy"].sum(0).max()
+
+
+def test_a_loaded_model_gives_the_same_answers_to_many_threads(whole, tmp_path):
+    model, _ = whole
+    model.save(tmp_path / "run")
+    loaded = hin.load(tmp_path / "run")
+    with ThreadPoolExecutor(4) as pool:
+        for scores in pool.map(lambda _: all_scores(loaded), range(8)):
+            np.testing.assert_allclose(scores, all_scores(model), atol=1e-5)
+    loaded.save(tmp_path / "again")
+    assert hin.load(tmp_path / "again").vectors("shelf").tolist() == model.vectors("shelf").tolist()
+
+
+def objective_on_a_shop():
+    graph, _ = shop()
+
+    def routes_of(graph):
+        return Routes(graph, BUY, node_data(graph, BUY), Shape(0.3, 0.4, 6), threads=1)
+
+    routes = routes_of(graph)
+    (fold, _) = validation.make_folds(routes, "random", [], routes_of)
+    paths = [path for family in families_of(routes, [], False) for path in family.paths]
+    paths[-1].popularity["view"] = 0.1
+    lists = validation.Shortlists([fold], [fold.best(paths, ITEMS)])
+    objective = Objective(lists, paths)
+    start = objective.start(None)
+    return objective, start + np.random.default_rng(0).normal(0, 0.1, len(start))
+
+
+def test_the_gradient_equals_finite_differences():
+    objective, x = objective_on_a_shop()
+    gradient = objective(x)[1]
+    for direction in np.random.default_rng(1).normal(size=(8, len(x))):
+        slope = (objective(x + 1e-3 * direction)[0] - objective(x - 1e-3 * direction)[0]) / 2e-3
+        assert slope == pytest.approx(gradient @ direction, rel=0.02, abs=2e-3)
+
+
+def test_tuning_sees_the_scores_that_are_served():
+    objective, x = objective_on_a_shop()
+    fit, lists = objective.result(x), objective.lists
+    served = Filter(lists.folds[0].routes, fit.paths).scores().block(lists.users)
+    served = np.take_along_axis(served, lists.candidates[0], axis=1)
+    np.testing.assert_allclose(served[lists.present], fit.scores[lists.present], atol=1e-3)
+
+
+def planted(seed=0, users=120, items=60, each=6):
+    """Users buy within their own one of six groups of items."""
+    random = np.random.default_rng(seed)
+    buyers = np.repeat(np.arange(users), each)
+    return buyers, 6 * random.integers(items // 6, size=len(buyers)) + buyers % 6, random
+
+
+def recalls(graph, relation=BUY, k=5, split=None, **keywords):
+    training, test = hold_out(graph, relation, **(split or {"per_node": 1}))
+    model = quiet(relation, **keywords).fit(training)
+    scores = evaluate_links(model, test, k)["scores"]
+    return model, {name: each["recall"] for name, each in scores.items()}
+
+
+FEW_TRIALS = {"user_norm": 0.5, "item_norm": 0.5, "rank": 8}
+
+
+@pytest.fixture(scope="module")
+def tuned():
+    graph = hin.HeteroGraph.from_edges({BUY: planted()[:2]})
+    return recalls(graph, embed_size=6)
+
+
+def test_tuning_finds_groups_and_its_choice_fits_the_same_filter(tuned):
+    model, recall = tuned
+    assert recall["model"] > 0.6 > 0.2 > recall["popularity"]
+    again = quiet(embed_size=6, **yaml.safe_load(yaml.safe_dump(model.chosen_))).fit(model.graph_)
+    np.testing.assert_allclose(all_scores(again), all_scores(model), rtol=1e-4, atol=1e-4)
+    assert again.validation_ == {} != model.validation_
+
+
+def test_vectors_keep_the_groups(tuned):
+    model, _ = tuned
+    for node_type in ("user", "item"):
+        ids, _ = model.most_similar(range(12), k=3, node_type=node_type)
+        assert (ids.astype(int) % 6 == np.arange(12)[:, None] % 6).all()
+
+
+def test_an_updated_graph_keeps_the_choices(tuned):
+    model, _ = tuned
+    users, items, _ = planted()
+    newer = hin.HeteroGraph.from_edges({BUY: ([*users, 900, 900], [*items, 1, 7])})
+    ids, _ = hin.Recommender(model.applied_to(newer)).recommend([900], k=3)
+    assert (ids.astype(int) % 6 == 1).all()
+
+
+def test_a_telling_behaviour_is_taken_and_a_useless_relation_is_not():
+    users, items, random = planted()
+    viewed = random.random(len(users)) < 0.8
+    views = np.append(users[viewed], users[::2]), np.append(items[viewed], items[::2] // 2)
+    noise = np.arange(60), random.integers(5, size=60)
+    edges = {BUY: (users, items), ("user", "view", "item"): views, ("item", "on", "shelf"): noise}
+    model, recall = recalls(hin.HeteroGraph.from_edges(edges), k=3, **FEW_TRIALS)
+    steps = {path["step"] for path in model.chosen_["paths"]}
+    assert "direct view" in steps
+    assert "shared on" not in steps
+    assert recall["model"] > 0.8
+
+
+def test_edges_with_times_are_validated_by_time_and_reveal_their_order():
+    users = np.repeat(np.arange(120), 8)
+    steps = np.tile(np.arange(8), 120)
+    items = (users * 7 + steps) % 50
+    graph = hin.HeteroGraph.from_edges({BUY: (users, items, None, {"time": steps})})
+    _, recall = recalls(graph, k=1, split={"per_node": 1, "split": "time"}, **FEW_TRIALS)
+    assert recall["model"] > 0.95
+
+
+def test_the_unit_of_the_weights_changes_nothing():
+    users, items, random = planted(users=12, items=12)
+    pairs = np.unique([users, items], axis=1)
+    weights = random.integers(1, 6, pairs.shape[1])
+    graphs = (hin.HeteroGraph.from_edges({BUY: (*pairs, weights * u)}) for u in (1e-20, 1e20))
+    small, large = (all_scores(quiet().fit(graph)) for graph in graphs)
+    np.testing.assert_allclose(small, large, rtol=1e-4, atol=1e-6)
+
+
+def test_without_a_structure_it_is_as_good_as_popularity():
+    random = np.random.default_rng(0)
+    pairs = np.repeat(np.arange(300), 5), random.zipf(1.3, 1500) % 80
+    _, recall = recalls(hin.HeteroGraph.from_edges({BUY: pairs}), k=10, **FEW_TRIALS)
+    assert recall["model"] > 0.95 * recall["popularity"]
+
+
+@pytest.mark.parametrize("symmetry", [True, False])
+def test_one_node_type(symmetry):
+    relation = ("page", "links", "page")
+    edges = {relation: planted(users=90, items=90, each=5)[:2]}
+    graph = hin.HeteroGraph.from_edges(edges, symmetry=symmetry)
+    _, recall = recalls(graph, relation, k=10, **FEW_TRIALS)
+    assert recall["model"] > 0.7 > 0.3 > recall["popularity"]
+
+
+def test_the_index_serves_a_dot_product_filter():
+    pytest.importorskip("faiss")
+    graph = hin.HeteroGraph.from_edges({BUY: planted()[:2]})
+    model, recall = recalls(graph, dot_product=True, **FEW_TRIALS)
+    exact = hin.Recommender(model).recommend(k=3)[1]
+    indexed = hin.Recommender(model, index="faiss", recall=1).recommend(k=3)[1]
+    assert recall["model"] > 0.6
+    np.testing.assert_allclose(indexed, exact, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_degenerate_graphs_give_finite_scores(seed):
+    random = np.random.default_rng(seed)
+    sizes = {"user": random.integers(1, 14), "item": random.integers(1, 14)}
+
+    def edges(src, dst):
+        count = random.choice([1, 4, 150])
+        weights = np.append(1, random.choice([0, 1e-30, 1, 1e30], count - 1))
+        times = [{"time": random.integers(2, size=count)}] * random.integers(2)
+        return *(random.integers(sizes[t], size=count) for t in (src, dst)), weights, *times
+
+    keys = BUY, ("item", "seen_by", "user"), ("item", "near", "item"), ("user", "knows", "user")
+    graph = hin.HeteroGraph.from_edges(
+        {key: edges(key[0], key[2]) for key in keys[: 1 + seed % 4]},
+        nodes={node_type: range(size) for node_type, size in sizes.items()},
+        symmetry=bool(seed % 3),
+    )
+    graph.set_features("item", range(sizes["item"]), random.random((sizes["item"], 1 + seed * 2)))
+    model = quiet().fit(graph)
+    scores = all_scores(model)
+    bought = sparse.csr_array(graph.adjacency(BUY)).sum(axis=0) > 0
+    assert np.isfinite(scores[:, bought]).all()
+    assert all(np.isfinite(vectors).all() for vectors in model.embeddings_.values())
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"relation": None}, "Say which relation.*user-buy-item"),
+        ({"ignore": "veiw"}, "Did you mean 'view'"),
+        ({"paths": [{"source": "buy", "step": "spectrum by"}]}, "Did you mean 'spectrum buy'"),
+        ({"paths": [{"source": "follows", "step": "spectrum buy"}]}, "Choose from: peers follows"),
+        (
+            {"paths": [{"source": "buy", "step": "shared in", "weight": 1}]},
+            "Did you mean 'weights'",
+        ),
+        (
+            {"paths": [{"source": "follows", "step": "peers follows", "weights": [1, 1]}]},
+            "one weight",
+        ),
+    ],
+)
+def test_bad_settings_are_named(keywords, message):
+    with pytest.raises(hin.InputError, match=message):
+        quiet(**keywords).fit(shop()[0])
+
+
+def test_bad_questions_are_named(whole):
+    model, _ = whole
+    with pytest.raises(hin.InputError, match="recommends for user-buy-item"):
+        model.link_scores(("user", "view", "item"))
+    with pytest.raises(hin.InputError, match="a list for each visitor"):
+        model.for_history(["3", "4"])
+    with pytest.raises(hin.InputError, match="do not match"):
+        model.for_history([[3, 4]], weights=[[1]])
+    with pytest.raises(hin.InputError, match="No item has the id 'x'"):
+        model.for_history([["x"]])
