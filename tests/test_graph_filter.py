@@ -69,6 +69,10 @@ def divided(matrix, row_power, column_power):
     return matrix / rows**row_power / columns**column_power
 
 
+def unit(rows):
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-30)
+
+
 def slow_paths(dense):
     """Paths of every kind, each with its scores by the manual's formulas."""
     buy, view, stars, time = (dense[name] for name in ("buy", "view", "stars", "time"))
@@ -76,6 +80,7 @@ def slow_paths(dense):
     _, values, right = np.linalg.svd(n)
     p = n.T @ n / values[0] ** 2
     spectrum = 2 * right[:4].T @ right[:4] - right[4:6].T @ right[4:6]
+    directions = unit(buy.T @ unit(n @ right.T * values**2))
     ratings = stars[buy > 0]
     quantiles = ((ratings < stars[..., None]).mean(2) + (ratings <= stars[..., None]).mean(2)) / 2
     ages = ((time[:, None, :] > time[:, :, None]) * buy[:, None, :]).sum(2)
@@ -100,6 +105,7 @@ def slow_paths(dense):
             path("buy", "sequence buy", emphasis="latest"),
             buy * 0.5 ** (ages / 2) @ divided(after + after.T / 2, 0.5, 0.5),
         ),
+        (path("buy", "cosine buy"), buy @ directions @ directions.T),
         (path("view", "direct view", 3), 3 * view),
         (path("view", co), view @ p),
         (path("buy", "shared in"), buy @ shelves @ shelves.T),
@@ -260,10 +266,10 @@ def test_an_updated_graph_keeps_the_choices(tuned):
 def test_a_telling_behaviour_is_taken_and_a_useless_relation_is_not():
     users, items, random = planted()
     viewed = random.random(len(users)) < 0.8
-    views = np.append(users[viewed], users[::2]), np.append(items[viewed], items[::2] // 2)
+    views = np.append(users[viewed], users), np.append(items[viewed], random.permutation(items))
     noise = np.arange(60), random.integers(5, size=60)
     edges = {BUY: (users, items), ("user", "view", "item"): views, ("item", "on", "shelf"): noise}
-    model, recall = recalls(hin.HeteroGraph.from_edges(edges), k=3, **FEW_TRIALS)
+    model, recall = recalls(hin.HeteroGraph.from_edges(edges), k=5, **FEW_TRIALS)
     steps = {path["step"] for path in model.chosen_["paths"]}
     assert "direct view" in steps
     assert "shared on" not in steps

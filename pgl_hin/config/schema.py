@@ -195,6 +195,11 @@ def _model(kind: type[Model], top: TopLevel, scoring: Scoring) -> Model:
     offered: Tree = {"seed": top.seed, "device": top.device}
     if (split := scoring.link_split()) and top.model.get("meta_path") == "auto":
         offered["auto_for"] = split.relation
+    if split and "validation" in keys_of(kind):
+        # A model that tunes itself on held-out edges should hold them out as its test does.
+        offered |= {"relation": split.relation, "keep": split.keep}
+        if split.test is None or split.split == "time":
+            offered["validation"] = split.split
     if issubclass(kind, Classifier) and top.model.get("valid_ratio", kind.valid_ratio):
         # A run is expected to end with a score, which its validation nodes may not give.
         offered["test_ratio"] = _TEST_RATIO

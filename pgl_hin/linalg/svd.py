@@ -6,13 +6,18 @@ from scipy import sparse
 from pgl_hin.linalg.dense_products import multiply
 
 _OVERSAMPLING = 16
+_MOST_CONDITION, _MOST_PRODUCTS = 30, 4
 
 
-def _orthonormal(columns: np.ndarray) -> np.ndarray:
-    """A basis of the columns' span. Their small Gram matrix gives it far sooner than QR."""
+def _orthonormal(columns: np.ndarray) -> tuple[np.ndarray, float]:
+    """A basis of the columns' span, and their condition number.
+
+    Their small Gram matrix gives the basis far sooner than QR.
+    """
     values, vectors = np.linalg.eigh((columns.T @ columns).astype(np.float64))
     kept = values > 1e-6 * values.max(initial=0)
-    return np.asarray(columns @ (vectors[:, kept] / np.sqrt(values[kept])).astype(np.float32))
+    basis = columns @ (vectors[:, kept] / np.sqrt(values[kept])).astype(np.float32)
+    return basis, float(np.sqrt(values[-1] / values[kept][0])) if kept.any() else np.inf
 
 
 def truncated_svd(
@@ -31,10 +36,23 @@ def truncated_svd(
     """
     transposed = matrix.T if isinstance(matrix, np.ndarray) else matrix.T.tocsr()
     width = min(rank + _OVERSAMPLING, *matrix.shape)
-    right = np.random.default_rng(seed).standard_normal((matrix.shape[1], width), np.float32)
-    for _ in range(iterations + 1):
-        left = _orthonormal(multiply(matrix, _orthonormal(right), threads))
-        right = multiply(transposed, left, threads)
+    columns = np.random.default_rng(seed).standard_normal((matrix.shape[1], width), np.float32)
+    if 2 * width > matrix.shape[1]:  # With more rows, random columns are nearly orthogonal.
+        columns, _ = _orthonormal(columns)
+    # A new basis costs more than a sparse product. Where the leading singular values are close, as
+    # in a normalised graph, the columns stay apart for several products without one.
+    products, allowed, since_basis = 2 * iterations + 1, 1, 0
+    for number in range(products):
+        columns = multiply(transposed if number % 2 else matrix, columns, threads)
+        since_basis += 1
+        if since_basis == allowed or number == products - 1:
+            columns, condition = _orthonormal(columns)
+            growth = max(np.log(condition) / since_basis, 1e-3)
+            affordable = int(np.log(_MOST_CONDITION) / growth)
+            allowed, since_basis = max(1, min(affordable, allowed + 1, _MOST_PRODUCTS)), 0
+        else:
+            columns /= max(float(np.abs(columns[:, 0]).max()), 1e-30)  # against an overflow
+    left, right = columns, multiply(transposed, columns, threads)
     squares, vectors = np.linalg.eigh((right.T @ right).astype(np.float64))
     values = np.sqrt(squares[::-1][:rank].clip(1e-30)).astype(np.float32)
     rotation = vectors[:, ::-1][:, :rank].astype(np.float32)

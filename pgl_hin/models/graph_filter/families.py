@@ -5,13 +5,14 @@ from dataclasses import replace
 
 from pgl_hin.core.errors import unknown
 from pgl_hin.models.graph_filter.paths import Family, FilterPath
-from pgl_hin.models.graph_filter.routes import EVERYONE, POPULARITY, Routes
+from pgl_hin.models.graph_filter.routes import COSINE_BANDS, EVERYONE, POPULARITY, SPECTRAL, Routes
 from pgl_hin.models.graph_filter.sources import Emphasis
 from pgl_hin.models.graph_filter.steps import LowRank, band_edges
 
 USUAL_POPULARITY, USUAL_ACTIVITY = 0.25, -0.5
 """The exponents that tuning starts from, and leaves only as far as the data asks."""
-_SIDE_WEIGHT, _SPECTRUM_WEIGHT, _POPULARITY_WEIGHT = 0.3, 0.2, 0.01
+_SIDE_WEIGHT, _SPECTRUM_WEIGHT, _COSINE_WEIGHT, _POPULARITY_WEIGHT = 0.3, 0.2, 1e-4, 1e-4
+_UNTUNED_POPULARITY = 0.03
 
 
 def _paths(
@@ -21,6 +22,8 @@ def _paths(
     for step in steps:
         if step.startswith("spectrum "):
             weights = [weight * _SPECTRUM_WEIGHT] * (len(band_edges(routes.shape.rank)) - 1)
+        elif step.startswith("cosine "):
+            weights = [weight * _COSINE_WEIGHT] * (len(COSINE_BANDS) - 1)
         elif step.startswith(("co-occurrence ", "link ")) and source in routes.behaviours:
             weights = [weight, 0.0]
         else:
@@ -45,7 +48,9 @@ def _filters(behaviour: str) -> list[str]:
 
 def _main_family(routes: Routes) -> Family:
     target = routes.target
-    steps = _filters(target) + ([f"link {target}"] if routes.same_type else [])
+    steps = [*_filters(target), f"cosine {target}"]
+    if routes.same_type:
+        steps.append(f"link {target}")
     paths = _paths(routes, target, ("plain", "rare"), steps, 1.0)
     paths += _paths(routes, EVERYONE, ("plain",), [POPULARITY], _POPULARITY_WEIGHT)
     return Family(target, paths)
@@ -85,8 +90,9 @@ def _behaviour_families(routes: Routes, name: str) -> Iterator[Family]:
     target_steps = [co_occurrence, *([f"link {name}"] if routes.same_type else [])]
     paths += _paths(routes, target, ("plain",), target_steps, _SIDE_WEIGHT)
     yield Family(name, paths, (name,))
-    paths = _paths(routes, name, ("plain", "rare"), [spectrum], _SIDE_WEIGHT)
-    paths += _paths(routes, target, ("plain",), [spectrum], _SIDE_WEIGHT)
+    steps = [spectrum, f"cosine {name}"]
+    paths = _paths(routes, name, ("rare",), steps, _SIDE_WEIGHT)
+    paths += _paths(routes, target, ("rare",), steps, _SIDE_WEIGHT)
     yield Family(f"{name} spectrum", paths, (name,))
     yield from _emphasis_families(routes, name, [*direct, co_occurrence])
 
@@ -122,7 +128,7 @@ def families_of(routes: Routes, ignore: Sequence[str], dot_product: bool) -> lis
     def is_low_rank(path: FilterPath) -> bool:
         if path.step.startswith("shared "):
             return isinstance(routes.step(path.step), LowRank)
-        return path.step == POPULARITY or path.step.startswith("spectrum ")
+        return path.step == POPULARITY or path.step.startswith(SPECTRAL)
 
     narrowed = (replace(f, paths=list(filter(is_low_rank, f.paths))) for f in families)
     return [family for family in narrowed if family.paths]
@@ -131,8 +137,10 @@ def families_of(routes: Routes, ignore: Sequence[str], dot_product: bool) -> lis
 def untuned_paths(families: Sequence[Family], dot_product: bool) -> list[FilterPath]:
     """For a graph too small to validate on, where a spectrum would only repeat the history."""
     return [
-        replace(path, weights=path.weights[:1])
+        replace(
+            path, weights=[_UNTUNED_POPULARITY] if path.step == POPULARITY else path.weights[:1]
+        )
         for family in families
         for path in family.paths
-        if dot_product or not path.step.startswith("spectrum ")
+        if dot_product or not path.step.startswith(SPECTRAL)
     ]

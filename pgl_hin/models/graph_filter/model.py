@@ -22,7 +22,14 @@ from pgl_hin.graph import HeteroGraph, as_graph
 from pgl_hin.models.graph_filter.explaining import Reason, reasons_for
 from pgl_hin.models.graph_filter.families import families_of, untuned_paths
 from pgl_hin.models.graph_filter.paths import FilterPath
-from pgl_hin.models.graph_filter.routes import NodeData, Routes, Shape, node_data
+from pgl_hin.models.graph_filter.routes import (
+    COSINE_BANDS,
+    SPECTRAL,
+    NodeData,
+    Routes,
+    Shape,
+    node_data,
+)
 from pgl_hin.models.graph_filter.scores import Filter
 from pgl_hin.models.graph_filter.tuning import Choice, K, Tuner
 from pgl_hin.models.graph_filter.validation import NothingToLearnError, Split, make_folds
@@ -32,7 +39,8 @@ from pgl_hin.models.graph_filter.visitors import Histories, visitor_rows
 _Norm = Annotated[float, Field(ge=0, le=1)]
 _Width = Annotated[int, Field(ge=1, le=4096)]
 
-_USUAL_USER_NORM, _USUAL_ITEM_NORM, _MOST_RANK = 0.35, 0.5, 256
+_USUAL_USER_NORM, _USUAL_ITEM_NORM, _MOST_RANK = 0.35, 0.35, 256
+_EDGES_PER_DIRECTION = 64
 _LEAST_EDGES_TO_TUNE, _LEAST_USERS_TO_TUNE = 200, 8
 _BYTES_PER_NODE_AND_DIRECTION = 12
 _BUILDING = threading.Lock()
@@ -121,14 +129,15 @@ class GraphFilter(Embedding):
         else:
             choice = Choice(routes.shape, _parsed(self.paths), {})
         self.relation_, self.validation_ = list(relation), choice.scores
-        self.chosen_ = asdict(choice.shape) | {"paths": [path.rounded() for path in choice.paths]}
+        self.chosen_: dict[str, Any] = asdict(choice.shape)
+        self.chosen_["paths"] = [path.rounded() for path in choice.paths]
         routes = routes.reshaped(choice.shape)
         self._filter: Filter | None = self._build(routes)
         vectors = node_vectors(routes, self._filter.paths, self.embed_size)
         self._spectra = {
             name: routes.spectra[name]
             for name in routes.behaviours
-            if any(path.step == f"spectrum {name}" for path in choice.paths)
+            if any(path.step == kind + name for path in choice.paths for kind in SPECTRAL)
         }
         self.embeddings_ = vectors
         self.reached_ = {node_type: own.any(axis=1) for node_type, own in vectors.items()}
@@ -148,7 +157,7 @@ class GraphFilter(Embedding):
             Its vectors are in a new basis, so they cannot be compared with the earlier ones.
         """
         self.require_trained()
-        keywords = self.settings() | self.chosen_ | {"relation": self.relation_}
+        keywords: dict[str, Any] = self.settings() | self.chosen_ | {"relation": self.relation_}
         return type(self)(**keywords).fit(as_graph(graph))
 
     def _relation_in(self, graph: HeteroGraph) -> tuple[str, ...]:
@@ -163,8 +172,11 @@ class GraphFilter(Embedding):
     def _first_shape(self, graph: HeteroGraph, relation: tuple[str, ...]) -> Shape:
         users, items = graph.num_nodes(relation[0]), graph.num_nodes(relation[-1])
         # A spectrum that is nearly whole gives back the history and nothing else.
-        rank = self.rank or min(_MOST_RANK, max(1, min(users, items) // 2))
-        width = min(max(rank, self.embed_size), users, items)
+        supported = min(
+            users // 2, items // 2, graph.adjacency(relation).nnz // _EDGES_PER_DIRECTION
+        )
+        rank = self.rank or min(_MOST_RANK, 2 ** int(np.log2(max(supported, 4))))
+        width = min(max(rank, self.embed_size, COSINE_BANDS[-1]), users, items)
         require_memory(
             (users + items) * width * _BYTES_PER_NODE_AND_DIRECTION,
             f"A spectrum of {width} directions for {users + items:,} nodes",
@@ -323,9 +335,10 @@ class GraphFilter(Embedding):
         return super().training_summary() | {"chosen": self.chosen_, "validation": self.validation_}
 
     def _write_more(self, folder: Path) -> None:
+        width = max(self.chosen_["rank"], COSINE_BANDS[-1])
         for number, (values, vectors) in enumerate(self._spectra.values()):
-            np.save(folder / f"singular_values{number}.npy", values[: self.chosen_["rank"]])
-            np.save(folder / f"singular_vectors{number}.npy", vectors[:, : self.chosen_["rank"]])
+            np.save(folder / f"singular_values{number}.npy", values[:width])
+            np.save(folder / f"singular_vectors{number}.npy", vectors[:, :width])
         storage.write_json(folder / "spectra.json", list(self._spectra))
 
     def _read_more(self, folder: Path) -> None:

@@ -16,6 +16,7 @@ from pgl_hin.features import NodeEncoder
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.nodes import Matrix
 from pgl_hin.graph.relation import ends
+from pgl_hin.linalg.dense_products import multiply
 from pgl_hin.linalg.svd import truncated_svd
 from pgl_hin.models.graph_filter.paths import FilterPath
 from pgl_hin.models.graph_filter.sources import Direction, Edges, Source
@@ -34,7 +35,10 @@ NodeData = Mapping[str, Mapping[str, Matrix]]
 """For a node type, each of its kinds of data as a matrix with a row per node."""
 
 EVERYONE, POPULARITY = "everyone", "popularity"
-_SVD_ITERATIONS = 2  # more make the vectors more exact, but the recommendations no better
+SPECTRAL = ("spectrum ", "cosine ")
+"""How the names of the steps begin that come from a behaviour's singular vectors."""
+COSINE_BANDS = (0, 4, 32, 128)
+_SVD_ITERATIONS = 6  # A sparse graph needs so many, because its leading singular values are close.
 _MOST_BINNED_COLUMNS, _BINS = 16, 10
 
 
@@ -136,6 +140,11 @@ class Routes:
     def seen(self) -> sparse.csr_array:
         return self.sources[self.target].edges.matrix
 
+    @property
+    def width(self) -> int:
+        """How many singular vectors the steps need."""
+        return max(self.shape.rank, COSINE_BANDS[-1])
+
     def reshaped(self, shape: Shape) -> "Routes":
         """The same routes under other settings. What they do not change is shared."""
         other = copy.copy(self)
@@ -177,7 +186,7 @@ class Routes:
     def spectrum(self, behaviour: str) -> tuple[np.ndarray, np.ndarray]:
         if behaviour not in self.spectra:
             matrix = self.filter_matrix(self.sources[behaviour].pattern)
-            self.spectra[behaviour] = self.decompose(matrix, max(self.shape.rank, self.least_width))
+            self.spectra[behaviour] = self.decompose(matrix, max(self.width, self.least_width))
         return self.spectra[behaviour]
 
     def _add_source(self, name: str, edges: Edges, space: str) -> Source:
@@ -214,6 +223,7 @@ class Routes:
         self._makers[f"direct {name}"] = items, lambda _: Direct(source.degrees > 0)
         self._makers[f"co-occurrence {name}"] = items, partial(_co_occurrence, name)
         self._makers[f"spectrum {name}"] = items, partial(_spectrum, name)
+        self._makers[f"cosine {name}"] = items, partial(_cosine, name)
         self._makers[f"sequence {name}"] = items, lambda _: _link(source.successions())
         if self.same_type:
             self._makers[f"link {name}"] = items, lambda _: _link(source.pattern)
@@ -269,6 +279,20 @@ def _co_occurrence(behaviour: str, routes: Routes) -> Step:
 def _spectrum(behaviour: str, routes: Routes) -> Step:
     vectors = np.ascontiguousarray(routes.spectrum(behaviour)[1][:, : routes.shape.rank])
     return LowRank(vectors, vectors, band_edges(vectors.shape[1]))
+
+
+def _cosine(behaviour: str, routes: Routes) -> Step:
+    """An item is the mean direction of its users in the spectrum.
+
+    With few edges, the length of a singular vector's row is mostly noise, and its direction is not.
+    """
+    values, vectors = (part[..., : COSINE_BANDS[-1]] for part in routes.spectrum(behaviour))
+    pattern = routes.sources[behaviour].pattern
+    users = unit_rows(multiply(routes.filter_matrix(pattern), vectors * values**2, routes.threads))
+    items = unit_rows(multiply(pattern.T.tocsr(), users, routes.threads))
+    return LowRank(
+        items, items, [*(edge for edge in COSINE_BANDS if edge < len(values)), len(values)]
+    )
 
 
 def _link(matrix: sparse.csr_array) -> Step:

@@ -115,7 +115,7 @@ class Filter:
         return found
 
 
-@dataclass(frozen=True)
+@dataclass
 class _FilterScores:
     compute: Callable[[np.ndarray], np.ndarray]
     eligible: np.ndarray

@@ -13,7 +13,7 @@ import numpy as np
 from pgl_hin.core.log import report
 from pgl_hin.evaluation.ranking import ranking_metrics
 from pgl_hin.models.graph_filter.paths import Family, FilterPath
-from pgl_hin.models.graph_filter.routes import POPULARITY, Shape
+from pgl_hin.models.graph_filter.routes import POPULARITY, SPECTRAL, Shape
 from pgl_hin.models.graph_filter.steps import band_edges
 from pgl_hin.models.graph_filter.validation import Fold, Shortlists, merged_lists
 from pgl_hin.models.graph_filter.weights import Fit, fit_weights
@@ -75,7 +75,7 @@ class Tuner:
         first = [replace(p, weights=p.weights[:1]) if 0 in p.weights else p for p in main.paths]
         untuned = self._best(first, _MAIN_LIST)
         self.fit = fit_weights(self._shortlists([untuned], _SHORTLIST), main.paths)
-        # A fit may lift items that its lists lacked. With those on them, the next one learns better.
+        # A fit may lift items that its lists lacked. The next one has those on them too.
         self.lists = self._shortlists([self._best(self.fit.paths, _MAIN_LIST), untuned], _SHORTLIST)
         self.fit = self._refit(self.fit.paths)
 
@@ -101,7 +101,7 @@ class Tuner:
     def choose_norms(self, names: Collection[str]) -> None:
         """Move each exponent down, or else up, for as long as that helps."""
         large = self.folds[0].routes.seen.nnz > _MOST_EDGES_TO_DECOMPOSE_AGAIN
-        same_steps = (POPULARITY, "spectrum ") if large else (POPULARITY,)
+        same_steps = (POPULARITY, *SPECTRAL) if large else (POPULARITY,)
         for name in names:
             start = getattr(self.shape, name)
             for step in (-_NORM_STEP, _NORM_STEP):
@@ -122,7 +122,7 @@ class Tuner:
             return
         rankings = [self._best(self.fit.paths, _MAIN_LIST)]
         for family in families:
-            if not family.paths[0].step.startswith("spectrum "):
+            if not family.paths[0].step.startswith(SPECTRAL):
                 # A trace of popularity orders the items that the path itself leaves tied.
                 trace = replace(self.popularity[0], weights=[1e-9])
                 lead = replace(family.paths[0], weights=family.paths[0].weights[:1])
@@ -142,7 +142,7 @@ class Tuner:
     def shrink(self, choose_rank: bool) -> None:
         """Drop the second powers, and then the last bands, unless they clearly help."""
         paths = [
-            path if path.step.startswith("spectrum ") else replace(path, weights=path.weights[:1])
+            path if path.step.startswith(SPECTRAL) else replace(path, weights=path.weights[:1])
             for path in self.fit.paths
         ]
         if -self._gain(fit := self._refit(paths), "no second powers") < _LEAST_Z_TO_GROW:
@@ -196,7 +196,8 @@ class Tuner:
             scores[~counted] = fit.scores[~counted]
 
         def ndcg(scores: np.ndarray) -> float:
-            best = np.argsort(np.where(lists.present, -scores, np.inf), axis=1)[:, :K]
+            """Over the whole shortlist, which is less noisy than its top."""
+            best = np.argsort(np.where(lists.present, -scores, np.inf), axis=1)
             return ranking_metrics(np.take_along_axis(lists.hits, best, 1), lists.answers)["ndcg"]
 
         return ndcg(scores) > ndcg(lists.parts(self.popularity[0])[:, 0])

@@ -19,7 +19,7 @@ from pgl_hin.models.graph_filter.scores import Filter
 Split = Literal["random", "time"]
 
 _HELD_OUT_SHARE = 0.1
-_MOST_FOLDS = 3
+_MOST_FOLDS = 8
 _LEAST_QUERIES, _MOST_QUERIES = 1500, 5000
 _QUERIES_TIMES_EDGES = 3e10  # a query sweeps all edges, so a large graph gets fewer queries
 _LEAST_KNOWN_USERS = 300
