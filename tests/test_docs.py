@@ -22,6 +22,7 @@ from pgl_hin.cli import main
         "docs/evaluation.md",
         "docs/own_model.md",
         "docs/pgl.md",
+        "docs/recommending.md",
         "docs/unimp.md",
         "docs/path_classifier.md",
         "docs/erniesage.md",

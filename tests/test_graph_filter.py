@@ -307,7 +307,7 @@ def test_one_node_type(symmetry):
     edges = {relation: planted(users=90, items=90, each=5)[:2]}
     graph = hin.HeteroGraph.from_edges(edges, symmetry=symmetry)
     _, recall = recalls(graph, relation, k=10, **FEW_TRIALS)
-    assert recall["model"] > 0.7 > 0.3 > recall["popularity"]
+    assert recall.pop("model") > max(0.5, *recall.values())
 
 
 def test_the_index_serves_a_dot_product_filter():

@@ -83,7 +83,8 @@ def _other_behaviours(routes: Routes) -> list[str]:
 def _behaviour_families(routes: Routes, name: str) -> Iterator[Family]:
     target, (co_occurrence, spectrum) = routes.target, _filters(name)
     # A held-out pair is gone in both directions, so validation could only mislearn reciprocity.
-    direct = [] if name == f"{target} reversed" else [f"direct {name}"]
+    holds_reverse = name in (f"{target} reversed", f"{target} undirected")
+    direct = [] if holds_reverse else [f"direct {name}"]
     links = [f"link {target}"] if routes.same_type else []
     own_steps = [*direct, *links, co_occurrence, f"co-occurrence {target}"]
     paths = _paths(routes, name, ("plain",), own_steps, _SIDE_WEIGHT)
@@ -94,7 +95,8 @@ def _behaviour_families(routes: Routes, name: str) -> Iterator[Family]:
     paths = _paths(routes, name, ("rare",), steps, _SIDE_WEIGHT)
     paths += _paths(routes, target, ("rare",), steps, _SIDE_WEIGHT)
     yield Family(f"{name} spectrum", paths, (name,))
-    yield from _emphasis_families(routes, name, [*direct, co_occurrence])
+    if not holds_reverse:
+        yield from _emphasis_families(routes, name, [*direct, co_occurrence])
 
 
 def _side_families(routes: Routes) -> Iterator[Family]:

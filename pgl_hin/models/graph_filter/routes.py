@@ -209,6 +209,8 @@ class Routes:
         for name, way in joining.items():
             if name != target:
                 self._add_behaviour(name, Edges.of(graph, [way]))
+        if (back := joining.get(f"{target} reversed")) is not None:
+            self._add_behaviour(f"{target} undirected", Edges.of(graph, [joining[target], back]))
         ones = np.ones((graph.num_nodes(src), 1), np.float32)
         self._add_source(EVERYONE, Edges(sparse.csr_array(ones)), EVERYONE)
         self._makers[POPULARITY] = EVERYONE, _popularity

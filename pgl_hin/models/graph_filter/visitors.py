@@ -58,4 +58,7 @@ def visitor_rows(
     rows[EVERYONE] = Edges(sparse.csr_array(np.ones((count, 1), np.float32)))
     for name, each in lists.items():
         rows[name] = _edges(routes, name, each, given_weights.get(name))
+    if (undirected := f"{routes.target} undirected") in rows:
+        incoming = rows[f"{routes.target} reversed"]
+        rows[undirected] = Edges(rows[routes.target].matrix + incoming.matrix)
     return rows
