@@ -302,7 +302,8 @@ def test_without_a_structure_it_is_as_good_as_popularity():
 
 
 @pytest.mark.parametrize("symmetry", [True, False])
-def test_one_node_type(symmetry):
+def test_one_node_type_beats_the_neighbourhood_scores(symmetry, monkeypatch):
+    monkeypatch.undo()  # So few edges need all the folds.
     relation = ("page", "links", "page")
     edges = {relation: planted(users=90, items=90, each=5)[:2]}
     graph = hin.HeteroGraph.from_edges(edges, symmetry=symmetry)

@@ -85,11 +85,10 @@ def _behaviour_families(routes: Routes, name: str) -> Iterator[Family]:
     # A held-out pair is gone in both directions, so validation could only mislearn reciprocity.
     holds_reverse = name in (f"{target} reversed", f"{target} undirected")
     direct = [] if holds_reverse else [f"direct {name}"]
-    links = [f"link {target}"] if routes.same_type else []
+    links = [f"link {name}", f"link {target}"] if routes.same_type else []
     own_steps = [*direct, *links, co_occurrence, f"co-occurrence {target}"]
     paths = _paths(routes, name, ("plain",), own_steps, _SIDE_WEIGHT)
-    target_steps = [co_occurrence, *([f"link {name}"] if routes.same_type else [])]
-    paths += _paths(routes, target, ("plain",), target_steps, _SIDE_WEIGHT)
+    paths += _paths(routes, target, ("plain",), [co_occurrence, *links[:1]], _SIDE_WEIGHT)
     yield Family(name, paths, (name,))
     steps = [spectrum, f"cosine {name}"]
     paths = _paths(routes, name, ("rare",), steps, _SIDE_WEIGHT)

@@ -221,9 +221,11 @@ class GraphFilter(Embedding):
                 main,
                 self.verbose,
             )
+            tuner.choose_powers()
             tuner.choose_norms([n for n in ("user_norm", "item_norm") if getattr(self, n) is None])
             tuner.choose_families(others)
-            tuner.shrink(choose_rank=self.rank is None)
+            if self.rank is None:
+                tuner.choose_rank()
             choice = tuner.finish()
         except NothingToLearnError:
             report("There are too few edges to tune on, so the weights are fixed.", self.verbose)

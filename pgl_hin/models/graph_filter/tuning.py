@@ -95,9 +95,6 @@ class Tuner:
         report(f"{trial}: {gain:+.1f} standard errors", verbose=False)
         return gain
 
-    def _reshape(self, shape: Shape) -> None:
-        self.shape, self.folds = shape, [fold.reshaped(shape) for fold in self.folds]
-
     def choose_norms(self, names: Collection[str]) -> None:
         """Move each exponent down, or else up, for as long as that helps."""
         large = self.folds[0].routes.seen.nnz > _MOST_EDGES_TO_DECOMPOSE_AGAIN
@@ -107,12 +104,12 @@ class Tuner:
             for step in (-_NORM_STEP, _NORM_STEP):
                 while 0 <= (value := round(getattr(self.shape, name) + step, 2)) <= 1:
                     shape = replace(self.shape, **{name: value})
-                    lists = self.lists.reshaped(shape, same_steps)
+                    folds = [fold.reshaped(shape) for fold in self.folds]
+                    lists = self.lists.on(folds, same_steps)
                     fit = self._refit(self.fit.paths, lists)
                     if self._gain(fit, f"{name} {value}") < _LEAST_Z_TO_MOVE:
                         break
-                    self.lists, self.fit = lists, fit
-                    self._reshape(shape)
+                    self.shape, self.folds, self.lists, self.fit = shape, folds, lists, fit
                 if getattr(self.shape, name) != start:
                     break
 
@@ -138,24 +135,30 @@ class Tuner:
                 self.fit = fit
                 taken.add(family.name)
             self.lists.keep_only(self.fit.paths)
+        if len(taken) > 1:
+            self.choose_powers()
 
-    def shrink(self, choose_rank: bool) -> None:
-        """Drop the second powers, and then the last bands, unless they clearly help."""
+    def choose_powers(self) -> None:
+        """Drop the second powers, which triple the cost of a step, unless they clearly help."""
         paths = [
             path if path.step.startswith(SPECTRAL) else replace(path, weights=path.weights[:1])
             for path in self.fit.paths
         ]
-        if -self._gain(fit := self._refit(paths), "no second powers") < _LEAST_Z_TO_GROW:
+        fit = self._refit(paths)
+        if -self._gain(fit, "no second powers") < _LEAST_Z_TO_GROW:
             self.fit = fit
+
+    def choose_rank(self) -> None:
+        """Drop the last bands of the spectra, unless they clearly help."""
         lower_ranks = [r for r in band_edges(self.shape.rank)[:-1] if r >= _LEAST_RANK]
         chosen = self.fit
-        for rank in reversed(lower_ranks) if choose_rank else ():
+        for rank in reversed(lower_ranks):
             fit = self._refit(_cut_to_rank(chosen.paths, rank))
             if -self._gain(fit, f"rank {rank}") >= _LEAST_Z_TO_GROW:
                 break
             chosen = fit
-            self._reshape(replace(self.shape, rank=rank))
-        self.fit = chosen
+            self.shape = replace(self.shape, rank=rank)
+        self.fit, self.folds = chosen, [fold.reshaped(self.shape) for fold in self.folds]
 
     def _hits(self, rankings: Sequence[np.ndarray]) -> np.ndarray:
         lists = zip(self.folds, rankings, strict=True)

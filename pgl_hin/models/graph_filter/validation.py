@@ -111,6 +111,7 @@ class Shortlists:
     """
 
     def __init__(self, folds: Sequence[Fold], candidates: Sequence[np.ndarray]) -> None:
+        self._all_candidates = candidates
         self.folds, self.candidates, hits = [], [], []
         for fold, own in zip(folds, candidates, strict=True):
             found = fold.questions.hits(own)
@@ -128,9 +129,9 @@ class Shortlists:
         """How many answers each query has, on its shortlist or not."""
         self._parts: dict[tuple[str, str, str], np.ndarray] = {}
 
-    def reshaped(self, shape: Shape, same_steps: tuple[str, ...] = ()) -> "Shortlists":
-        """The same lists under other settings. Steps that start with `same_steps` keep theirs."""
-        other = Shortlists([fold.reshaped(shape) for fold in self.folds], self.candidates)
+    def on(self, folds: Sequence[Fold], same_steps: tuple[str, ...]) -> "Shortlists":
+        """The same lists on reshaped folds. Steps that start with `same_steps` keep their parts."""
+        other = Shortlists(folds, self._all_candidates)
         other._parts = {
             key: parts for key, parts in self._parts.items() if key[2].startswith(same_steps)
         }
