@@ -170,7 +170,7 @@ class TestRunFolder:
         (tmp_path / "config.yaml").write_text("mine")
         saved.save(tmp_path)
         assert len(list(tmp_path.glob("data-*"))) == 1
-        assert not (tmp_path / "metrics.json").exists()
+        assert (tmp_path / "metrics.json").read_bytes() == b"{}"
         with pytest.raises(hin.InputError, match="would replace your"):
             saved.save(tmp_path, {"config.yaml": b""})
         with pytest.raises(hin.InputError, match="holds a saved model"):

@@ -113,9 +113,7 @@ class SkipGram(Embedding):
         job = self._new_job(graph) if earlier is None else self._update_job(earlier, graph)
         identity = {}
         if checkpoints:
-            # The visits also stand for the number of epochs, where that is left to the default.
-            identity = self.identity(job.corpus.graph)
-            identity |= {"epochs": self.epochs or 1, "corpus": zlib.crc32(job.visits.data)}
+            identity = self.identity(job.corpus.graph) | {"corpus": zlib.crc32(job.visits.data)}
         self.loss_ = train(job, self.device, self.verbose, checkpoints, identity)
         self._collect(job, earlier)
         self._report_unreached(self.verbose)
