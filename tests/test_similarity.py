@@ -219,3 +219,18 @@ def test_simrank_looks_at_who_links_to_a_node():
     graph = hin.HeteroGraph.from_edges({("n", "n"): ([0, 0], [1, 2])}, symmetry=False)
     model = hin.SimRank(directed=True).fit(graph)
     assert model.most_similar([1], k=1)[1][0, 0] == pytest.approx(0.8)
+
+
+def test_a_pairwise_walk_over_items_does_not_recommend_the_rarest():
+    """Nine of ten who took tea also took a cup. One of them took an oddity, as no one else did."""
+    users, items = [*range(10), *range(9), 0], ["tea"] * 10 + ["cup"] * 9 + ["oddity"]
+    users, items = [*users, *range(10, 20), 99], [*items, *["cup"] * 10, "tea"]
+    graph = hin.HeteroGraph.from_edges({("user", "item"): (users, items)})
+
+    def recommended(**options):
+        model = hin.PairwiseRandomWalk("item-user-item", **options).fit(graph)
+        ids, scores = hin.Recommender(model, relation=("user", "item")).recommend([99], k=2)
+        return dict(zip(ids[0], scores[0], strict=True))
+
+    assert recommended() == pytest.approx({"cup": 9 / (11 * 19) ** 0.5, "oddity": 1 / 11**0.5})
+    assert recommended(cosine_votes=False) == pytest.approx({"cup": 9 / 11 / 19, "oddity": 1 / 11})

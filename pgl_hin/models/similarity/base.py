@@ -84,11 +84,15 @@ class Similarity(Ranker):
             return self.similarity_scores(src, dst)
         links = self._voting_edges(relation)
         if src in self.answered_types():
-            search = self.search(self.similarity_scores(src, src), same_type=True)
+            search = self.search(self._peer_scores(src), same_type=True)
             return ProductScores.of(partial(self._peers, search), links)
-        search = self.search(self.similarity_scores(dst, dst), same_type=True)
+        search = self.search(self._peer_scores(dst), same_type=True)
         peers = self._peers(search, np.arange(self.graph_.num_nodes(dst)))
         return ProductScores.of(lambda rows: links[rows], peers)
+
+    def _peer_scores(self, node_type: str) -> Scores:
+        """The similarities that choose a node's peers and weigh their votes."""
+        return self.similarity_scores(node_type, node_type)
 
     def _voting_edges(self, relation: tuple[str, ...]) -> sparse.csr_array:
         links = self.graph_.adjacency(relation)

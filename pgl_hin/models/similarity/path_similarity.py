@@ -11,6 +11,7 @@ from scipy import sparse
 
 from pgl_hin.base.products import ProductScores, Term
 from pgl_hin.base.ranker import NodeId
+from pgl_hin.base.run_folder import StoredModel
 from pgl_hin.base.scores import Scores
 from pgl_hin.base.zero_weights import relations_on, zero_weights_note
 from pgl_hin.core.errors import BadInputError
@@ -18,7 +19,7 @@ from pgl_hin.core.settings import OneOrMore, Positive, group_of, including, sett
 from pgl_hin.evaluation.meta_paths import AutoPath, PathChoice, choose_path
 from pgl_hin.graph import MetaPath
 from pgl_hin.graph.metapath import PathSpec
-from pgl_hin.linalg.sparse import first_half, hop_matrices, product, transitions
+from pgl_hin.linalg.sparse import first_half, hop_matrices, inverse, product, scaled, transitions
 from pgl_hin.models.similarity.base import Similarity
 
 _REASONS = 3
@@ -232,12 +233,16 @@ class PathSim(PathMeasure):
 class PairwiseRandomWalk(PathMeasure):
     """Scores two nodes by the probability that their walks meet in the middle of a symmetric path.
 
-    It favours specialists, whose walks nearly all end on the same few nodes.
+    It favours specialists, whose walks nearly all end on the same few nodes. Those are poor guides
+    to what a user will take, so recommendations across two types use the cosine of the two walks'
+    distributions instead, as HeteSim does (Shi, Kong, Huang, Yu and Wu, TKDE 2014).
 
     Parameters
     ----------
     meta_path : str or list of str
         A symmetric path such as "author-paper-author", several of them, or "auto".
+    cosine_votes : bool
+        Whether peers are chosen and weighted by that cosine, or else by the plain probability.
     path_weights, peers, auto_for
         As for `PathSim`.
 
@@ -252,10 +257,31 @@ class PairwiseRandomWalk(PathMeasure):
 
     name: ClassVar[str] = "pairwise_random_walk"
 
+    _: KW_ONLY
+    cosine_votes: bool = True
+    """To recommend, choose peers by the cosine of the two walks, so that rare nodes do not win."""
+
+    @classmethod
+    def _migrate(cls, stored: StoredModel) -> None:
+        super()._migrate(stored)
+        stored.settings.setdefault("cosine_votes", False)
+
     def _chain(self, path: MetaPath) -> Chain:
         steps = [transitions(hop) for hop in first_half(path, self.graph_, self.name)]
         half = product(steps, path)
         return Chain([half], half.T.tocsr())
+
+    def _peer_scores(self, node_type: str) -> Scores:
+        plain = super()._peer_scores(node_type)
+        return self._cache.get("cosines", self._cosines) if self.cosine_votes else plain
+
+    def _cosines(self) -> ProductScores:
+        terms = []
+        for chain in self._chains():
+            (half,) = chain.left
+            unit = scaled(half, inverse(np.sqrt(half.multiply(half).sum(axis=1))))
+            terms.append(Chain([unit], unit.T.tocsr()).term())
+        return ProductScores(terms, self._weights(), self.reached_[self._ends()[1]])
 
 
 @settings
