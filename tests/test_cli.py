@@ -68,8 +68,10 @@ def test_help_and_loading_import_nothing_heavy(tmp_path):
     train(DEMO, tmp_path, "model.embed_size=8")
     code = (
         "import sys, pgl_hin.cli; assert 'numpy' not in sys.modules;"
-        f"pgl_hin.load({str(tmp_path)!r});"
-        "print({'paddle', 'paddlenlp', 'numba', 'sklearn'} & set(sys.modules))"
+        f"import pgl_hin.cli.infer; pgl_hin.load({str(tmp_path)!r});"
+        "heavy = {'paddle', 'paddlenlp', 'numba', 'sklearn'};"
+        "heavy |= {'pgl_hin.features', 'pgl_hin.io.table'};"
+        "print(heavy & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 

@@ -12,10 +12,6 @@ from pgl_hin.core.settings import build
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.ids import TEXT
 from pgl_hin.graph.relation import ends
-from pgl_hin.io.columns import id_column
-from pgl_hin.io.dialect import Wanted
-from pgl_hin.io.sources import read_tables
-from pgl_hin.io.specs import Source
 from pgl_hin.io.text import without_formula_escape
 from pgl_hin.serving.lookup import UnknownNode, resolve
 
@@ -34,6 +30,17 @@ def queries(model: Model, arguments: Namespace) -> tuple[str, np.ndarray]:
         raise BadInputError(
             "Say which nodes to answer for: --for TYPE:ID, --queries FILE or --all."
         )
+    return _from_file(model, arguments)
+
+
+def _from_file(model: Model, arguments: Namespace) -> tuple[str, np.ndarray]:
+    # The readers load here, so that a query on the command line does not wait for them.
+    from pgl_hin.io.columns import id_column
+    from pgl_hin.io.dialect import Wanted
+    from pgl_hin.io.sources import read_tables
+    from pgl_hin.io.specs import Source
+
+    graph = model.graph_
     sep = None if ".csv" in arguments.queries.lower() else "\t"  # names may hold commas
     keys = {"path": arguments.queries, "encoding": arguments.encoding, "sep": sep, "ids": "text"}
     spec = build(Source, keys, "--queries")

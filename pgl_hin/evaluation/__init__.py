@@ -1,7 +1,6 @@
-"""How good the vectors are."""
+"""Splits, scores and baselines."""
 
-from pgl_hin.evaluation.labels import evaluate
-from pgl_hin.evaluation.links import evaluate_links
-from pgl_hin.evaluation.splits import hold_out
+import lazy_loader
 
-__all__ = ["evaluate", "evaluate_links", "hold_out"]
+# Models import parts of this package, and must not load every baseline each time they are queried.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

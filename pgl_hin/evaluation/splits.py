@@ -13,7 +13,6 @@ from pgl_hin.evaluation.hiding import Target, times_of
 from pgl_hin.evaluation.ranking import Questions
 from pgl_hin.graph import HeteroGraph, as_graph
 from pgl_hin.graph.ids import as_text, find
-from pgl_hin.io import read_graph
 
 Candidates = Literal["all", "test", "trained"]
 
@@ -142,6 +141,8 @@ def given_edges(split: LinkSplit, encoding: str | None = None) -> HeldOut:
 
 
 def _read_test(split: LinkSplit, encoding: str | None = None) -> HeteroGraph:
+    from pgl_hin.io.reader import read_graph  # Only a given test table needs the readers.
+
     tables = {(split.relation[0], split.relation[-1]): split.test}
     return read_graph(tables, symmetry=False, encoding=encoding, verbose=False)
 

@@ -1,5 +1,6 @@
 """Tables and known layouts in; walk corpora out."""
 
-from pgl_hin.io.reader import read_graph
+import lazy_loader
 
-__all__ = ["read_graph"]
+# A command that only writes text, such as `infer`, must not wait for every reader to load.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

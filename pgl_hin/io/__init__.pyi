@@ -1,0 +1,1 @@
+from .reader import read_graph as read_graph
