@@ -13,7 +13,6 @@ from pgl_hin.core.errors import BadInputError, unknown
 from pgl_hin.core.runtime import require_memory
 from pgl_hin.core.settings import Share, settings
 from pgl_hin.graph import HeteroGraph
-from pgl_hin.graph.nodes import Categories, scattered
 from pgl_hin.linalg.top_k import top_k
 
 UNUSED, TRAIN, VALID, TEST = range(4)
@@ -135,7 +134,7 @@ class NodeSplit:
     classes: list[str]
     """The classes among the training labels, sorted."""
     multi_label: bool
-    """Whether a training node has several labels."""
+    """Whether a training node has several labels, or is known to have none."""
 
 
 @settings
@@ -237,6 +236,14 @@ class Classifier(Labeller):
         labels[entries.row[columns >= 0], columns[columns >= 0]] = True
         return labels
 
+    def _every_node_has_a_class(self) -> bool:
+        """False if a training node is known to have no class, as an all-zero row of OGB is."""
+        for node_type, roles in self.roles_.items():
+            truth = self.graph_.labels(node_type)
+            if truth and truth.negatives is not None and (roles[truth.negatives] == TRAIN).any():
+                return False
+        return True
+
     def _take_split(self, split: NodeSplit) -> list[str]:
         """Set `graph_`, `roles_`, `classes_` and `multi_label_`; return the types to learn from."""
         require_memory(
@@ -267,5 +274,5 @@ class Classifier(Labeller):
             rows = new_rows[used]
             self.roles_[node_type][rows] = old_roles[node_type][used]
             if (truth := old_graph.labels(node_type)) is not None:
-                kept = Categories(truth.values, scattered(truth.matrix[used], rows, count))
+                kept = truth.take(used).placed(rows, count)
                 self.graph_.nodes[node_type] = replace(nodes, labels=kept.over(nodes.labels, rows))

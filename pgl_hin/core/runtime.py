@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -71,6 +71,17 @@ def run_tasks(
     return next(numbers, count)
 
 
+@cache
+def _blas_libraries(with_scipy: bool) -> list["LibController"]:
+    """Looking for them is slow, so it is repeated only once SciPy has loaded a BLAS of its own."""
+    from threadpoolctl import ThreadpoolController
+
+    # An OpenBLAS that is built on OpenMP, as FAISS's is, counts its threads for each caller.
+    # A limit would not reach our workers, and another thread could not restore it.
+    libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+    return [each for each in libraries if getattr(each, "threading_layer", "") != "openmp"]
+
+
 class _SerialBlas:
     """The number of BLAS threads belongs to the whole process, so callers share one limit.
 
@@ -82,15 +93,7 @@ class _SerialBlas:
         self._lock = threading.Lock()
         self._callers = 0
         self._usual: list[int] = []
-
-    @cached_property
-    def _libraries(self) -> list["LibController"]:
-        from threadpoolctl import ThreadpoolController
-
-        # An OpenBLAS that is built on OpenMP, as FAISS's is, counts its threads for each caller.
-        # A limit would not reach our workers, and another thread could not restore it.
-        libraries = ThreadpoolController().select(user_api="blas").lib_controllers
-        return [each for each in libraries if getattr(each, "threading_layer", "") != "openmp"]
+        self._libraries: list[LibController] = []
 
     def _set(self, counts: list[int]) -> None:
         for library, count in zip(self._libraries, counts, strict=True):
@@ -102,6 +105,7 @@ class _SerialBlas:
     def __enter__(self) -> None:
         with self._lock:
             if not self._callers:
+                self._libraries = _blas_libraries("scipy.linalg" in sys.modules)
                 self._usual = [library.num_threads for library in self._libraries]
                 self._set([1] * len(self._usual))
             self._callers += 1

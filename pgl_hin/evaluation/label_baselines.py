@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from pgl_hin.base.labeller import Known
-from pgl_hin.core.runtime import require_memory
+from pgl_hin.core.runtime import require_memory, serial_blas
 from pgl_hin.evaluation.label_metrics import Answers, f1_scores, top_class
 from pgl_hin.evaluation.node_splits import tuning_folds
 from pgl_hin.evaluation.propagation import (
@@ -55,6 +55,10 @@ class LabelProblem:
         """The labels to check on, of one fold after the other."""
         return np.vstack([self.train.labels[:0], *(held.labels for _, held in self.folds)])
 
+    @cached_property
+    def _at_least_one(self) -> bool:
+        return bool(self.train.labels.any(axis=1).all())
+
     def thresholds(self, probabilities: np.ndarray) -> Thresholds:
         """With several labels per node, the thresholds that do best on the `checked` labels."""
         return choose_thresholds(probabilities, self.checked) if self.multi_label else 0.5
@@ -65,9 +69,10 @@ class LabelProblem:
         return sum(f1_scores(self.checked, chosen, self.multi_label).values())
 
     def answers(self, probabilities: np.ndarray, thresholds: Thresholds = 0.5) -> Answers:
-        """The likeliest class and, with several labels per node, all above their threshold."""
+        """The likeliest class or, with several labels per node, those above their threshold."""
         if self.multi_label:
-            return Answers(above_thresholds(probabilities, thresholds), probabilities)
+            chosen = above_thresholds(probabilities, thresholds, self._at_least_one)
+            return Answers(chosen, probabilities)
         return Answers(top_class(probabilities), probabilities)
 
 
@@ -194,9 +199,8 @@ def _spread(
 def small_problems() -> Iterator[None]:
     """Each fit is too small for BLAS threads to pay, and near convergence is enough for a score."""
     from sklearn.exceptions import ConvergenceWarning
-    from threadpoolctl import threadpool_limits
 
-    with warnings.catch_warnings(), threadpool_limits(1, "blas"):
+    with warnings.catch_warnings(), serial_blas():
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")
         yield

@@ -110,7 +110,7 @@ def _on_given_split(
     def known(own: np.ndarray) -> Known:
         return Known(own, labels.matrix[own][:, columns].toarray())
 
-    multi_label = Categories(labels.values, labels.matrix[roles == TRAIN]).is_multi
+    multi_label = labels.take(roles == TRAIN).is_multi
     problem = LabelProblem(known(train), known(valid), rows, multi_label, seed)
     spread = float(vectors[train].std()) or 1.0
     chosen, scores = logistic_regression(problem, vectors / spread)

@@ -18,7 +18,7 @@ from pgl_hin.base.labeller import (
 )
 from pgl_hin.core.errors import BadInputError, unknown
 from pgl_hin.graph import HeteroGraph, as_graph
-from pgl_hin.graph.nodes import ROLES, SPLIT, Categories, scattered
+from pgl_hin.graph.nodes import ROLES, SPLIT, Categories
 
 _SPELLINGS = dict(zip(ROLES, (TRAIN, VALID, TEST), strict=True))
 _SPELLINGS |= {"training": TRAIN, "val": VALID, "validation": VALID, "dev": VALID}
@@ -86,7 +86,7 @@ def split_nodes(
     for target in targets:
         roles[target] = node_roles(graph, target, valid_ratio, test_ratio, seed)
         truth = truths[target]
-        shown = Categories(truth.values, truth.matrix[roles[target] == TRAIN])
+        shown = truth.take(roles[target] == TRAIN)
         classes |= {truth.values[column] for column in np.unique(shown.matrix.indices)}
         multi_label |= shown.is_multi
     if len(classes) < 2:
@@ -190,7 +190,7 @@ def labels_for_comparing(
         roles[valid[::2] if is_shared else valid] = TEST
 
         used = np.flatnonzero(roles)
-        labels = Categories(truth.values, scattered(truth.matrix[used], used, len(nodes)))
+        labels = truth.take(used).placed(used, len(nodes))
         split = Categories.from_pairs(
             used, np.array(ROLES, object)[roles[used] - TRAIN], len(nodes)
         )
@@ -215,9 +215,11 @@ def choosing_rows(graph: HeteroGraph, node_type: str, seed: int) -> np.ndarray:
 
 
 def shuffled_classes(truth: Categories, rows: np.ndarray, seed: int) -> list[np.ndarray]:
-    """These labelled rows in random order, grouped by each one's first label."""
+    """These labelled rows in random order, grouped by each one's first label, or by having none."""
     rows = np.random.default_rng(seed).permutation(rows)
-    first_labels = truth.matrix.indices[truth.matrix.indptr[rows]]
+    has_label = np.diff(truth.matrix.indptr)[rows] > 0
+    first_labels = np.full(len(rows), len(truth.values))
+    first_labels[has_label] = truth.matrix.indices[truth.matrix.indptr[rows[has_label]]]
     grouped = rows[np.argsort(first_labels, kind="stable")]
     return np.split(grouped, np.cumsum(np.bincount(first_labels))[:-1])
 

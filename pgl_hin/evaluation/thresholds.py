@@ -6,10 +6,15 @@ _GRID = np.arange(0.02, 0.8, 0.02)
 _MOST_NODES = 20_000
 
 
-def above_thresholds(probabilities: np.ndarray, thresholds: float | np.ndarray) -> np.ndarray:
-    """Which classes each row gets: those above their threshold, and always the likeliest."""
-    highest = probabilities.max(axis=1, keepdims=True)
-    return np.asarray((probabilities > thresholds) | ((probabilities == highest) & (highest > 0)))
+def above_thresholds(
+    probabilities: np.ndarray, thresholds: float | np.ndarray, at_least_one: bool = True
+) -> np.ndarray:
+    """The classes above their threshold and, where every node has a class, each row's likeliest."""
+    chosen = np.asarray(probabilities > thresholds)
+    if at_least_one:
+        highest = probabilities.max(axis=1, keepdims=True)
+        chosen |= (probabilities == highest) & (highest > 0)
+    return chosen
 
 
 def choose_thresholds(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -28,12 +33,14 @@ def choose_thresholds(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarr
         return np.full(labels.shape[1], 0.5)
     every = 1 + len(labels) // _MOST_NODES
     probabilities, labels = probabilities[::every], labels[::every]
+    at_least_one = bool(labels.any(axis=1).all())
     frequencies = labels.sum(axis=0) + 1
     relative = frequencies / frequencies.mean()
     best, best_score = np.full(labels.shape[1], 0.5), -1.0
     for power in (0, 0.15, 0.3):
         options = np.minimum(_GRID[:, None] * relative**power, 0.9)
-        scores = [_f1_sum(above_thresholds(probabilities, option), labels) for option in options]
+        answers = (above_thresholds(probabilities, option, at_least_one) for option in options)
+        scores = [_f1_sum(chosen, labels) for chosen in answers]
         # Averaging with its neighbours keeps a lucky threshold from winning.
         steady = np.convolve(np.pad(scores, 2, mode="edge"), [1, 2, 3, 2, 1], "valid")
         if steady.max() > best_score:

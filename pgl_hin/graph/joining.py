@@ -157,7 +157,7 @@ def _filled(nodes: Nodes, given: int, old: Nodes, rows: np.ndarray) -> Nodes:
     def categories(own: Categories | None, earlier: Categories | None) -> Categories | None:
         if earlier is None:
             return own
-        moved = Categories(earlier.values, scattered(earlier.matrix, rows, count))
+        moved = earlier.placed(rows, count)
         return own.over(moved, np.flatnonzero(own.known)) if own else moved
 
     strings, features = dict(nodes.strings), dict(nodes.features)

@@ -85,6 +85,15 @@ class Categories:
         columns = np.split(self.matrix.indices, self.matrix.indptr[1:-1])
         return [[self.values[column] for column in row] for row in columns]
 
+    def take(self, rows: np.ndarray) -> "Categories":
+        """The values of some nodes, which `rows` lists or marks."""
+        return Categories(self.values, self.matrix[rows]).with_known(self.known[rows])
+
+    def placed(self, rows: np.ndarray, count: int) -> "Categories":
+        """These values at `rows` among `count` nodes. Nothing is known of the others."""
+        moved = Categories(self.values, scattered(self.matrix, rows, count))
+        return moved.with_known(scattered(self.known, rows, count))
+
     def padded(self, count: int) -> "Categories":
         return replace(self, matrix=_padded(self.matrix, count))
 

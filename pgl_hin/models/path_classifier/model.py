@@ -147,7 +147,7 @@ class PathClassifier(Classifier):
         return np.array(self.thresholds_)
 
     def chosen_classes(self, probabilities: np.ndarray) -> np.ndarray:
-        return above_thresholds(probabilities, self.thresholds())
+        return above_thresholds(probabilities, self.thresholds(), self._every_node_has_a_class())
 
     def training_summary(self) -> dict[str, Any]:
         return {"paths": self.path_importances_}

@@ -210,7 +210,7 @@ class UniMP(Classifier):
     def chosen_classes(self, probabilities: np.ndarray) -> np.ndarray:
         if self.thresholds_ is None:
             return super().chosen_classes(probabilities)
-        return above_thresholds(probabilities, self.thresholds())
+        return above_thresholds(probabilities, self.thresholds(), self._every_node_has_a_class())
 
     def training_summary(self) -> dict[str, Any]:
         return self._trained.summary()
