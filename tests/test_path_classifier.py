@@ -203,7 +203,14 @@ def test_a_stored_model_labels_an_updated_graph(tmp_path):
         model.applied_to(graph_of((sources, peers), x, dst="item"))
 
 
-def test_a_graph_that_says_nothing_gives_the_class_shares():
-    graph = Graph({("a", "b"): ([1], [2])}, nodes={"n": range(COUNT)})
-    probabilities = fitted(graph, np.arange(COUNT) % 4 // 3).probabilities_["n"]
-    np.testing.assert_allclose(probabilities[200:], [[0.75, 0.25]] * 700, atol=0.03)
+def test_a_node_without_edges_or_data_gets_the_class_shares():
+    y, edges, _ = planted()
+    graph = graph_of(edges, dst="item")
+    graph.add_nodes("n", ["alone"])
+    np.testing.assert_allclose(fitted(graph, y).probabilities_["n"][-1], 0.25, atol=0.07)
+
+
+def test_a_graph_that_says_nothing_is_refused():
+    y, edges, _ = planted()
+    with pytest.raises(hin.BadInputError, match="weight zero"):
+        fitted(graph_of((*edges, np.zeros(len(edges[0])))), y)

@@ -40,7 +40,8 @@ class Predictor:
     def logits(self, propagator: Propagator, blocks: Blocks, train: Known) -> np.ndarray:
         """For every node, with all training labels visible."""
         ballot = Ballot(propagator, blocks, self.voters, train, self.class_shares)
-        scores = map(np.subtract, ballot.view_scores(self.coefficients), self.view_means)
+        parts = ballot.view_scores(self.coefficients), self.view_means, ballot.has_views()
+        scores = ((own - mean) * has_view for own, mean, has_view in zip(*parts, strict=True))
         logits = np.tile(self.biases, (propagator.count, 1))
         wanted, kept = _corrected_voters(self.voters), {}
         for voter, votes in ballot.votes(scores, np.ones((len(train.rows), 1), bool)):
@@ -149,12 +150,13 @@ def _held_out_votes(
     learnt_from = visible[np.searchsorted(ballot.train.rows, regression.rows)]
     shares = (learnt_from / learnt_from.sum(axis=0)).astype(np.float32)
     view_means = np.empty((len(regression.views), visible.shape[1], classes), np.float32)
+    has_views = list(ballot.has_views())
 
     def centred(view_scores: Iterator[np.ndarray], part: slice) -> Iterator[np.ndarray]:
-        for means, scores in zip(view_means, view_scores, strict=True):
+        for means, scores, has_view in zip(view_means, view_scores, has_views, strict=True):
             scores = scores.reshape(propagator.count, -1, classes)
             means[part] = np.einsum("nf,nfc->fc", shares[:, part], scores[regression.rows])
-            yield scores - means[part]
+            yield (scores - means[part]) * has_view[:, None]
 
     per_pass = max(1, _CELLS_PER_PASS // (propagator.graph.num_nodes() * classes))
     for part in slices(visible.shape[1], per_pass):

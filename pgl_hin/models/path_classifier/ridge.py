@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pgl_hin.base.labeller import Known
+from pgl_hin.core.errors import BadInputError
 from pgl_hin.linalg.dense_products import multiply
 from pgl_hin.models.path_classifier import views
 from pgl_hin.models.path_classifier.paths import Propagator
@@ -64,6 +65,12 @@ def regress(
     rows = np.append(train.rows, valid.rows)[sample]
     labels = np.vstack([train.labels, valid.labels])[sample]
     found = views.best_views(propagator, blocks, rows, labels)
+    if not found:
+        raise BadInputError(
+            f"Nothing tells the labelled {propagator.target} nodes apart: they have the same data "
+            "or none, and their edges are the same, missing or of weight zero. Check the labels' "
+            "ids and the weights."
+        )
     weights = views.signal_to_noise([each.kernel for each in found], labels) / _NOISE_FACTOR
     useful = [n for n in np.argsort(-weights) if weights[n] >= _LEAST_WEIGHT_SHARE * weights.sum()]
     found, weights = [found[number] for number in useful], weights[useful]

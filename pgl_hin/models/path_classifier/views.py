@@ -163,7 +163,7 @@ def signal_to_noise(kernels: Sequence[np.ndarray], labels: np.ndarray) -> np.nda
     """
     centred = (labels - labels.mean(axis=0)).astype(np.float32)
     (count, classes), variance = centred.shape, float(centred.var(axis=0).mean())
-    weights, noise = np.full(len(kernels), 0.7 * variance / max(len(kernels), 1)), 0.3 * variance
+    weights, noise = np.full(len(kernels), 0.7 * variance / len(kernels)), 0.3 * variance
     for _ in range(_LIKELIHOOD_ROUNDS if variance else 0):
         covariance = combined(kernels, weights, count)
         covariance.flat[:: count + 1] += noise

@@ -68,6 +68,17 @@ class Ballot:
             at_end = values if data is None else multiply(data, values, self.propagator.threads)
             yield self.propagator.pull(view.path, at_end)
 
+    def has_views(self) -> Iterator[np.ndarray]:
+        """For each view, the nodes for which its score means something.
+
+        A node from which the path cannot be walked counts as average, unless training has seen
+        such nodes and so knows what that says.
+        """
+        for view in (voter for voter in self.voters if voter.kind == VIEW):
+            ends = self.propagator.graph.num_nodes(self.propagator.end(view.path))
+            walks = self.propagator.pull(view.path, np.ones((ends, 1), np.float32)) > 0
+            yield walks | (not walks[self.train.rows].all())
+
     def votes(
         self, view_scores: Iterator[np.ndarray], visible: np.ndarray
     ) -> Iterator[tuple[int, np.ndarray]]:

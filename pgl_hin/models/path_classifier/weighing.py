@@ -11,7 +11,6 @@ _MOST_CELLS = 200_000  # of nodes by classes; a few dozen weights need no more
 _ROUNDS = 12
 _WEIGHT_DEVIATION, _SCALING_DEVIATION = 0.3, 0.05
 _MOST_SCALED_CLASSES = 12
-_BIAS_PRECISION = 0.25
 
 
 def probabilities_of(logits: np.ndarray, multi_label: bool) -> np.ndarray:
@@ -84,11 +83,12 @@ def _bayesian_logistic(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Newton's method for the weights and the biases, which have Gaussian priors around `prior`.
 
-    The width of each group of weights starts at `deviation`, and is learnt from Laplace's
-    approximation of the evidence. A group that only adds noise is thereby held near its prior.
+    The width of each group of weights, and that of the biases, starts at `deviation` and is learnt
+    from Laplace's approximation of the evidence. A group that only adds noise stays near its prior.
     """
     count = len(groups)
-    precisions = np.append(np.full(count, deviation**-2), [_BIAS_PRECISION] * labels.shape[1])
+    groups = np.append(groups, [groups.max() + 1] * labels.shape[1])
+    precisions = np.full(len(groups), deviation**-2)
 
     def logits_at(point: np.ndarray) -> np.ndarray:
         weighed = votes.reshape(-1, count) @ point[:count].astype(np.float32)
@@ -107,9 +107,9 @@ def _bayesian_logistic(
             step /= 2
         point = point - step
         # MacKay's update, with one imagined weight of the first width to steady it.
-        determined = np.bincount(groups, (1 - precisions * covariance.diagonal())[:count])
-        moved = np.bincount(groups, (point - prior)[:count] ** 2)
-        precisions[:count] = ((determined + 1) / (moved + deviation**2))[groups]
+        determined = np.bincount(groups, 1 - precisions * covariance.diagonal())
+        moved = np.bincount(groups, (point - prior) ** 2)
+        precisions = ((determined + 1) / (moved + deviation**2))[groups]
     return point[:count].astype(np.float32), point[count:].astype(np.float32)
 
 
