@@ -141,9 +141,7 @@ def test_infer_reads_back_the_ids_that_it_escaped(tmp_path):
     assert second.read_text() == first.read_text()
 
 
-@pytest.mark.parametrize(
-    "option", ["--similar", "--keep-seen", "--relation buy", "--index faiss", "-k 3"]
-)
+@pytest.mark.parametrize("option", ["--similar", "--keep-seen", "--relation buy", "--index faiss"])
 def test_a_labeller_refuses_the_options_of_a_ranking(option, tmp_path, capsys):
     CLUSTERINGS["rankclus"]().fit(islands()).save(tmp_path)
     assert main(["infer", "-m", str(tmp_path), "--for", "user:ann", *option.split()]) == 1

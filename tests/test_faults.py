@@ -131,9 +131,8 @@ def test_odd_ids_survive_to_every_output(model, tmp_path, write, monkeypatch):
     }
     config = write("c.yaml", json.dumps({"graph": graph, "model": model, "save_dir": "run"}))
     assert main(["train", "-c", str(config)]) == 0
-    best_only = ["-k", "1"] if model["name"] in ("deepwalk", "pathsim") else []
     for name in ("out.tsv", "out.jsonl"):
-        assert main(["infer", "-m", "run", "--all", "user", *best_only, "--output", name]) == 0
+        assert main(["infer", "-m", "run", "--all", "user", "-k", "1", "--output", name]) == 0
         with open(name, encoding="utf-8", newline="") as file:
             rows = (
                 csv.DictReader(file, delimiter="\t")

@@ -245,7 +245,7 @@ def test_resuming_knows_a_finished_run_that_recorded_no_checksum(config):
         hin.train(config, {"save_dir": "run", "seed": 1}, resume=True)
 
 
-def test_a_checkpoint_of_version_1_is_refused_and_kept():
+def test_a_paddle_checkpoint_of_version_1_is_refused_and_kept():
     checkpoints = hin.Checkpoints("checkpoint", resume=True)
     checkpoints.save({}, [], 1)
     manifest = Path("checkpoint", storage.MANIFEST)

@@ -60,3 +60,19 @@ def test_a_run_of_version_1_gives_its_scores(version1, capsys):
     scores = json.loads(capsys.readouterr().out)["links"]["scores"]["model"]
     stored = json.loads((version1 / "scored/metrics.json").read_text())["links"]["scores"]["model"]
     assert {name: scores[name] for name in stored} == pytest.approx(stored)
+
+
+def test_a_skip_gram_checkpoint_of_version_1_resumes(tmp_path, capsys):
+    shutil.unpack_archive(ROOT / "tests/stored/version1_checkpoint.zip", tmp_path)
+    checkpoints = hin.Checkpoints(tmp_path / "checkpoint", resume=True)
+    model = hin.MetaPath2Vec("user-item-user", embed_size=8, threads=1)
+
+    def graph(items):
+        edges = np.arange(60) % 20, np.arange(60) % items
+        return hin.HeteroGraph.from_edges({("user", "item"): edges})
+
+    with pytest.raises(hin.BadInputError, match="another corpus"):
+        model.fit(graph(11), checkpoints)
+    vectors = model.fit(graph(13), checkpoints).embeddings_["user"]
+    assert "Resuming" in capsys.readouterr().err
+    np.testing.assert_allclose(vectors, np.load(tmp_path / "unbroken.npy"), atol=1e-3)

@@ -82,13 +82,11 @@ class Checkpoints:
             return 0
 
         def fill(contents: storage.Contents) -> int:
-            if contents.version < storage.FORMAT_VERSION:
-                raise BadInputError(
-                    f"The checkpoint in {self.folder} is from an older pgl_hin, which trains "
-                    "differently. Finish the run with that one, or train afresh without resuming."
-                )
             saved = storage.read_json(contents.folder / "checkpoint.json")
-            if changed := [key for key in run if saved["run"].get(key) != run[key]]:
+            earlier = saved["run"]
+            if contents.version == 1:
+                earlier = _migrated_run(earlier, run, self.folder)
+            if changed := [key for key in run if earlier.get(key) != run[key]]:
                 raise BadInputError(
                     f"The checkpoint in {self.folder} was made with another {', '.join(changed)}. "
                     "Undo that change, or train afresh without resuming."
@@ -127,6 +125,22 @@ class Checkpoints:
         # The manifest goes first, so that a half-deleted snapshot is never read.
         Path(self.folder, storage.MANIFEST).unlink(missing_ok=True)
         shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def _migrated_run(
+    saved: dict[str, Any], run: dict[str, Any], folder: storage.PathLike
+) -> dict[str, Any]:
+    """The identity in a checkpoint of format version 1, in today's terms.
+
+    Its checksum of the graph was of another kind. Skip-gram also stored one of its corpus, which
+    changes with the graph and with the number of passes, and so stands in for both.
+    """
+    if "corpus" not in saved:
+        raise BadInputError(
+            f"The checkpoint in {folder} is from an older pgl_hin, which trains this model "
+            "differently. Finish the run with that one, or train afresh without resuming."
+        )
+    return run | {key: value for key, value in saved.items() if key not in ("graph", "epochs")}
 
 
 def starting_point(

@@ -89,7 +89,7 @@ def _infer(sub: ArgumentParser) -> None:
     )
     sub.add_argument("--save", metavar="FOLDER", help="with --graph, keep the result as a run")
     sub.add_argument("--type", help="the queries' node type, when they do not start with it")
-    sub.add_argument("-k", type=_count, help="answers per query (default: 10)")
+    sub.add_argument("-k", type=_count, default=10, help="answers per query (default: 10)")
     sub.add_argument("--relation", help="predict this relation; only its edges count as seen")
     sub.add_argument("--keep-seen", action="store_true", help="do not leave seen nodes out")
     sub.add_argument("--index", choices=["exact", "faiss"], default="exact")

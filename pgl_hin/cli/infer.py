@@ -14,8 +14,6 @@ from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.log import report
 from pgl_hin.serving import Recommender
 
-_DEFAULT_K = 10
-
 
 def run(arguments: Namespace) -> None:
     if arguments.neighbours and not arguments.text:
@@ -33,7 +31,6 @@ def run(arguments: Namespace) -> None:
             return
     if isinstance(model, Labeller):
         _refuse_ranking_options(model, arguments)
-    arguments.k = arguments.k or _DEFAULT_K
     form = arguments.format or _default_format(arguments.output)
     if arguments.top is not None:
         if not isinstance(model, Clusterer):
@@ -63,7 +60,6 @@ def _refuse_ranking_options(model: Labeller, arguments: Namespace) -> None:
         "--relation": arguments.relation is not None,
         "--keep-seen": arguments.keep_seen,
         "--index": arguments.index != "exact",
-        "-k": arguments.k is not None and arguments.top is None,
     }
     if options := [option for option, is_given in given.items() if is_given]:
         raise BadInputError(

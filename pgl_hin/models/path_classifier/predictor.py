@@ -93,8 +93,8 @@ def fit_predictor(
     folds = np.append(folds, np.full(len(valid.rows), visible.shape[1] - 1))
     votes, coefficients, view_means = _held_out_votes(ballot, regression, visible, rows, folds)
     # Hiding the only label of a class would teach that the votes are always wrong.
-    telling = (labels & (train.labels.sum(axis=0) > 1)).any(axis=1)
-    telling[len(train.rows) :] = valid.labels.any(axis=1)
+    telling = ~(labels & (train.labels.sum(axis=0) == 1)).any(axis=1) | multi_label
+    telling[len(train.rows) :] = valid.labels.any(axis=1) | multi_label
     examples = slice(None) if telling.all() else telling
     weights, biases = weigh(votes[examples], labels[examples], voters, class_shares, multi_label)
     logits = votes @ weights + biases
