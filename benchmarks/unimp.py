@@ -1,8 +1,11 @@
 """UniMP against PyG on facebook_pages, and its memory on generated graphs.
 
-python benchmarks/unimp.py speed | scale | quality. Each side runs in a process of its own.
+python benchmarks/unimp.py speed [--peer-python PATH] | scale [--nodes 1700000]
+
+Each side runs in a process of its own. labels.py measures the quality of the defaults.
 """
 
+import argparse
 import json
 import subprocess
 import sys
@@ -11,13 +14,12 @@ import time
 from pathlib import Path
 
 import numpy as np
-from common import DATA, ROOT, heading, row
+from common import DATA
 
 import pgl_hin as hin
-from pgl_hin.config import load_config
 
-EPOCHS, PEER_EPOCHS = 100, 8
 SETTINGS = {"num_layers": 3, "num_heads": 2, "hidden_size": 64, "dropout": 0.3, "lr": 0.005}
+SETTINGS["label_rate"] = 0.625
 
 
 def peak_gigabytes():
@@ -44,40 +46,16 @@ def ours(folder, options):
         "peak": peak_gigabytes(),
         "fit": time.perf_counter() - started,
     }
-    return result | {"accuracy": next(iter(hin.evaluate(model).values()))["micro_f1"]}
-
-
-def peer(path):
-    """PyG's layer in the model of its UniMP example."""
-    import torch
-    from torch.nn import functional
-    from torch_geometric.nn import MaskLabel, TransformerConv
-
-    x, y, edges, train = (torch.from_numpy(array) for array in np.load(path).values())
-    layers = [TransformerConv(128, 64, 2, beta=True) for _ in range(2)]
-    layers.append(TransformerConv(128, 4, 2, concat=False, beta=True))
-    norms, labels = [torch.nn.LayerNorm(128) for _ in range(2)], MaskLabel(4, 128)
-    optimiser = torch.optim.Adam(torch.nn.ModuleList([*layers, *norms, labels]).parameters(), 0.005)
-    times = []
-    for _ in range(PEER_EPOCHS):
-        started = time.perf_counter()
-        visible = MaskLabel.ratio_mask(train, 0.625)
-        states = labels(x, y, visible)
-        for layer, norm in zip(layers, [*norms, None], strict=True):
-            states = layer(functional.dropout(states, 0.3), edges)
-            states = norm(states).relu() if norm else states
-        optimiser.zero_grad()
-        functional.cross_entropy(states[train ^ visible], y[train ^ visible]).backward()
-        optimiser.step()
-        times.append(time.perf_counter() - started)
-    return {"step": np.median(times), "peak": peak_gigabytes()}
+    return result | {
+        "accuracy": next(iter(hin.evaluate(model, baselines=False).values()))["micro_f1"]
+    }
 
 
 def apart(*arguments):
     return json.loads(subprocess.check_output([sys.executable, __file__, *map(str, arguments)]))
 
 
-def speed(folder):
+def speed(folder, arguments):
     from sklearn.decomposition import TruncatedSVD
 
     graph = hin.read_graph(layout="facebook_pages", path=DATA / "facebook_pages", verbose=False)
@@ -87,8 +65,9 @@ def speed(folder):
     edges = np.array(graph.adjacency(("page", "page")).nonzero(), np.int64)
     train = np.array(graph.attributes("page")["split"].to_lists())[:, 0] == "train"
     np.savez(folder / "peer.npz", x, graph.labels("page").matrix.indices.astype(int), edges, train)
-    theirs = apart("peer", folder / "peer.npz")
-    own = apart("ours", folder / "graph", json.dumps({"epochs": EPOCHS}))
+    peer = [arguments.peer_python, Path(__file__).with_name("unimp_peer.py"), folder / "peer.npz"]
+    theirs = json.loads(subprocess.check_output(peer))
+    own = apart("ours", folder / "graph", json.dumps({"epochs": arguments.epochs}))
     print(f"PyG: {theirs}\nours: {own}")
     print(f"{theirs['step'] / own['step']:.1f}x as fast; memory {own['peak'] / theirs['peak']:.2f}")
 
@@ -112,45 +91,24 @@ def generated(nodes, edges, folder):
     return folder
 
 
-def scale(folder):
+def scale(folder, arguments):
     whole = {"epochs": 3, "hidden_size": 128, "test_ratio": 0.4}
-    print("170 k nodes:", apart("ours", generated(170_000, 2_300_000, folder), json.dumps(whole)))
     sampled = {"epochs": 1, "samples": [5], "test_ratio": 0.97}
-    print(
-        "1.7 M nodes:", apart("ours", generated(1_700_000, 23_000_000, folder), json.dumps(sampled))
-    )
-
-
-def quality(_):
-    """The shipped configs with seeds 0 to 4. Each pair of runs shares its metapath2vec vectors."""
-    heading("Data", "Score", "With labels", "Without")
-    for name, key in {
-        "four_area": "micro_f1",
-        "cora": "micro_f1",
-        "facebook_pages": "micro_f1",
-        "tolokers": "auc",
-    }.items():
-        scores = []
-        for seed in range(5):
-            run = load_config(
-                ROOT / f"configs/unimp/{name}.yaml", [f"seed={seed}", "model.verbose=false"]
-            )
-            graph, model = hin.read_graph(**run.graph, verbose=False), run.model
-            for rate in (run.model.label_rate, 0):
-                model.label_rate = rate
-                graph, model.fill_features = model.fit(graph).graph_, "none"
-                scores.append(hin.evaluate(model)[model.answered_types()[0]][key])
-        row(
-            name,
-            key,
-            *(f"{np.mean(each):.4f} ± {np.std(each):.4f}" for each in (scores[::2], scores[1::2])),
-        )
+    for nodes, keywords in ((arguments.nodes // 10, whole), (arguments.nodes, sampled)):
+        graph = generated(nodes, nodes * 230 // 17, folder)
+        print(f"{nodes:,} nodes:", apart("ours", graph, json.dumps(keywords)))
 
 
 if __name__ == "__main__":
-    job, *given = sys.argv[1:]
-    if given:
-        print(json.dumps({"ours": ours, "peer": peer}[job](*given)))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["speed", "scale", "ours"])
+    parser.add_argument("given", nargs="*", help="For `ours`: a saved graph, and keywords as JSON.")
+    parser.add_argument("--peer-python", default=sys.executable)
+    parser.add_argument("--epochs", type=int, default=100)
+    parser.add_argument("--nodes", type=int, default=1_700_000)
+    arguments = parser.parse_args()
+    if arguments.part == "ours":
+        print(json.dumps(ours(*arguments.given)))
     else:
         with tempfile.TemporaryDirectory() as temporary:
-            {"speed": speed, "scale": scale, "quality": quality}[job](Path(temporary))
+            {"speed": speed, "scale": scale}[arguments.part](Path(temporary), arguments)

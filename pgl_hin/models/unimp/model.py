@@ -13,7 +13,7 @@ from typing_extensions import Self
 from pgl_hin.base import Checkpoints, Classifier
 from pgl_hin.base.labeller import TRAIN, VALID, GivenLabels
 from pgl_hin.base.run_folder import StoredModel
-from pgl_hin.core.runtime import require_memory
+from pgl_hin.core.runtime import require_memory, serial_blas
 from pgl_hin.core.settings import (
     Count,
     FanOuts,
@@ -146,7 +146,10 @@ class UniMP(Classifier):
 
             self.text_version_ = FORMAT_VERSION
             group_of(self, Filling).fill(self.graph_, node_type, training, checkpoints, run)
-            propagated, held_out = self._fit_inputs(node_type)
+            # Principal axes are sensitive to rounding, which varies with BLAS's threads, and a
+            # resumed run must find the same axes.
+            with serial_blas():
+                propagated, held_out = self._fit_inputs(node_type)
             paddle.seed(self.seed % 2**31)
             network = self._new_network()
             encoder = self._encoder(network, node_type, propagated)

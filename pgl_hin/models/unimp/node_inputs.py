@@ -10,6 +10,7 @@ from pgl_hin.base.labeller import Known
 from pgl_hin.core import storage
 from pgl_hin.core.distributed import world
 from pgl_hin.core.errors import BadInputError
+from pgl_hin.core.runtime import serial_blas
 from pgl_hin.features import NodeEncoder, fit_encoders, place_in_graph
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.nodes import Matrix, Nodes
@@ -92,7 +93,10 @@ class NodeInputs:
         """The propagated columns of the labelled type. There may be none."""
         if self.propagation is None:
             return np.empty((averager.count, 0), np.float32)
-        return self.propagation.vectors(averager, self._data(graph))
+        with serial_blas():  # As in `fit`, so that the same graph gives the same bits.
+            vectors = self.propagation.vectors(averager, self._data(graph))
+        vectors *= np.float32(_PROPAGATED_LENGTH)
+        return vectors
 
     def matrices(
         self, graph: HeteroGraph, directions: Sequence[Direction], propagated: np.ndarray
@@ -113,9 +117,9 @@ class NodeInputs:
                 dense.append(standardised(degrees, scaling, title))
             if self._reads_its_place(node_type):
                 dense.append(self.places[node_type] * np.float32(_PLACE_LENGTH))
-            if self.propagation and node_type == self.propagation.target:
-                dense.append(propagated * np.float32(_PROPAGATED_LENGTH))
             parts = [*_own_columns(self.encoders[node_type], nodes), np.hstack(dense)]
+            if self.propagation and node_type == self.propagation.target:
+                parts.append(propagated)
             matrices[node_type] = [part for part in parts if part.shape[1]]
         return matrices
 

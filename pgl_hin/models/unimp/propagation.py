@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from pgl_hin.base.labeller import Known
+from pgl_hin.core.runtime import slices
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.nodes import Matrix
 from pgl_hin.linalg.dense_products import multiply
@@ -34,6 +35,7 @@ _MOST_BLOCKS = 24
 _LEAST_WEIGHT = 0.1  # As a share of the best block's.
 _LUCKY_NODES = 4  # A useless block may explain about as much as so many nodes vary.
 _SAMPLED_NODES = 3000
+_ROWS_PER_PRODUCT = 1 << 13
 
 
 class Block(NamedTuple):
@@ -51,7 +53,7 @@ class Propagation:
     target: str
     blocks: list[Block]
     reductions: list[np.ndarray]
-    """For each of `sources`: the projection of its columns, and in a last row their mean."""
+    """For each of `sources`, a projection of its columns, with their projected mean below."""
     projections: list[np.ndarray]
     """For each block, likewise."""
 
@@ -105,7 +107,8 @@ class Propagation:
         projections = dict(zip(self.blocks, self.projections, strict=True))
         result = np.zeros((averager.count, self.width), np.float32)
         for block, rows in averager.averages(self.blocks, data, reductions):
-            result += _projected(rows, projections[block], averager.threads)
+            for part in slices(len(rows), _ROWS_PER_PRODUCT):
+                result[part] += _projected(rows[part], projections[block], averager.threads)
         return result
 
 
@@ -140,7 +143,7 @@ class Averager:
     def averages(
         self, blocks: Sequence[Block], data: Data, reductions: Mapping[tuple[str, str], np.ndarray]
     ) -> Iterator[tuple[Block, np.ndarray]]:
-        """Each block's rows. A block is left out if the graph lacks one of its relations."""
+        """Each block's rows, which are shared. A block whose relations are missing is left out."""
         for source in _sources_of(blocks):
             node_type, kind = source
             own = [
@@ -152,15 +155,17 @@ class Averager:
             if not own:
                 continue
             reduced = _projected(data[node_type][kind], reductions[source], self.threads)
-            # In this order, paths that begin alike at the far end share those products.
-            known: dict[MetaPath, np.ndarray] = {(): reduced}
+            # In this order, a path often extends the one before it, and goes on from its rows.
+            reached: MetaPath = ()
+            rows = reduced
             for block in sorted(own, key=lambda block: block.path[::-1]):
-                tails = [block.path[start:] for start in range(len(block.path), -1, -1)]
-                known = {tail: known[tail] for tail in tails if tail in known}
-                for tail in tails[len(known) :]:
-                    known[tail] = multiply(self._mean(tail[0]), known[tail[1:]], self.threads)
-                rows = known[block.path]
-                yield block, _with_unit_rows(rows) if block.path else rows
+                hops = block.path[::-1]
+                if hops[: len(reached)] != reached:
+                    reached, rows = (), reduced
+                for title in hops[len(reached) :]:
+                    rows = multiply(self._mean(title), rows, self.threads)
+                reached = hops
+                yield block, _with_unit_rows(rows) if hops else rows
 
     def without_returns(self, trip: MetaPath, rows: np.ndarray) -> np.ndarray:
         """The average along one or two hops, less the walks that end where they began."""
