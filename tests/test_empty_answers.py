@@ -147,4 +147,4 @@ def test_a_labeller_refuses_the_options_of_a_ranking(option, tmp_path, capsys):
     assert main(["infer", "-m", str(tmp_path), "--for", "user:ann", *option.split()]) == 1
     assert f"Leave out {option.split()[0]}." in capsys.readouterr().err
     with_top = main(["infer", "-m", str(tmp_path), "--top", "user", *option.split()])
-    assert with_top == (0 if option == "-k 3" else 1)
+    assert with_top == 1
