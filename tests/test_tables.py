@@ -58,6 +58,9 @@ NUMBERS = "user,item\na,1\nb,2\nc,3\nd,4\n"
         ("user,item\na,\"['x, y', 'z']\"\nb,[]\n", {"list_sep": ","}, "a-x, y a-z"),
         ("user,item\na,caf\xe9\nb,cafe\u0301\n", {"ids": "text"}, "a-caf\xe9 b-cafe\u0301"),
         ("a,b\nc,d\ne,f\ng,h\ni,j\nk,l\n", {"header": True}, "c-d e-f g-h i-j k-l"),
+        ("order,buyer,sku\n1,7,8\n1,6,8\n2,5,9\n3,7,9\n", {"columns": [1, 2]}, "5-9 6-8 7-8 7-9"),
+        ("order,buyer,price,sku\n1,7,0.5,8\n1,7,1.5,9\n", {"columns": [1, 3]}, "7-8 7-9"),
+        ("user,item\na,x;y\nb,x\nb,y\n", {"list_sep": ";"}, "a-x a-y b-x b-y"),
         ("Sales,March\nuser,item\n1,2\n", {"skip_rows": 1}, "1-2"),
     ],
 )
@@ -206,6 +209,8 @@ def times(path, **keys):
     [
         *"%Y-%m-%d %Y/%m/%d %d/%m/%Y %m/%d/%Y %d.%m.%Y %d-%b-%Y %Y年%m月%d日".split(),
         "%Y-%m-%dT%H:%M:%SZ",
+        "%Y-%m-%d %H:%M:%S %z",
+        "%a, %d %b %Y %H:%M:%S GMT",
         "%d %B %Y",
         "%b %d, %Y",
         "%m/%d/%Y %I:%M %p",
@@ -335,3 +340,83 @@ def test_adjacency_lists_with_commas(write):
     with pytest.raises(hin.InputError, match="Set sep"):
         pairs(path, format="adjacency")
     assert pairs(path, format="adjacency", sep=",") == "1-2 1-3 5-2"
+
+
+@pytest.mark.parametrize(
+    ("header", "ending", "keys"),
+    [
+        ("", "{}", {}),
+        ("", "1", {}),
+        ("", "17000000{n}0", {}),
+        ("", "2024-01-0{n}", {}),
+        ("", "0.{n}\t1/{n}/2024", {}),
+        ("citing\tcited\tyear\n", "200{n}", {}),
+        ("citing\tcited\tkind\n", "k{n}", {"where": ["kind", [f"k{n}" for n in range(1, 9)]]}),
+    ],
+)
+def test_columns_that_cannot_hold_ids_leave_no_doubt(write, header, ending, keys):
+    rows = [f"p{n}\tq{n}\t{ending.replace('{n}', str(n))}\n" for n in range(1, 9)]
+    path = write("e.tsv", header + "".join(rows))
+    assert pairs(path, **keys) == " ".join(f"p{n}-q{n}" for n in range(1, 9))
+
+
+def test_words_above_codes_are_a_header_unless_they_are_ids_elsewhere(write):
+    path = write("e.csv", "citing,cited\n" + "".join(f"10.1/{n},10.2/a\n" for n in range(9)))
+    assert "citing" not in pairs(path)
+    with pytest.raises(hin.InputError, match="header or data"):
+        hin.read_graph({KEY: path, ("user", "tag"): (["citing"], ["x"])})
+
+
+def test_a_title_is_not_split_with_the_genres(write):
+    path = write("e.tsv", "user\titem\nFly, The\thorror,drama\nUp\tdrama\n")
+    with pytest.raises(hin.InputError, match="list_columns"):
+        pairs(path, list_sep=",")
+    assert pairs(path, list_sep=",", list_columns=1) == "Fly, The-drama Fly, The-horror Up-drama"
+    assert "The-drama The-horror" in pairs(path, list_sep=",", list_columns=["user", "item"])
+
+
+def test_lists_among_attribute_values_are_not_taken_for_values():
+    def genres(**keys):
+        films = {"path": {"id": [1, 2, 3], "g": ["a|b", "a", None]}, "attributes": "g", **keys}
+        graph = hin.read_graph({KEY: ([1], [1])}, nodes={"item": films})
+        return graph.attributes("item")["g"].to_lists()
+
+    with pytest.raises(hin.InputError, match="list_sep"):
+        genres()
+    assert genres(list_sep="|") == [["a", "b"], ["a"], []]
+    assert genres(ids="text") == [["a|b"], ["a"], []]
+
+
+def test_a_column_headed_split_gives_the_split_in_any_letter_case():
+    users = {"path": {"id": [1, 2], "Split": ["train", "test"]}, "attributes": "Split"}
+    graph = hin.read_graph({KEY: ([1], [1])}, nodes={"user": users})
+    assert list(graph.attributes("user")) == ["split"]
+
+
+def test_where_finds_5_as_5_point_0_and_names_a_value_that_it_misses(write, capsys):
+    path = write("e.csv", "user,item,rating\n1,1,4\n2,2,5.0\n3,3,4.5\n")
+    assert pairs(path, where=["rating", [4, 5]]) == "1-1 2-2"
+    assert not capsys.readouterr().err
+    assert pairs(path, where=["rating", [4, 6]]) == "1-1"
+    assert "has '6'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("content", "sep"),
+    [
+        ("1: 2 3\n4:\n5: 2\n", None),
+        ("1\t2 3\n4\n5\t2\n", None),
+        ("1\t2\t3\n4\n5\t2\n", None),
+        ("1\t2,3\n4\n5\t2\n", ","),
+        ("1: 2, 3\n4:\n5: 2\n", ","),
+    ],
+)
+def test_an_adjacency_list_may_set_its_node_apart(write, content, sep):
+    assert pairs(write("a.txt", content), format="adjacency", sep=sep) == "1-2 1-3 5-2"
+
+
+def test_names_in_an_adjacency_list_are_not_cut_at_their_spaces(write):
+    path = write("a.tsv", "ann\tgreen tea\tcup\n")
+    with pytest.raises(hin.InputError, match="Set sep"):
+        pairs(path, format="adjacency")
+    assert pairs(path, format="adjacency", sep="\t") == "ann-cup ann-green tea"

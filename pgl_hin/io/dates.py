@@ -12,7 +12,9 @@ from pgl_hin.io.table import Converter, Table, all_match, floats
 
 _DAYS = [mark.join(order) for order in ("Ymd", "dmY", "mdY") for mark in ("/%", "-%", ".%")]
 _DAYS += ["d %b %Y", "d-%b-%Y", "b %d, %Y", "b %d %Y", "Y年%m月%d日"]
-_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S UTC", " %I:%M %p", " %I:%M:%S %p")
+_DAYS += ["a, %d %b %Y"]
+_CLOCKS = ["", " %H:%M", " %I:%M %p", " %I:%M:%S %p"]
+_CLOCKS += [f" %H:%M:%S{zone}" for zone in ("", " UTC", " GMT", " %z")]
 _MISSING = "the time is missing. Fill it or remove the row."
 _YEAR_1000 = -30_610_224_000  # An earlier date comes from a year of two digits.
 
@@ -47,7 +49,8 @@ def _iso(values: pa.ChunkedArray) -> np.ndarray | None:
 
 def _parser(formats: list[str]) -> Converter:
     def parse(text: pa.ChunkedArray) -> np.ndarray | None:
-        moments = pc.coalesce(*(pc.strptime(text, f, "s", error_is_null=True) for f in formats))
+        readings = (pc.strptime(text, spelling, "s", error_is_null=True) for spelling in formats)
+        moments = pc.coalesce(*(reading.cast(pa.timestamp("s")) for reading in readings))
         seconds = np.asarray(moments.cast(pa.int64()), np.float64)
         # Arrow takes 31 February for 3 March, so Python checks the dates that may have run over.
         late = pc.match_substring_regex(text, r"(^|\D)(29|30|31)(\D|$)")

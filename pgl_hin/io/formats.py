@@ -1,6 +1,7 @@
 """From one file or data frame to a `Table`. Each format is read by its own library."""
 
 import lzma
+import re
 from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
@@ -16,7 +17,7 @@ from pgl_hin.graph.ids import TEXT, as_text
 from pgl_hin.io.delimited import CODECS, MAX_ROW_BYTES, Data, load_text, read_delimited
 from pgl_hin.io.dialect import Wanted
 from pgl_hin.io.specs import Source
-from pgl_hin.io.table import Table
+from pgl_hin.io.table import Table, all_match
 
 _ENDINGS = {
     "parquet": (".parquet", ".pq"),
@@ -131,9 +132,21 @@ def _read_lines(source: str, data: Data, spec: Source) -> Table:
 
 
 def _cells(lines: pa.Array, sep: str | None, source: str) -> pa.Array:
-    if sep is None and pc.any(pc.match_substring_regex(lines, "[,;]")).as_py():
-        raise BadInputError(f"{source}: spaces, commas or semicolons could divide it. Set sep.")
-    return pc.ascii_split_whitespace(lines) if sep in (None, " ") else pc.split_pattern(lines, sep)
+    """A tab or a colon may set each node apart from its list, as in `7: 1 2`."""
+    mark = sep or " "
+    node = f"[^\t{re.escape(mark.strip() or ' ')}]+?"
+    apart = f"^({node})(?::?\t *|: +|:$)([^\t]*)$"
+    if mark != "\t" and all_match(lines, f"{apart}|^{node}$"):
+        lines = pc.replace_substring_regex(lines, apart, rf"\1{mark}\2")
+    if sep is None and (_holds(lines, "[,;]") or (_holds(lines, "\t") and _holds(lines, " "))):
+        raise BadInputError(
+            f"{source}: tabs, spaces, commas or semicolons could divide it. Set sep."
+        )
+    return pc.ascii_split_whitespace(lines) if mark == " " else pc.split_pattern(lines, mark)
+
+
+def _holds(lines: pa.Array, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(lines, pattern)).as_py())
 
 
 def _first_difference(left: pa.ChunkedArray, right: pa.ChunkedArray) -> int:

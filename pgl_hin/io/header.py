@@ -1,6 +1,7 @@
 """Whether a text table has a header."""
 
 import re
+from operator import and_
 
 from pgl_hin.io.dialect import MISSING_MARKS, Wanted, ambiguous, filled, normal
 
@@ -17,6 +18,10 @@ _MOST_TITLE_ROWS = 10
 def _shape(cell: str) -> str:
     """What ids of one kind share: `user7` and `user12`, or two hashes."""
     return re.sub(r"[0-9a-f]{8,}|\d+", "0", cell)
+
+
+def _has_digit(cell: str) -> bool:
+    return any(map(str.isdigit, cell))
 
 
 def usual_names(row: list[str], wanted: Wanted) -> int:
@@ -61,8 +66,7 @@ def is_header(rows: list[list[str]], wanted: Wanted) -> bool | None:
     if first == counting and not any(re.fullmatch(r"\d\d?", cell) for cell in ids_below):
         return None
     if any(recurring) or any(
-        re.search(r"\d", first[key]) and _shape(first[key]) in map(_shape, columns[key])
-        for key in keys
+        _has_digit(first[key]) and _shape(first[key]) in map(_shape, columns[key]) for key in keys
     ):
         return False
     own_names = {normal(word) + ending for word in wanted.words for ending in ("", "id")}
@@ -70,11 +74,13 @@ def is_header(rows: list[list[str]], wanted: Wanted) -> bool | None:
         return True
     if any(map(_NUMBER.fullmatch, first)):
         return None
-    word_above_numbers = any(
-        is_numeric and _WORD.fullmatch(cell) and cell.lower() not in MISSING_MARKS
-        for cell, is_numeric in zip(first, numeric, strict=True)
+    worded = [bool(_WORD.fullmatch(cell)) and cell.lower() not in MISSING_MARKS for cell in first]
+    above_numbers = any(map(and_, worded, numeric))
+    above_codes = bool(below) and all(
+        worded[key] and not _has_digit(first[key]) and all(map(_has_digit, columns[key]))
+        for key in keys
     )
-    return True if word_above_numbers or usual_names(first, wanted) >= len(keys) else None
+    return True if above_numbers or above_codes or usual_names(first, wanted) >= len(keys) else None
 
 
 def lacks_name_for_row_numbers(rows: list[list[str]]) -> bool:

@@ -107,12 +107,18 @@ def read_nodes(node_type: str, spec: NodeSource, log: Log) -> list[NodeTable]:
     for table in read_tables(spec, Wanted([spec.id or 0], others, [node_type], prose)):
         column = _id_column(table, node_type) if spec.id is None else spec.id
         log.table(table, [column, *others[:8]])
-        attributes = named or {c if isinstance(c, str) else table.title(c): c for c in listed}
+        attributes = named or {_attribute_name(table, c): c for c in listed}
         if others:
             table = _one_row_each(table, column, others)
         (ids,) = log.mentions.add(table, (node_type, column))
         parts.append(NodeTable(spec, table, ids, attributes))
     return parts
+
+
+def _attribute_name(table: Table, column: Column) -> str:
+    """A column headed `Split` gives the split too, since columns are known in any letter case."""
+    name = column if isinstance(column, str) else table.title(column)
+    return SPLIT if normal(name) == SPLIT else name
 
 
 def _one_row_each(table: Table, key: Column, columns: list[Column]) -> Table:
@@ -188,6 +194,8 @@ def add_node_data(graph: HeteroGraph, node_type: str, parts: list[NodeTable]) ->
             items, rows = part.table.split(column)
             owners.append(part.ids.take(rows))
             values.append(items.text(column))
+            if spec.ids != "text":
+                items.refuse_lists(values[-1])
         graph.set_attribute(node_type, chained(owners), chained(values), name)
 
 

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pgl_hin.core.errors import BadInputError
+from pgl_hin.core.log import logger
 from pgl_hin.graph.ids import TEXT
 from pgl_hin.io.dialect import Column, Wanted, normal
 from pgl_hin.io.formats import from_frame, read_file
@@ -100,12 +101,19 @@ def _in_order_of(first: Table, part: Table, header: bool | None) -> Table:
 
 
 def _filtered(tables: list[Table], column: Column, values: list[str]) -> list[Table]:
-    matches = (np.asarray(pc.is_in(table.text(column), pa.array(values, TEXT))) for table in tables)
-    kept = [t.take(np.flatnonzero(m)) for t, m in zip(tables, matches, strict=True) if m.any()]
+    """The rows that have one of the values. A 5 also stands for the 5.0 that pandas writes."""
+    spellings = pa.array([*values, *(f"{value}.0" for value in values if value.isdigit())], TEXT)
+    kept = []
+    for table in tables:
+        if len(rows := np.flatnonzero(np.asarray(pc.is_in(table.text(column), spellings)))):
+            kept.append(table.take(rows))
     if not kept:
         raise tables[0].error(
             0,
             f"column {column} is {tables[0].text(column)[0].as_py()!r:.40} here, and no row has "
             f"{' or '.join(values)}. Check `where`.",
         )
+    found = {cell for table in kept for cell in pc.unique(table.text(column)).to_pylist()}
+    if absent := [value for value in values if found.isdisjoint((value, f"{value}.0"))]:
+        logger.warning(f"Warning: no row of {kept[0].source} has {absent[0]!r}. Check `where`.")
     return kept

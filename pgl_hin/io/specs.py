@@ -68,6 +68,8 @@ class Source:
     """The decimal mark of weights and features."""
     list_sep: Separator | None = None
     """Splits a cell such as `a|b|c` into several destinations, labels or attribute values."""
+    list_columns: OneOrMore[Column] = field(default_factory=list)
+    """The columns that `list_sep` splits, where others hold that mark too. By default, all."""
     where: Conditions = field(default_factory=list)
     """`[column, value or values]`, or a list of such pairs: read only the rows that meet all."""
 

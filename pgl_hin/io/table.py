@@ -143,10 +143,8 @@ class Table:
                 raise self.id_error(row, text)
             if self.spec.missing is None:
                 raise self.mark_error(row, text)
+        self.refuse_lists(ids)
         sample = set(ids[:_SAMPLE].to_pylist())
-        joined = {item for cell in sample if "|" in cell for item in cell.split("|")}
-        if joined & sample or (sample and all_match(ids[:_SAMPLE], _BRACKETED)):
-            raise self.ambiguous("some cells look like lists. Set list_sep, or else `ids: text`.")
         # Any word among numbers may mark a missing id. Among codes, only the usual marks do.
         coded = [cell for cell in sample if any(map(str.isdigit, cell))]
         if self.spec.missing is None and len(sample) - len(coded) <= _MOST_MARKS < len(coded):
@@ -155,9 +153,22 @@ class Table:
                 if word.lower() in MISSING_MARKS or all(map(str.isdigit, coded)):
                     raise self.mark_error(pc.index(ids, word).as_py(), word)
 
+    def refuse_lists(self, cells: pa.ChunkedArray) -> None:
+        """Stop where parts of a cell also occur alone: any around a bar, or all around commas."""
+        sample = set(cells[:_SAMPLE].drop_null().to_pylist()) - {""}
+        has_bars = any(not sample.isdisjoint(cell.split("|")) for cell in sample if "|" in cell)
+        parts = (re.split(" *[,;] *", cell) for cell in sample)
+        has_commas = any(len(items) > 1 and sample.issuperset(items) for items in parts)
+        if has_bars or has_commas or (sample and all_match(cells[:_SAMPLE], _BRACKETED)):
+            raise self.ambiguous("some cells look like lists. Set list_sep, or else `ids: text`.")
+
+    def _list_sep(self, column: Column) -> str | None:
+        listed = [self.position(each) for each in self.spec.list_columns]
+        return self.spec.list_sep if not listed or self.position(column) in listed else None
+
     def split(self, column: Column) -> tuple["Table", np.ndarray]:
         """A table with a row per item of the column's lists, and the row that each came from."""
-        lists, sep = self.cells(column), self.spec.list_sep
+        lists, sep = self.cells(column), self._list_sep(column)
         if not _holds_lists(lists):
             if sep is None:
                 return self, np.arange(len(self))
@@ -174,10 +185,19 @@ class Table:
         Also returns how many rows were left out.
         """
         table, kept, before = self, None, len(self)
+        divided = 0
         for column in columns:
-            if self.spec.list_sep or _holds_lists(table.cells(column)):
+            is_stored_list = _holds_lists(table.cells(column))
+            if is_stored_list or self._list_sep(column):
                 table, rows = table.split(column)
-                before += len(rows) - np.count_nonzero(np.diff(rows, prepend=-1))
+                further_items = len(rows) - np.count_nonzero(np.diff(rows, prepend=-1))
+                before += further_items
+                divided += bool(further_items) and not is_stored_list
+        if divided > 1 and not self.spec.list_columns:
+            raise self.ambiguous(
+                f"both ends hold {self.spec.list_sep!r}, which may be part of a name. Name the "
+                "column or columns to split with list_columns."
+            )
         for text in map(table.text, columns):
             if first_blank(text) is not None:
                 present = np.asarray(pc.not_equal(text, "").fill_null(False))
