@@ -28,6 +28,7 @@ from .models.erniesage.classifier import ERNIESageClassifier as ERNIESageClassif
 from .models.erniesage.model import ERNIESage as ERNIESage
 from .models.gnetmine import GNetMine as GNetMine
 from .models.graph_filter.model import GraphFilter as GraphFilter
+from .models.graphsage.model import GraphSage as GraphSage
 from .models.netmf import NetMF as NetMF
 from .models.path_classifier.model import PathClassifier as PathClassifier
 from .models.similarity.pagerank import PersonalisedPageRank as PersonalisedPageRank

@@ -31,6 +31,10 @@ def paddle_models(ernie):
     }
     yield "whole", hin.UniMP(**unimp), academic
     yield "sampled", hin.UniMP(**unimp, samples=3, batch_size=13), academic
+    links = {"embed_size": 8, "epochs": 1, "lr": 1e-3, "batch_size": 299, **QUIET}
+    yield "lightgcn", hin.GraphSage(**links), academic
+    links |= {"layer": "gat", "samples": 3, "combine": "gatne", "meta_path": PATH, "walk_times": 1}
+    yield "gatne", hin.GraphSage(**links), academic
     if ernie:
         text = {
             "ernie_name": ernie,
@@ -45,6 +49,8 @@ def paddle_models(ernie):
 
 
 def results_of(model):
+    if model.name == "graphsage":
+        return model.embeddings_
     weights = {name: tensor.numpy() for name, tensor in model.network.state_dict().items()}
     return weights | getattr(model, "embeddings_", {}) | getattr(model, "probabilities_", {})
 

@@ -24,6 +24,7 @@ from pgl_hin.cli import main
         "docs/pgl.md",
         "docs/recommending.md",
         "docs/unimp.md",
+        "docs/graphsage.md",
         "docs/path_classifier.md",
         "docs/erniesage.md",
         "docs/mining.md",

@@ -32,6 +32,7 @@ MODELS = {
     "node2vec": lambda: hin.Node2Vec(**WALKS),
     "line": lambda: hin.LINE(samples=5000, **SMALL),
     "pte": lambda: hin.PTE(samples=5000, **SMALL),
+    "graphsage": lambda: hin.GraphSage(combine="gatne", epochs=1, **SMALL),
     "netmf": lambda: hin.NetMF(**SMALL),
 }
 

@@ -31,6 +31,7 @@ BUILT_IN = {
     "erniesage_classifier": "erniesage.classifier:ERNIESageClassifier",
     "gnetmine": "gnetmine:GNetMine",
     "graph_filter": "graph_filter.model:GraphFilter",
+    "graphsage": "graphsage.model:GraphSage",
     "line": "skipgram.line:LINE",
     "metapath2vec": "skipgram.walk_models:MetaPath2Vec",
     "netclus": "clustering.netclus:NetClus",

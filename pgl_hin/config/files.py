@@ -15,7 +15,7 @@ MAX_CHARACTERS = 1 << 20
 MAX_VALUES = 100_000
 MAX_DEPTH = 32
 PATH_KEYS = ("path", "save_dir", "log_dir", "train", "valid", "test", "warm_start_from")
-FLAT_KEYS = {"etype2files", "graph_data", "train_data"}
+FLAT_KEYS = {"etype2files", "graph_data", "train_data", "model_name"}
 """Any of these marks one of PGL's flat configs."""
 DATA_VARIABLE = "PGL_HIN_DATA"
 _DEFAULT_DATA = "../shared/data"

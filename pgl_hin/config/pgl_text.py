@@ -13,9 +13,16 @@ from pgl_hin.io.specs import Source
 
 _VARIANTS = {"erniesagev1": "node", "erniesagev2": "edge", "erniesagev3": "neighbour"}
 _TASKS = {"link_predict": True, "link_prediction": True, "node_classification": False}
-_RENAMED = {"model_name_or_path": "ernie_name", "epoch": "epochs", "lr": "backbone_lr"}
+_RENAMED = {
+    "model_name_or_path": "ernie_name",
+    "epoch": "epochs",
+    "lr": "backbone_lr",
+    "learning_rate": "backbone_lr",
+    "warmup_proportion": "warmup",
+}
+_OUTPUTS = ("output_path", "model_dir")
 _DEFAULTS = {"max_seqlen": 40, "hidden_size": 128, "samples": [10]}
-_KEPT = ("ernie_name", "batch_size", "epochs", *_DEFAULTS)
+_KEPT = ("ernie_name", "batch_size", "epochs", "weight_decay", *_DEFAULTS)
 _LINK_DEFAULTS = {"loss_type": "hinge", "margin": 0.1}
 KEYS = (
     "graph_data",
@@ -23,6 +30,8 @@ KEYS = (
     "task",
     "encoding",
     "neg_type",
+    "model_type",
+    *_OUTPUTS,
     *_RENAMED,
     *_KEPT,
     *_LINK_DEFAULTS,
@@ -32,6 +41,8 @@ UNUSED = """
     input_type num_layers final_fc final_l2_norm infer_model infer_batch_size learner_type use_cuda
     use_pyreader ckpt_path num_label ernie_config ernie_vocab_file layer_type
     loss_type margin neg_type neg_samples
+    max_steps save_steps log_steps max_ckpt skip_steps eval_steps eval_max_steps run_steps
+    log_prefix
 """.split()
 
 
@@ -51,6 +62,10 @@ def translated(flat: Tree) -> tuple[Tree, Tree]:
         )
     if "output_path" in flat:
         flat.setdefault("save_dir", absolute(flat.pop("output_path"), Path()))
+    if "model_dir" in flat:
+        # PGL keeps many checkpoints in there, and the default is the parent of all our other runs.
+        folder = Path(absolute(str(flat.pop("model_dir")), Path()))
+        flat.setdefault("save_dir", str(folder / kind.lower()))
     form = {"sep": "\t", "header": False, "ids": "text", "missing": []}
     form["encoding"] = flat.pop("encoding", None)
     links = form | {"path": absolute(flat.pop("graph_data"), Path())}

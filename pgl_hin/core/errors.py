@@ -33,11 +33,18 @@ class RankLostError(InputError):
         )
 
 
+def nearest(name: object, known: Iterable[str]) -> str | None:
+    """The known name that `name` may be a slip for."""
+    options = {option.lower(): option for option in known}
+    close = difflib.get_close_matches(str(name).lower(), options, n=1)
+    return options[close[0]] if close else None
+
+
 def unknown(kind: str, name: object, known: Iterable[str], where: str = "") -> InputError:
     """An error for a name that is not among the known ones, with the nearest of them."""
     options = {option.lower(): option for option in known}
     message = f"{where}: " if where else ""
     message += f"unknown {kind} {name!r}." if name != "" else f"the {kind} is missing."
-    if close := difflib.get_close_matches(str(name).lower(), options, n=1):
-        message += f" Did you mean {options[close[0]]!r}?"
+    if close := nearest(name, options.values()):
+        message += f" Did you mean {close!r}?"
     return BadInputError(f"{message} Choose from: {', '.join(options.values()) or '(none)'}.")

@@ -3,14 +3,14 @@
 import copy
 import dataclasses
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Annotated, Any, Literal, TypeVar
 
 import pydantic
 from pydantic import BeforeValidator, ConfigDict, Field
 from typing_extensions import dataclass_transform
 
-from pgl_hin.core.errors import BadInputError, InputError, unknown
+from pgl_hin.core.errors import BadInputError, InputError, nearest, unknown
 
 T = TypeVar("T")
 
@@ -38,6 +38,7 @@ RelationSpec = Annotated[
 
 INCLUDED_GROUPS = "included_settings"
 """The class attribute in which `including` records its groups."""
+_MOST_LISTED_KEYS = 100
 _CONFIG = ConfigDict(extra="forbid", defer_build=True, coerce_numbers_to_str=True)
 
 
@@ -113,16 +114,30 @@ def values_of(instance: Any) -> dict[str, Any]:
     return {key: getattr(instance, key) for key in keys_of(instance)}
 
 
+def require_known_keys(given: Iterable[object], known: Sequence[str], where: str) -> None:
+    """Refuse all unknown keys in one error, each with the known key that is nearest to it."""
+    strange = [key for key in given if key not in known]
+    if len(strange) == 1:
+        raise unknown("key", strange[0], known, where)
+    if strange:
+        listed = []
+        for key in strange[:_MOST_LISTED_KEYS]:
+            close = nearest(key, known)
+            listed.append(f"{key!r} (did you mean {close!r}?)" if close else repr(key))
+        more = len(strange) - len(listed)
+        raise BadInputError(
+            f"{f'{where}: ' if where else ''}unknown keys {', '.join(listed)}"
+            f"{f' and {more:,} more' if more else ''}. Choose from: {', '.join(known)}."
+        )
+
+
 def build(cls: type[T], values: object, where: str) -> T:
     """Construct `cls` from a mapping; an error names the key as `where.key`."""
     if not isinstance(values, Mapping):
         raise BadInputError(
             f"{where or 'The config'} must hold keys and values, not {values!r:.60}."
         )
-    keys = keys_of(cls)
-    for key in values:
-        if key not in keys:
-            raise unknown("key", key, keys, where)
+    require_known_keys(values, keys_of(cls), where)
     try:
         return cls(**values)
     except pydantic.ValidationError as error:

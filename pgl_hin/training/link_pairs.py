@@ -3,6 +3,7 @@
 This module does not import Paddle, so that a model can declare the `Linking` settings cheaply.
 """
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from typing import Annotated, Literal
 
@@ -42,6 +43,12 @@ class Linking:
     """The share of the pairs kept for validation: at most 2,000, and none if under 20."""
     popularity_weight: Annotated[float, Field(ge=0, le=1000)] | None = None
     """The weight of log popularity in a link score. By default, the one that validates best."""
+
+    @property
+    def shares_a_softmax(self) -> bool:
+        """Whether all pairs have the same negatives in a softmax, so that a batch may be large."""
+        is_shared = self.in_batch_negatives and not self.negative_relation
+        return is_shared and self.loss_type == "softmax"
 
     def require_negatives(self) -> None:
         """For a model's `__post_init__`."""
@@ -97,27 +104,32 @@ class LinkPairs:
         The settings, which name the relation.
     seed
         Chooses the validation pairs.
+    hide_everywhere
+        Whether a validation pair leaves every relation between its two types. Otherwise it leaves
+        only its own and the copies of that, as a test pair does, and another behaviour is evidence.
 
     Attributes
     ----------
     graph
-        All that an encoder may read in training. It has no given negatives, and none of its
-        relations joins the two nodes of a validation pair.
+        All that an encoder may read in training. It has no given negatives, and nothing that gives
+        a validation pair away.
     edges
         The training pairs as a boolean matrix of sources by destinations.
     train, valid
         A row for each pair. `train` has an undirected pair once, and `valid` from both ends.
     """
 
-    def __init__(self, graph: HeteroGraph, linking: Linking, seed: int) -> None:
+    def __init__(
+        self, graph: HeteroGraph, linking: Linking, seed: int, hide_everywhere: bool = True
+    ) -> None:
         self.linking, self.relation = linking, linking.relation_in(graph)
         src, dst = self.relation[0], self.relation[-1]
         self.graph = linking.without_negatives(graph)
         self.edges = self.graph.adjacency(self.relation).astype(bool)
         self.same_type = src == dst
         self.undirected = self.same_type and not (self.edges != self.edges.T).nnz
-        self.valid = self._hold_out(seed)
-        self.train = self._pairs()
+        self.valid = self._hold_out(seed, hide_everywhere)
+        self._train_on(self.graph)
         if not len(self.train):
             raise BadInputError(
                 f"There is no {'-'.join(self.relation)} edge to learn from. Add some."
@@ -125,7 +137,27 @@ class LinkPairs:
         self._given = None
         if linking.negative_relation:
             self._given = sparse.csr_array(graph.adjacency((src, linking.negative_relation, dst)))
-        self._counts = np.bincount(self.edges.nonzero()[1], minlength=self.edges.shape[1])
+
+    @classmethod
+    def together(
+        cls, graph: HeteroGraph, linkings: Sequence[Linking], seed: int
+    ) -> list["LinkPairs"]:
+        """The pairs of several relations, with one `graph` that lacks all validation pairs."""
+        each = []
+        for linking in linkings:
+            each.append(cls(graph, linking, seed, hide_everywhere=False))
+            graph = each[-1].graph
+        for pairs in each[:-1]:
+            pairs._train_on(graph)
+        return each
+
+    def _train_on(self, graph: HeteroGraph) -> None:
+        self.graph, self.edges = graph, graph.adjacency(self.relation).astype(bool)
+        self.train = self._pairs()
+        self._count(self.edges.nonzero()[1])
+
+    def _count(self, destinations: np.ndarray) -> None:
+        self._counts = np.bincount(destinations, minlength=self.edges.shape[1])
         self._noise = np.sqrt(np.maximum(self._counts, 1))
         self._noise_totals = np.cumsum(self._noise)
 
@@ -135,26 +167,29 @@ class LinkPairs:
             return pairs[pairs[:, 0] < pairs[:, 1]]
         return pairs[pairs[:, 0] != pairs[:, 1]] if self.same_type else pairs
 
-    def _hold_out(self, seed: int) -> np.ndarray:
-        """Take the validation pairs out of `graph` and `edges`, and return them."""
+    def _hold_out(self, seed: int, everywhere: bool) -> np.ndarray:
+        """Take the validation pairs out of `graph`, and return them."""
         total = len(self._pairs())
         count = min(self.linking.valid_ratio * total, _MOST_VALID_PAIRS)
         if count < _LEAST_VALID_PAIRS:
             return np.empty((0, 2), np.int64)
-        # A training step hides its pair in every relation, and so must validation.
-        others = [key[1] for key in Target(self.graph, self.relation).others]
+        # Where a training step hides its pair in every relation, so must validation.
+        others = [key[1] for key in Target(self.graph, self.relation).others if everywhere]
         self.graph, held = hold_out(
             self.graph, self.relation, ratio=count / total, hide=others, seed=seed
         )
-        self.edges = self.graph.adjacency(self.relation).astype(bool)
         pairs = np.column_stack(held.rows_in(self.graph)).astype(np.int64)
         return np.vstack([pairs, pairs[:, ::-1]]) if self.undirected else pairs
 
-    def examples(self, chosen: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """A row for each chosen training pair: its source, its destination, then its negatives."""
+    def _chosen_pairs(self, chosen: np.ndarray, random: np.random.Generator) -> np.ndarray:
         pairs = self.train[chosen]
         if self.undirected:
-            pairs = np.where(random.random((len(pairs), 1)) < 0.5, pairs, pairs[:, ::-1])
+            return np.where(random.random((len(pairs), 1)) < 0.5, pairs, pairs[:, ::-1])
+        return np.asarray(pairs)
+
+    def examples(self, chosen: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """A row for each chosen training pair: its source, its destination, then its negatives."""
+        pairs = self._chosen_pairs(chosen, random)
         count = self.linking.neg_num + (self._given is not None)
         if len(pairs) == 1:
             count = max(count, 1)  # The batch has no other destination to serve as a negative.
@@ -176,9 +211,10 @@ class LinkPairs:
             rates += np.maximum(self._counts, 1) / self._counts.sum()
         return np.asarray(np.log(rates / rates.min()), np.float32)
 
-    def linked(self, sources: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    def linked(self, sources: np.ndarray, candidates: np.ndarray) -> sparse.csr_array:
         """Sources by candidates: whether the two are a training pair, or one and the same node."""
-        linked = sparse.csr_array(self.edges[sources][:, candidates]).toarray()
+        partners = self.edges[sources]
         if self.same_type:
-            linked |= sources[:, None] == candidates
-        return np.asarray(linked)
+            own = np.ones(len(sources), bool), sources, np.arange(len(sources) + 1)
+            partners = partners + sparse.csr_array(own, partners.shape)
+        return sparse.csr_array(partners[:, candidates])

@@ -43,7 +43,7 @@ class LinkValidation:
         truth = asked.truth[:, self.candidates]
         self._questions = Questions(np.arange(len(self.sources)), truth)
         # True answers tend to be popular, so one outside the sample is no rival to any other.
-        self._left_out = pairs.linked(self.sources, self.candidates)
+        self._left_out = pairs.linked(self.sources, self.candidates).toarray()
         self._left_out |= ~np.isin(self.candidates, rivals)
         self._left_out[truth.nonzero()] = False
 

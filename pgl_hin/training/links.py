@@ -1,5 +1,6 @@
 """The link task: batches of pairs, negatives, the loss and validation, for any encoder."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -7,6 +8,8 @@ import numpy as np
 import paddle
 from paddle.nn import functional
 
+from pgl_hin.nn.cpu import steps
+from pgl_hin.nn.cpu.sampled_softmax import sampled_softmax
 from pgl_hin.training.link_pairs import LinkPairs, log_popularity
 from pgl_hin.training.link_validation import LinkValidation
 from pgl_hin.training.loop import Batches, step_seed
@@ -70,11 +73,21 @@ class LinkTask:
         Pairs per step over all ranks together.
     seed
         Governs the batches and the negatives.
+    most_negatives
+        In a shared softmax, only about so many of a batch's nodes serve as negatives. The cost of a
+        step then grows with its pairs, and not with their square.
     """
 
     def __init__(
-        self, encoder: LinkEncoder, pairs: LinkPairs, *, batch_size: int, seed: int
+        self,
+        encoder: LinkEncoder,
+        pairs: LinkPairs,
+        *,
+        batch_size: int,
+        seed: int,
+        most_negatives: int | None = None,
     ) -> None:
+        self._most_negatives = most_negatives if pairs.linking.shares_a_softmax else None
         self._encoder, self._pairs, self._linking, self._seed = encoder, pairs, pairs.linking, seed
         self._batches = Batches(len(pairs.train), batch_size, seed)
         self.network, self.steps = encoder.network, self._batches.steps
@@ -103,29 +116,36 @@ class LinkTask:
             return vectors.reshape([-1, columns, vectors.shape[1]])
 
         vectors = shared_out(encode, count).astype("float32")
-        # The candidates are all the destinations, and then each further column of the batch.
-        candidates = batch.nodes[:, 1:].T.ravel() - self._destination_offset
-        scores = vectors[:, 0] @ vectors[:, 1:].transpose([1, 0, 2]).flatten(0, 1).T
-        allowed = self._negatives(batch.nodes[:, 0] - self._source_offset, candidates)
-        if self._linking.loss_type == "softmax":
-            return self._softmax_loss(scores, allowed, candidates)
+        sources = batch.nodes[:, 0] - self._source_offset
+        rows = batch.nodes[:, 1:] - self._destination_offset
+        # The first pairs lend their destinations, and then each further column, as candidates.
+        lenders = count
+        if self._most_negatives:
+            lenders = min(max(self._most_negatives // (columns - 1), 2), count)
+        candidates = rows[:lenders].T.ravel()
+        if self._linking.shares_a_softmax and steps.applies_to(vectors):
+            return sampled_softmax(
+                vectors,
+                lenders,
+                self._corrections[rows],
+                lambda part: self._pairs.linked(sources[part], candidates).nonzero(),
+                self._linking.temperature,
+            )
+        scores = vectors[:, 0] @ vectors[:lenders, 1:].transpose([1, 0, 2]).flatten(0, 1).T
         positives = (vectors[:, 0] * vectors[:, 1]).sum(axis=1, keepdim=True)
+        allowed = self._negatives(sources, candidates)
+        if self._linking.loss_type == "softmax":
+            of_negatives = np.where(allowed, self._corrections[candidates], np.float32(_LEFT_OUT))
+            offsets = paddle.to_tensor(np.hstack([self._corrections[rows[:, :1]], of_negatives]))
+            logits = paddle.concat([positives, scores], 1) / self._linking.temperature + offsets
+            return functional.cross_entropy(logits, paddle.zeros([count], "int64"))
         hinges = functional.relu(self._linking.margin - positives + scores)
         total = (hinges * paddle.to_tensor(allowed.astype(np.float32))).sum()
         return total / max(int(allowed.sum()), 1)
 
-    def _softmax_loss(
-        self, scores: paddle.Tensor, allowed: np.ndarray, candidates: np.ndarray
-    ) -> paddle.Tensor:
-        """The true answer to source `i` is candidate `i`."""
-        competing = allowed | np.eye(len(allowed), len(candidates), dtype=bool)
-        offsets = np.where(competing, self._corrections[candidates], np.float32(_LEFT_OUT))
-        logits = scores / self._linking.temperature + paddle.to_tensor(offsets)
-        return functional.cross_entropy(logits, paddle.arange(len(allowed)))
-
     def _negatives(self, sources: np.ndarray, candidates: np.ndarray) -> np.ndarray:
         """Sources by candidates: which may serve as a negative. A true partner never may."""
-        allowed, count = ~self._pairs.linked(sources, candidates), len(sources)
+        allowed, count = ~self._pairs.linked(sources, candidates).toarray(), len(sources)
         drawn_for = np.arange(len(candidates)) % count
         if not self._linking.in_batch_negatives:
             allowed &= drawn_for == np.arange(count)[:, None]
@@ -162,3 +182,33 @@ class LinkTask:
         biases = [weight * self._popularity for weight in weights]
         scores = validation.scores(vectors[: len(sources)], vectors[len(sources) :], biases)
         return dict(zip(weights, scores, strict=True))
+
+
+class JointLinkTask:
+    """Several link tasks on one network. Their steps are spread evenly over an epoch.
+
+    Parameters
+    ----------
+    learning
+        The tasks whose steps are taken.
+    judged
+        The tasks whose validation scores are averaged.
+    """
+
+    def __init__(self, learning: Sequence[LinkTask], judged: Sequence[LinkTask]) -> None:
+        self._judged, self.network = judged, learning[0].network
+        turns = [(task, step) for task in learning for step in range(task.steps)]
+        self._turns = sorted(turns, key=lambda turn: (turn[1] + 0.5) / turn[0].steps)
+        self.steps = len(turns)
+
+    def loss(self, epoch: int, step: int) -> paddle.Tensor:
+        task, own_step = self._turns[step]
+        return task.loss(epoch, own_step)
+
+    def validate(self) -> float | None:
+        scores = [score for task in self._judged if (score := task.validate()) is not None]
+        return float(np.mean(scores)) if scores else None
+
+    def popularity_weights(self) -> list[float]:
+        """The `popularity_weight` of each judged task."""
+        return [task.popularity_weight() for task in self._judged]
