@@ -116,7 +116,8 @@ def test_another_behaviour_stays_and_is_a_baseline(funnel):
 @pytest.mark.parametrize(("delay", "stays"), [(-1, True), (0, False), (1, False)])
 def test_times_tell_an_earlier_step_from_a_copy(delay, stays):
     ends, times = (range(20), range(20)), np.arange(20.0)
-    edges = {BUY: (*ends, None, {"time": times}), VIEW: (*ends, None, {"time": times + delay})}
+    views = range(30), range(30), None, {"time": np.arange(30.0) + delay}
+    edges = {BUY: (*ends, None, {"time": times}), VIEW: views}
     training, held = hin.hold_out(hin.HeteroGraph.from_edges(edges), BUY, ratio=0.5)
     assert stored_pairs(training, VIEW) & pairs_of(held) == (pairs_of(held) if stays else set())
 
@@ -212,3 +213,26 @@ def test_coverage_groups_and_candidates_match_a_slow_count(candidates):
 def test_auc_matches_scikit_learn(positives, negatives):
     expected = roc_auc_score([1] * len(positives) + [0] * len(negatives), positives + negatives)
     assert area_under_roc(np.array(positives), np.array(negatives)) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("clock", [lambda t: t // 86_400 * 86_400, lambda t: t / 1000])
+def test_a_mirror_with_another_clock_is_still_a_copy(clock):
+    users, items, times = range(20), range(100, 120), 1000.0 * np.arange(1, 21)
+    sold = ("item", "sold_to", "user")
+    edges = {BUY: (users, items, None, {"time": times})}
+    edges[sold] = items, users, None, {"time": clock(times)}
+    training, held = hin.hold_out(hin.HeteroGraph.from_edges(edges), BUY, ratio=0.25)
+    assert held.copies == ("sold_to",)
+    assert training.adjacency(sold).nnz == 15
+
+
+def test_a_test_table_that_leaves_nothing_to_train_on_is_refused():
+    table = {"user": ["a", "b"], "item": ["x", "y"]}
+    graph = hin.read_graph({BUY: {"path": table}}, verbose=False)
+    with pytest.raises(hin.BadInputError, match="left to train on"):
+        hin.hold_out(graph, BUY, test={"path": table})
+
+
+def test_holding_out_edges_prints_nothing(funnel, capsys):
+    hin.hold_out(funnel, BUY, hide="view")
+    assert capsys.readouterr() == ("", "")

@@ -231,3 +231,20 @@ class TestSweep:
         list(sweep.train())
         assert sweep.metric() == "author.micro_f1"
         assert (sweep.scores("author.micro_f1") > 0.7).all()
+
+
+@given(st.lists(st.integers(1, 5), min_size=2, max_size=40), st.sampled_from([0.05, 0.1, 0.3]))
+def test_small_classes_take_turns_to_give_a_test_label(sizes, ratio):
+    classes = np.repeat(np.arange(len(sizes)), sizes)
+    graph = hin.HeteroGraph.from_edges({("user", "item"): (range(len(classes)), classes)})
+    graph.set_labels("user", range(len(classes)), classes)
+    roles = node_roles(graph, "user", valid_ratio=ratio, test_ratio=ratio)
+    assert set(classes[roles == TRAIN]) == set(classes)
+    divisible = sum(size for size in sizes if size > 1)
+    assert (roles == TEST).sum() >= 0.6 * ratio * divisible - 0.5
+
+
+def test_gnetmine_names_zero_weights_when_no_label_can_spread():
+    graph = hin.HeteroGraph.from_edges({("user", "item"): ([1, 2, 3], [1, 1, 2], [0, 1, 0])})
+    with pytest.raises(hin.BadInputError, match="weight zero"):
+        hin.GNetMine().fit(graph, labels={"user": {1: "a", 3: "b"}})

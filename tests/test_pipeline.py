@@ -261,3 +261,20 @@ def test_a_manifest_cannot_name_a_file_outside_its_folder(config):
     storage.write_json(manifest, storage.read_json(manifest) | {"files": ["../../buys.csv"]})
     with pytest.raises(hin.DamagedFolderError):
         hin.load("run")
+
+
+def test_damaged_scores_and_test_edges_are_named_as_damage(tmp_path):
+    config = {
+        "graph": {"layout": "generated_shop"},
+        "model": {"name": "pathsim", "meta_path": "query-item-query"},
+        "eval": {"links": {"relation": ["query", "item"], "max_queries": 5}},
+        "save_dir": str(tmp_path),
+    }
+    hin.train(config)
+    for name in ("metrics.json", "held_out.arrow"):
+        (path,) = tmp_path.glob(f"data-*/{name}")
+        path.write_bytes(path.read_bytes()[:40])
+    with pytest.raises(hin.DamagedFolderError):
+        print(hin.load(tmp_path).metrics_)
+    with pytest.raises(hin.DamagedFolderError):
+        rescore(tmp_path)

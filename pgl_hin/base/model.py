@@ -144,7 +144,8 @@ class Model:
     def metrics_(self) -> dict[str, Any]:
         """The contents of `metrics.json`, for a model that `train` made. Otherwise it is empty."""
         self.require_trained()
-        return json.loads(bytes(self.run_files_.contents.get(METRICS, b"{}")))
+        with self.run_files_.damage_reported():
+            return json.loads(bytes(self.run_files_.contents.get(METRICS, b"{}")))
 
     def training_summary(self) -> dict[str, Any]:
         """Figures about the finished training, for `metrics.json`."""

@@ -1,5 +1,6 @@
 """What a run folder holds, apart from the graph: the model's description and the run's files."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,10 @@ class RunFiles:
     """Each file by name. They are mapped or in memory, so they outlive the folder."""
     folder: Path | None = None
     """The data folder that the model was last read from or written to. A later save deletes it."""
+
+    def damage_reported(self) -> AbstractContextManager[None]:
+        """A context for parsing one of the files, which loading the model does not do."""
+        return storage.damage_reported(self.folder or Path())
 
     def replace(self, name: str, content: bytes) -> None:
         """Change one of the files, here and in the folder, without saving the model again."""

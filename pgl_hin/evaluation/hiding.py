@@ -150,6 +150,9 @@ class Target:
         holds_the_target = self.src == self.dst and len(shared) >= _NEARLY_ALL * len(target)
         if not len(shared) or not (mostly_the_target or holds_the_target):
             return False
+        # A mirror may have its times in another unit or zone, or only the day, and so seem earlier.
+        if len(shared) >= _NEARLY_ALL * len(pairs):
+            return True
         came_first = self._firsts_in([key]).at(shared) < self._firsts.at(shared)
         return bool(came_first.mean() <= _MOSTLY)
 

@@ -120,12 +120,24 @@ def node_roles(
         test_ratio = 0.0
         if (roles == VALID).any():
             return roles
-    for members in shuffled_classes(truth, np.flatnonzero(roles == TRAIN), seed):
-        used = max(1, round(len(members) * (1 - test_ratio)))
+    classes = shuffled_classes(truth, np.flatnonzero(roles == TRAIN), seed)
+    sizes = np.array([len(members) for members in classes])
+    for members, used in zip(classes, _outside_the_test(sizes, test_ratio), strict=True):
         trained = max(1, round(used * (1 - valid_ratio)))
         roles[members[used:]] = TEST
         roles[members[trained:used]] = VALID
     return roles
+
+
+def _outside_the_test(sizes: np.ndarray, ratio: float) -> list[int]:
+    """How many labels each class keeps when `ratio` of them are drawn for the test.
+
+    Classes whose share rounds to nothing take turns to give one, or none of them would be scored.
+    """
+    kept = np.maximum(1, np.round(sizes * (1 - ratio)))
+    is_small = (kept == sizes) & (sizes > 1)
+    owed = np.round(np.cumsum(sizes * ratio * is_small))
+    return [int(count) for count in kept - np.diff(owed, prepend=0)]
 
 
 def scored_rows(roles: np.ndarray, truth: Categories) -> tuple[np.ndarray, str]:

@@ -132,7 +132,13 @@ def hold_out(
         )
     copies = target.copies(rows, columns, split.hide, split.keep)
     held = HeldOut(split.relation, edges, copies=tuple(key[1] for key in copies))
-    return target.without(rows, columns, copies, cut), held
+    training = target.without(rows, columns, copies, cut)
+    if graph.adjacency(split.relation).nnz and not training.adjacency(split.relation).nnz:
+        raise BadInputError(
+            f"No {'-'.join(split.relation)} edge would be left to train on. Check that the test "
+            "table is not the training table, and that its times come later."
+        )
+    return training, held
 
 
 def given_edges(split: LinkSplit, encoding: str | None = None) -> HeldOut:

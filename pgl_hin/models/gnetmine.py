@@ -11,6 +11,7 @@ from typing_extensions import Self
 
 from pgl_hin.base import Checkpoints, Classifier
 from pgl_hin.base.labeller import TRAIN, VALID, GivenLabels, Known, NodeSplit
+from pgl_hin.base.zero_weights import has_positive_edge, zero_weights_note
 from pgl_hin.core.errors import BadInputError, unknown
 from pgl_hin.core.settings import Share, settings
 from pgl_hin.evaluation.label_metrics import top_class
@@ -102,8 +103,9 @@ class GNetMine(Classifier):
         targets = self._take_split(split_for(self, self._begin(graph), labels))
         if self.multi_label_:
             raise BadInputError(
-                "GNetMine gives one label per node, and some have several. Use unimp."
+                "GNetMine gives one label per node, and some have several. Use path_classifier."
             )
+        self._require_edges(targets)
         train, spreader = known_by_index(self, TRAIN), self._spreader()
         alpha, power = self._choose(spreader, train)
         scores = self._corrected(spreader.scores(train, alpha, _TOLERANCE))
@@ -112,6 +114,12 @@ class GNetMine(Classifier):
         node_types = dict.fromkeys([*targets, *self.graph_.nodes])
         self.probabilities_ = self.graph_.by_type(probabilities, node_types)
         return self
+
+    def _require_edges(self, targets: list[str]) -> None:
+        graph = self.graph_
+        if not any(has_positive_edge(graph, t)[self.roles_[t] == TRAIN].any() for t in targets):
+            remedy = zero_weights_note(graph, graph.relations) or "Check the ids of the labels."
+            raise BadInputError(f"No training label has an edge to spread along. {remedy}")
 
     def _bytes_per_class(self, split: NodeSplit) -> int:
         return _BYTES_PER_NODE_AND_CLASS * split.graph.num_nodes()

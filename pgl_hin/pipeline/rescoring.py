@@ -51,7 +51,8 @@ def _test_edges(model: Model, scoring: Scoring) -> HeldOut | None:
     if split.test is not None:
         return given_edges(split)
     files = model.run_files_.contents
-    held = experiment.read_held_out(files[HELD_OUT]) if HELD_OUT in files else None
+    with model.run_files_.damage_reported():
+        held = experiment.read_held_out(files[HELD_OUT]) if HELD_OUT in files else None
     asks_for_another_split = not _OPEN_KEYS.issuperset(scoring.links or ())
     if held is None or held.relation != split.relation or asks_for_another_split:
         raise BadInputError(
