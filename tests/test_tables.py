@@ -420,3 +420,14 @@ def test_names_in_an_adjacency_list_are_not_cut_at_their_spaces(write):
     with pytest.raises(hin.InputError, match="Set sep"):
         pairs(path, format="adjacency")
     assert pairs(path, format="adjacency", sep="\t") == "ann-cup ann-green tea"
+
+
+def test_the_parts_of_a_node_table_may_repeat_a_row_but_not_contradict_it(write):
+    def items(second):
+        parts = [write("a.csv", "id,name,x\n1,tea,5\n2,cup,\n"), write("b.csv", second)]
+        table = {"path": parts, "name": "name", "features": "x"}
+        return hin.read_graph({KEY: ([1], [1])}, nodes={"item": table}, verbose=False)
+
+    np.testing.assert_array_equal(items("id,name,x\n2,cup,\n").features("item"), [[5], [np.nan]])
+    with pytest.raises(hin.InputError, match=r"b\.csv, line 2: .* on line 3 of .*a\.csv"):
+        items("id,name,x\n2,mug,\n")

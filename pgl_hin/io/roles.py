@@ -103,16 +103,18 @@ def read_nodes(node_type: str, spec: NodeSource, log: Log) -> list[NodeTable]:
     listed = list(named.values() or spec.attributes)
     others = [c for c in (spec.name, spec.text, *spec.features, *listed) if c is not None]
     prose = spec.name if spec.text is None else spec.text
-    parts = []
-    for table in read_tables(spec, Wanted([spec.id or 0], others, [node_type], prose)):
-        column = _id_column(table, node_type) if spec.id is None else spec.id
-        log.table(table, [column, *others[:8]])
-        attributes = named or {_attribute_name(table, c): c for c in listed}
-        if others:
-            table = _one_row_each(table, column, others)
-        (ids,) = log.mentions.add(table, (node_type, column))
-        parts.append(NodeTable(spec, table, ids, attributes))
-    return parts
+    tables = read_tables(spec, Wanted([spec.id or 0], others, [node_type], prose))
+    keys = [_id_column(table, node_type) if spec.id is None else spec.id for table in tables]
+    for table, key in zip(tables, keys, strict=True):
+        log.table(table, [key, *others[:8]])
+    attributes = named or {_attribute_name(tables[0], column): column for column in listed}
+    if others:
+        tables = _one_row_each(tables, keys, others)
+    return [
+        NodeTable(spec, table, log.mentions.add(table, (node_type, key))[0], attributes)
+        for table, key in zip(tables, keys, strict=True)
+        if len(table)
+    ]
 
 
 def _attribute_name(table: Table, column: Column) -> str:
@@ -121,24 +123,33 @@ def _attribute_name(table: Table, column: Column) -> str:
     return SPLIT if normal(name) == SPLIT else name
 
 
-def _one_row_each(table: Table, key: Column, columns: list[Column]) -> Table:
-    """Drop rows that repeat a node; refuse those that contradict it."""
-    distinct, (nodes,) = intern([table.ids(key)])
-    if len(distinct) == len(table):
-        return table
-    firsts = np.unique(nodes, return_index=True)[1]
-    repeats = np.setdiff1d(np.arange(len(table)), firsts)
-    for column in columns:
-        values = table.columns[table.position(column)]
-        earlier = values.take(firsts[nodes[repeats]]).to_pylist()
-        for row, old, new in zip(repeats, earlier, values.take(repeats).to_pylist(), strict=True):
-            if repr(old) != repr(new):  # NaN does not equal itself.
+def _one_row_each(tables: list[Table], keys: list[Column], columns: list[Column]) -> list[Table]:
+    """Drop rows that repeat a node, in any part of the table; refuse those that contradict it."""
+    distinct, by_part = intern([table.ids(key) for table, key in zip(tables, keys, strict=True)])
+    nodes = np.concatenate(by_part)
+    if len(distinct) == len(nodes):
+        return tables
+    is_repeated = np.bincount(nodes) > 1
+    first_rows: dict[int, tuple[Table, int, str]] = {}
+    kept = []
+    for table, own in zip(tables, by_part, strict=True):
+        is_new = ~is_repeated[own]
+        rows = np.flatnonzero(~is_new)
+        cells = [table.cells(column).take(rows).to_pylist() for column in columns]
+        # The cells are compared as text, because NaN does not equal itself.
+        contents = map(repr, zip(*cells, strict=True))
+        for row, node, data in zip(rows.tolist(), own[rows].tolist(), contents, strict=True):
+            is_new[row] = node not in first_rows
+            earlier, earlier_row, earlier_data = first_rows.setdefault(node, (table, row, data))
+            if data != earlier_data:
+                where = "" if earlier is table else f" of {earlier.source}"
                 raise table.error(
-                    int(row),
-                    f"the id {distinct[nodes[row]].as_py()!r} was given other data on "
-                    f"{table.locate(int(firsts[nodes[row]]))}. Keep one of the two rows.",
+                    row,
+                    f"the id {distinct[node].as_py()!r} was given other data on "
+                    f"{earlier.locate(earlier_row)}{where}. Keep one of the two rows.",
                 )
-    return table.take(firsts)
+        kept.append(table.take(np.flatnonzero(is_new)))
+    return kept
 
 
 def _features(table: Table, spec: NodeSource) -> np.ndarray:
