@@ -21,6 +21,9 @@ from .evaluation.meta_paths import candidate_paths as candidate_paths
 from .graph import HeteroGraph as HeteroGraph
 from .graph import MetaPath as MetaPath
 from .io import read_graph as read_graph
+from .models.auto.classifier_blend import ClassifierBlend as ClassifierBlend
+from .models.auto.model import Auto as Auto
+from .models.auto.ranker_blend import RankerBlend as RankerBlend
 from .models.clustering.netclus import NetClus as NetClus
 from .models.clustering.pathselclus import PathSelClus as PathSelClus
 from .models.clustering.rankclus import RankClus as RankClus

@@ -142,10 +142,15 @@ class Model:
 
     @property
     def metrics_(self) -> dict[str, Any]:
-        """The contents of `metrics.json`, for a model that `train` made. Otherwise it is empty."""
+        """The contents of `metrics.json`, for a model that `train` or `Auto` made; else empty."""
         self.require_trained()
         with self.run_files_.damage_reported():
             return json.loads(bytes(self.run_files_.contents.get(METRICS, b"{}")))
+
+    @property
+    def leaderboard_(self) -> list[dict[str, Any]]:
+        """For a model that `Auto` chose, how all that it tried did. Otherwise it is empty."""
+        return list(self.metrics_.get("leaderboard", ()))
 
     def training_summary(self) -> dict[str, Any]:
         """Figures about the finished training, for `metrics.json`."""

@@ -25,6 +25,8 @@ ENTRY_POINT_GROUP = "pgl_hin.models"
 
 BUILT_IN = {
     "attrhin2vec": "skipgram.attrhin2vec:AttrHIN2Vec",
+    "auto": "auto.model:Auto",
+    "classifier_blend": "auto.classifier_blend:ClassifierBlend",
     "corpus": "skipgram.corpus_model:CorpusSkipGram",
     "deepwalk": "skipgram.walk_models:DeepWalk",
     "erniesage": "erniesage.model:ERNIESage",
@@ -45,6 +47,7 @@ BUILT_IN = {
     "personalised_pagerank": "similarity.pagerank:PersonalisedPageRank",
     "pte": "skipgram.line:PTE",
     "rankclus": "clustering.rankclus:RankClus",
+    "ranker_blend": "auto.ranker_blend:RankerBlend",
     "simrank": "similarity.simrank:SimRank",
     "unimp": "unimp.model:UniMP",
 }

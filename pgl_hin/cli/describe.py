@@ -4,8 +4,8 @@ from argparse import Namespace
 
 import numpy as np
 
-from pgl_hin.cli.output import aligned
 from pgl_hin.config.schema import load_data_config
+from pgl_hin.core.text_table import aligned
 from pgl_hin.evaluation.meta_paths import candidate_paths, default_target
 from pgl_hin.evaluation.node_splits import choosing_rows
 from pgl_hin.graph import HeteroGraph

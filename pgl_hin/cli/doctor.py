@@ -8,10 +8,10 @@ from importlib import metadata
 from typing import NamedTuple
 
 from pgl_hin import __version__
-from pgl_hin.cli.output import aligned
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.gpus import idle_gpu_advice
 from pgl_hin.core.runtime import available_memory, map_tasks, thread_count
+from pgl_hin.core.text_table import aligned
 
 _CPU_BUILD = "CPU build"
 

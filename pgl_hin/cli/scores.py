@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from pgl_hin.cli.output import aligned
+from pgl_hin.core.text_table import aligned
 
 Scores = dict[str, Any]
 """A part of `metrics.json`."""

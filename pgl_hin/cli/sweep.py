@@ -6,10 +6,11 @@ from argparse import Namespace
 import pyarrow as pa
 import yaml
 
-from pgl_hin.cli.output import aligned, write_rows
+from pgl_hin.cli.output import write_rows
 from pgl_hin.config.files import parse_yaml
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.log import report
+from pgl_hin.core.text_table import aligned
 from pgl_hin.evaluation import plots
 from pgl_hin.graph.ids import TEXT
 from pgl_hin.pipeline.sweep import Sweep

@@ -22,3 +22,5 @@ def run(arguments: Namespace) -> None:
     loss = f"; loss {metrics['loss']:.3f}" if "loss" in metrics else ""
     print(f"Trained {model.name} in {metrics['train_seconds']:.1f} s{loss}")
     print(*described(metrics), f"Saved to {config.save_dir}", sep="\n")
+    if "verdict" in metrics:
+        print(metrics["verdict"])

@@ -10,6 +10,7 @@ import yaml
 from pydantic import Field
 
 from pgl_hin.base import Checkpoints, Classifier, Model
+from pgl_hin.base.chooser import Chooser
 from pgl_hin.base.registry import model_class
 from pgl_hin.config import default_folder, files, pgl_flat
 from pgl_hin.config.files import FLAT_KEYS, Overrides, Tree
@@ -24,7 +25,7 @@ from pgl_hin.core.settings import (
     settings,
     values_of,
 )
-from pgl_hin.evaluation.splits import LinkSplit
+from pgl_hin.evaluation.splits import VALIDATION_KEYS, LinkSplit
 
 _TEST_RATIO = 0.1
 _NO_GRAPH = "graph is missing. Add graph.edges or graph.layout."
@@ -172,7 +173,7 @@ def load_config(config: Config, overrides: Overrides | None = None) -> Run:
     model = _model(kind, top, scoring)
     if model.needs_graph and not top.graph:
         raise BadInputError(_NO_GRAPH)
-    if isinstance(model, Classifier):
+    if learns_labels(model):
         top.graph.setdefault("unknown_labels", "error")
     if top.save_dir:
         save_dir = Path(top.save_dir).absolute()
@@ -190,6 +191,13 @@ def load_config(config: Config, overrides: Overrides | None = None) -> Run:
     )
 
 
+def learns_labels(model: Model) -> bool:
+    """Whether the model is a classifier, or will choose one if the graph has labels."""
+    if isinstance(model, Chooser):
+        return not model.settings().get("relation")
+    return isinstance(model, Classifier)
+
+
 def _model(kind: type[Model], top: TopLevel, scoring: Scoring) -> Model:
     """The top level offers some keywords, which a model takes if it has them and sets no others."""
     offered: Tree = {"seed": top.seed, "device": top.device}
@@ -203,6 +211,13 @@ def _model(kind: type[Model], top: TopLevel, scoring: Scoring) -> Model:
     if issubclass(kind, Classifier) and top.model.get("valid_ratio", kind.valid_ratio):
         # A run is expected to end with a score, which its validation nodes may not give.
         offered["test_ratio"] = _TEST_RATIO
+    if issubclass(kind, Chooser):
+        offered["test_ratio"] = _TEST_RATIO
+        if split and scoring.links and "node_type" not in top.model:
+            links = {key: scoring.links[key] for key in VALIDATION_KEYS if key in scoring.links}
+            if split.test is None:
+                links["split"] = split.split
+            offered |= {"relation": split.relation, "links": links}
     keywords = {key: value for key, value in offered.items() if key in keys_of(kind)}
     if top.device == "gpu" and "device" not in keywords:
         raise BadInputError(f"{kind.name} runs on the CPU only. Set device: cpu or auto.")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pgl_hin.base import Classifier, Embedding, Labeller, Model
+from pgl_hin.base.chooser import answering
 from pgl_hin.base.labeller import TRAIN, VALID, Known
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.evaluation.label_baselines import LabelProblem, logistic_regression, small_problems
@@ -71,6 +72,7 @@ def evaluate(
     >>> scores["micro_f1"] > scores["baselines"]["majority"]["micro_f1"]
     True
     """
+    model = answering(model)
     if not isinstance(model, Embedding | Labeller):
         return {}
     ratios = np.atleast_1d(ratios).tolist()

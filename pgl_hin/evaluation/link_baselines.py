@@ -1,5 +1,7 @@
 """Link scores that need no training, for a model to be measured against."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy import sparse
 
@@ -115,3 +117,14 @@ def already_linked(graph: HeteroGraph, relation: tuple[str, ...]) -> dict[str, A
             links = other.forward if key[0] == target.src else other.backward
         baselines[key[1]] = AlreadyLinked(links, seen)
     return baselines
+
+
+def baseline_searches(
+    graph: HeteroGraph, relation: tuple[str, ...]
+) -> Iterator[tuple[str, Search]]:
+    """Every baseline for a relation, by name. Each leaves out the pairs that the relation has."""
+    seen, same_type = graph.adjacency(relation), relation[0] == relation[-1]
+    for name in BASELINES:
+        yield name, Baseline(name, seen, same_type).search(seen)
+    for name, linked in already_linked(graph, relation).items():
+        yield f"linked_by_{name}", Search(linked, seen, same_type)

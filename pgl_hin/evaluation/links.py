@@ -7,12 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from pgl_hin.base import Ranker
+from pgl_hin.base.chooser import answering
 from pgl_hin.base.scores import Scores
 from pgl_hin.base.search import Probes, Search
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.settings import build
 from pgl_hin.evaluation.hiding import Target
-from pgl_hin.evaluation.link_baselines import BASELINES, Baseline, already_linked
+from pgl_hin.evaluation.link_baselines import baseline_searches
 from pgl_hin.evaluation.ranking import Questions, area_under_roc
 from pgl_hin.evaluation.splits import Candidates, HeldOut, LinkSplit
 from pgl_hin.graph import HeteroGraph
@@ -68,6 +69,7 @@ def evaluate_links(
     """
     options = {"k": k, "max_queries": max_queries, "candidates": candidates}
     build(LinkSplit, options | {"relation": test.relation}, "")
+    model = answering(model)
     graph, same_type = model.graph_, test.relation[0] == test.relation[-1]
     seen = graph.adjacency(test.relation)
     everyone = test.questions(graph)
@@ -86,9 +88,7 @@ def evaluate_links(
 
     searches = {"model": model.search(model.link_scores(test.relation), seen, same_type)}
     if baselines:
-        searches |= {name: Baseline(name, seen, same_type).search(seen) for name in BASELINES}
-        for name, linked in already_linked(graph, test.relation).items():
-            searches[f"linked_by_{name}"] = Search(linked, seen, same_type)
+        searches |= baseline_searches(graph, test.relation)
     return {
         "relation": list(test.relation),
         "k": k,

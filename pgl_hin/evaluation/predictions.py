@@ -62,14 +62,13 @@ def score_classifier(
             "for a score"
         }
     truth = truth_over(labels, rows, model.classes_)
-    probabilities = model.probabilities_[node_type][rows]
-    answers = Answers(_as_matrix(model, model.labels_for(probabilities)), probabilities)
+    answers = answers_of(model, node_type, rows)
     result: dict[str, Any] = {"nodes": len(rows), "part": part}
     result |= classification_scores(truth, answers, model.multi_label_)
     if baselines:
         result["baselines"] = {
             name: classification_scores(truth, own, model.multi_label_)
-            for name, own in _baseline_answers(model, node_type, rows, seed).items()
+            for name, own in baseline_answers(model, node_type, rows, seed)
         }
     return result
 
@@ -85,6 +84,12 @@ def truth_over(labels: Categories, rows: np.ndarray, classes: list[str]) -> np.n
     return truth
 
 
+def answers_of(model: Classifier, node_type: str, rows: np.ndarray) -> Answers:
+    """What a classifier says about some nodes, over its `classes_`."""
+    probabilities = model.probabilities_[node_type][rows]
+    return Answers(_as_matrix(model, model.labels_for(probabilities)), probabilities)
+
+
 def _as_matrix(model: Classifier, given: np.ndarray) -> np.ndarray:
     """The result of `labels_for` as a boolean matrix over `classes_`."""
     column_of = {name: column for column, name in enumerate(model.classes_)}
@@ -96,9 +101,9 @@ def _as_matrix(model: Classifier, given: np.ndarray) -> np.ndarray:
     return chosen
 
 
-def _baseline_answers(
+def baseline_answers(
     model: Classifier, node_type: str, rows: np.ndarray, seed: int
-) -> dict[str, Answers]:
+) -> Iterator[tuple[str, Answers]]:
     """Each baseline learns from the labels that the model learnt from."""
     graph, multi_label = model.graph_, model.multi_label_
     train, valid = known_by_index(model, TRAIN), known_by_index(model, VALID)
@@ -106,15 +111,14 @@ def _baseline_answers(
     train, valid = model.known(node_type, TRAIN), model.known(node_type, VALID)
     own = LabelProblem(train, valid, rows, multi_label, seed)
 
-    answers = {"majority": label_baselines.majority(own if len(train.rows) else whole)}
+    yield "majority", label_baselines.majority(own if len(train.rows) else whole)
     if len(model.classes_) > MAX_CLASSES:
-        return answers
+        return
     with _left_out_if_refused("logistic_regression"):
         if len(train.rows) and (features := _own_features(model, node_type)) is not None:
-            answers["logistic_regression"] = label_baselines.logistic_regression(own, features)
+            yield "logistic_regression", label_baselines.logistic_regression(own, features)
     with _left_out_if_refused("label_propagation"):
-        answers["label_propagation"] = label_baselines.label_propagation(whole, graph)
-    return answers
+        yield "label_propagation", label_baselines.label_propagation(whole, graph)
 
 
 @contextmanager

@@ -15,6 +15,8 @@ from pgl_hin.graph import HeteroGraph, as_graph
 from pgl_hin.graph.ids import as_text, find
 
 Candidates = Literal["all", "test", "trained"]
+VALIDATION_KEYS = ("split", "ratio", "per_node", "hide", "keep", "k")
+"""The keys of `eval.links` that also hold for a validation part of the training edges."""
 
 
 @settings

@@ -1,5 +1,6 @@
 """GNetMine (Ji, Sun, Danilevsky, Han and Gao, ECML PKDD 2010)."""
 
+import copy
 import itertools
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Annotated, Any, ClassVar
@@ -23,6 +24,7 @@ from pgl_hin.evaluation.propagation import (
     with_equal_mass,
     with_prior,
 )
+from pgl_hin.graph import as_graph
 from pgl_hin.linalg.sparse import scaled
 from pgl_hin.linalg.sweeps import Sweep
 
@@ -106,6 +108,27 @@ class GNetMine(Classifier):
                 "GNetMine gives one label per node, and some have several. Use path_classifier."
             )
         self._require_edges(targets)
+        return self._label_all(targets)
+
+    def applied_to(self, graph: Any) -> Self:
+        """Spread the same training labels over an updated graph.
+
+        Parameters
+        ----------
+        graph
+            Its known nodes keep their roles and labels.
+
+        Returns
+        -------
+        GNetMine
+            A copy of the model, with `probabilities_` for that graph.
+        """
+        targets = [t for t in self.answered_types() if self.roles_[t].any()]
+        model = copy.copy(self)
+        model._move_to(as_graph(graph))
+        return model._label_all(targets)
+
+    def _label_all(self, targets: list[str]) -> Self:
         train, spreader = known_by_index(self, TRAIN), self._spreader()
         alpha, power = self._choose(spreader, train)
         scores = self._corrected(spreader.scores(train, alpha, _TOLERANCE))

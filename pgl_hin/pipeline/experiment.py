@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from pgl_hin.base import Model, Ranker
+from pgl_hin.base.chooser import Chooser
 from pgl_hin.config.schema import Data, Run, Scoring
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.log import report
@@ -21,7 +22,8 @@ def graph_of(run: Data, verbose: bool = True) -> HeteroGraph:
 
 
 def training_graph(graph: HeteroGraph, run: Run) -> tuple[HeteroGraph, HeldOut | None]:
-    if run.scoring.links and not isinstance(run.model, Ranker):
+    chooses_a_ranker = isinstance(run.model, Chooser) and run.model.settings().get("relation")
+    if run.scoring.links and not (isinstance(run.model, Ranker) or chooses_a_ranker):
         raise BadInputError(f"{run.model.name} predicts no edges. Leave out eval.links.")
     if run.scoring.links and not run.model.needs_graph:
         raise BadInputError("eval.links cannot take edges out of a corpus. Score it with `eval`.")

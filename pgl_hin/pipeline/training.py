@@ -107,7 +107,7 @@ def _fit_and_save(
     if ranks.leads:
         seconds = round(time.perf_counter() - started, 3)
         metrics = {"train_seconds": seconds, **model.training_summary(), _INPUTS: inputs}
-        files = {CONFIG: run.as_yaml().encode(), METRICS: _as_json(metrics)}
+        files = {CONFIG: run.as_yaml().encode(), METRICS: _as_json(metrics | model.metrics_)}
         if held:
             files[HELD_OUT] = experiment.held_out_bytes(held)
         model.save(run.save_dir, files)

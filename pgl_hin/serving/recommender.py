@@ -11,6 +11,7 @@ from scipy import sparse
 
 from pgl_hin.base import Embedding, Ranker
 from pgl_hin.base.cache import Cache
+from pgl_hin.base.chooser import answering
 from pgl_hin.base.embedding import Neighbours
 from pgl_hin.base.ranker import Answers
 from pgl_hin.base.scores import Factors
@@ -65,6 +66,7 @@ class Recommender:
         recall: float = 0.97,
         cache: PathLike | None = None,
     ) -> None:
+        model = answering(model)
         if not isinstance(model, Ranker):
             raise BadInputError(f"{type(model).__name__} ranks no nodes. Read its labels_ instead.")
         model.require_trained()
@@ -258,7 +260,7 @@ class Recommender:
 
 
 def _own_relation(model: Ranker, graph: HeteroGraph) -> tuple[str, ...] | None:
-    """The relation that the model was trained to predict, or else the graph's only one."""
-    if trained_for := getattr(model, "relation_", None):
+    """The relation that the model was trained or chosen for, or else the graph's only one."""
+    if trained_for := getattr(model, "relation_", None) or model.metrics_.get("relation"):
         return tuple(trained_for)
     return next(iter(graph.relations)) if len(graph.relations) == 1 else None

@@ -45,6 +45,22 @@ class Similarity(Ranker):
         self.reached_ = self._prepare()
         return self
 
+    def applied_to(self, graph: object) -> Self:
+        """The same measure on an updated graph. There is no training to keep.
+
+        Parameters
+        ----------
+        graph : HeteroGraph, PGL graph or NetworkX graph
+            The graph to measure.
+
+        Returns
+        -------
+        Similarity
+            A new model. This one keeps its graph.
+        """
+        self.require_trained()
+        return type(self)(**self.settings()).fit(graph)
+
     def _prepare(self) -> dict[str, np.ndarray]:
         """Check the settings against `graph_`, and return `reached_`."""
         raise NotImplementedError

@@ -1,0 +1,3 @@
+_BASE_: ../data/citeulike_aldi.yaml
+model: {name: auto}
+save_dir: ../../output/auto_citeulike

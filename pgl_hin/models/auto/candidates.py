@@ -1,0 +1,69 @@
+"""The models that `Auto` tries, the most trusted first, with what each is expected to cost.
+
+The costs are seconds on two cores, fitted roughly to the public data sets. They only have to be
+right within a small factor: `Auto` corrects them by the speed that it sees, and stops a training
+that runs over.
+"""
+
+from dataclasses import dataclass, field
+
+from scipy import sparse
+
+from pgl_hin.graph import HeteroGraph
+
+_MILLION = 1e6
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A model by its `model.name`, with the keywords that differ from its defaults."""
+
+    name: str
+    fitting: float
+    """The seconds that one fit is expected to take."""
+    keywords: dict[str, object] = field(default_factory=dict)
+    asking: float = 0.0
+    """The seconds that it is expected to take for the validation queries."""
+
+
+def for_labels(graph: HeteroGraph, classes: int, multi_label: bool) -> list[Candidate]:
+    """The candidates for a labelled type."""
+    edges, nodes = graph.num_edges() / _MILLION, graph.num_nodes() / _MILLION
+    numbers = _stored_numbers(graph) / _MILLION
+    width = 1 + classes / 20
+    candidates = [
+        Candidate("path_classifier", 0.2 + (2 * edges + 40 * nodes) * width + 0.2 * numbers),
+        Candidate("unimp", 4 + 25 * edges + 600 * nodes + numbers),
+    ]
+    if not multi_label:
+        candidates.append(Candidate("gnetmine", 0.05 + (edges + 5 * nodes) * width))
+    return candidates
+
+
+def for_links(graph: HeteroGraph, relation: tuple[str, ...], queries: int) -> list[Candidate]:
+    """The candidates for a relation, of which `queries` nodes will be asked."""
+    src, dst = relation[0], relation[-1]
+    edges, nodes = graph.num_edges() / _MILLION, graph.num_nodes() / _MILLION
+    sweeps, cells = queries * edges, queries * graph.num_nodes(dst) / _MILLION
+    walking = 0.5 + max(40 * edges, 300 * nodes)
+    walks: dict[str, object] = {"embed_size": 64, "win_size": 3}
+    there_and_back: dict[str, object] = {"meta_path": f"{src}-{dst}-{src}"}
+    candidates = [
+        Candidate("graph_filter", 1 + 30 * edges + 200 * nodes, {}, 1e-3 * sweeps + 5e-3 * cells),
+    ]
+    if src == dst:
+        return [
+            *candidates,
+            Candidate("personalised_pagerank", 0.05 + edges, {}, 0.02 * sweeps + 0.05 * cells),
+            Candidate("deepwalk", walking, walks, 3e-3 * cells),
+        ]
+    return [
+        *candidates,
+        Candidate("metapath2vec", walking, there_and_back | walks, 3e-3 * cells),
+        Candidate("pathsim", 0.05 + edges, there_and_back, 5e-4 * sweeps),
+    ]
+
+
+def _stored_numbers(graph: HeteroGraph) -> int:
+    matrices = [matrix for nodes in graph.nodes.values() for matrix in nodes.features.values()]
+    return sum(matrix.nnz if sparse.issparse(matrix) else matrix.size for matrix in matrices)

@@ -1,0 +1,263 @@
+"""Tries the candidates within a time budget, and picks the winner."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from pgl_hin.base import Checkpoints, Model
+from pgl_hin.core.errors import BadInputError, InputError
+from pgl_hin.core.log import report
+from pgl_hin.evaluation.marks import Marks
+from pgl_hin.models.auto.candidates import Candidate
+from pgl_hin.models.auto.members import build_model
+from pgl_hin.models.auto.tasks import Task
+
+_LEAST_QUESTIONS = 8
+_REFIT_FACTOR = 1.25
+"""A fit on all the training data takes about this many times as long as the trial."""
+_TRUST_SECONDS = 10.0
+"""The estimates count for as much as this many seconds of measured work."""
+_PARTNERS, _PARTNER_SHARES = 2, (0.3, 0.5)
+_NO_TIME = "not tried: it would overrun the time budget"
+
+
+@dataclass
+class Entry:
+    """A baseline, a model or a blend, and how it did."""
+
+    name: str
+    kind: str
+    marks: Marks | None = None
+    seconds: float = 0.0
+    note: str = ""
+    model: Model | None = None
+    """As trained for the validation."""
+    members: dict[str, float] = field(default_factory=dict)
+    """The candidates that it is made of, with their shares."""
+    fitting: float = 0.0
+    """The part of `seconds` that training took."""
+
+    @property
+    def score(self) -> float:
+        return self.marks.score if self.marks else -np.inf
+
+    def beats(self, other: "Entry") -> bool:
+        return self.marks is not None and other.marks is not None and self.marks.beats(other.marks)
+
+
+class _OutOfTimeError(Exception):
+    """A training has reached its deadline."""
+
+
+class _Deadline(Checkpoints):
+    """Long trainings keep asking whether a snapshot is due, so that is where they are stopped."""
+
+    def __init__(self, is_late: Callable[[], bool]) -> None:
+        super().__init__("")
+        self._is_late = is_late
+
+    def restore(self, run: dict[str, Any], arrays: list[np.ndarray]) -> int:
+        return 0
+
+    def inner(self) -> Checkpoints:
+        return self
+
+    def is_due(self) -> bool:
+        return self._is_late()
+
+    def save(self, run: dict[str, Any], arrays: list[np.ndarray], done: int) -> None:
+        raise _OutOfTimeError
+
+
+def now() -> float:
+    return time.monotonic()
+
+
+class Contest:
+    """One comparison of models on one task.
+
+    Parameters
+    ----------
+    task
+        What to predict.
+    candidates
+        The models to try, the most trusted first.
+    shared
+        Keywords for every model that has them.
+    deadline
+        The reading of `now` by which the winner should be trained.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        candidates: Sequence[Candidate],
+        shared: Mapping[str, object],
+        deadline: float,
+        verbose: bool,
+    ) -> None:
+        self._task, self._shared, self._deadline, self._verbose = task, shared, deadline, verbose
+        self._candidates = {candidate.name: candidate for candidate in candidates}
+        self.baselines: list[Entry] = []
+        self.models = {name: Entry(name, "model", members={name: 1}) for name in self._candidates}
+        self.blends: list[Entry] = []
+        self._errors: dict[str, InputError] = {}
+        for name in self._candidates:
+            self._build(name)  # A wrong keyword should not wait for the other models.
+
+    def run(self, blend: bool) -> tuple[Entry, Model]:
+        """The winner, and its model as trained on all the training data."""
+        if self._task.count < _LEAST_QUESTIONS:
+            return self._unopposed(list(self._candidates), "too little data to compare models on")
+        if self._affordable(list(self._candidates)):
+            self._try_baselines()
+            self._try_models()
+        if (winner := self._leader()) is None:
+            untried = [name for name in self._candidates if name not in self._errors]
+            return self._unopposed(untried, "too little time to compare models in")
+        if blend:
+            winner = self._try_blends(winner)
+        for entry in (*self.models.values(), *self.blends):
+            entry.model = None
+        report(f"Training {winner.name} on all the training data", self._verbose)
+        members = [self._build(name).fit(self._task.whole) for name in winner.members]
+        if len(members) == 1:
+            return winner, members[0]
+        return winner, self._blend(winner.members, members, trial=False)
+
+    def _described(self, name: str) -> dict[str, object]:
+        return {"name": name, **self._candidates[name].keywords}
+
+    def _build(self, name: str) -> Model:
+        offered = {**self._shared, **self._task.keywords}
+        return build_model(self._described(name), offered, f"model.options.{name}")
+
+    def _blend(self, shares: Mapping[str, float], members: list[Model], trial: bool) -> Model:
+        keywords = {"models": list(map(self._described, shares)), "weights": list(shares.values())}
+        return self._task.blend({**self._shared, **keywords}, members, trial)
+
+    def _leader(self) -> Entry | None:
+        """The most trusted model that the best one does not beat by more than the noise."""
+        marked = [entry for entry in self.models.values() if entry.marks]
+        best = max(marked, key=lambda entry: entry.score, default=None)
+        return next((entry for entry in marked if best and not best.beats(entry)), None)
+
+    def _slowness(self) -> float:
+        """How much longer than estimated the work has taken so far."""
+        tried = [name for name, entry in self.models.items() if entry.marks]
+        took = sum(self.models[name].seconds for name in tried)
+        estimated = sum(self._candidates[n].fitting + self._candidates[n].asking for n in tried)
+        return (took + _TRUST_SECONDS) / (estimated + _TRUST_SECONDS)
+
+    def _trial_cost(self, name: str) -> float:
+        return self._slowness() * (self._candidates[name].fitting + self._candidates[name].asking)
+
+    def _refit_cost(self, name: str) -> float:
+        if self.models[name].marks:
+            return _REFIT_FACTOR * self.models[name].fitting
+        return _REFIT_FACTOR * self._slowness() * self._candidates[name].fitting
+
+    def _affordable(self, waiting: Sequence[str]) -> list[str]:
+        """Those that the time left allows, with the refit of whichever wins.
+
+        The most trusted claim their time first, so that cheap ones never crowd them out.
+        """
+        leader = self._leader()
+        left, refit = self._deadline - now(), self._refit_cost(leader.name) if leader else 0.0
+        allowed = []
+        for name in waiting:
+            longest_refit = max(refit, self._refit_cost(name))
+            if self._trial_cost(name) + longest_refit <= left:
+                left, refit = left - self._trial_cost(name), longest_refit
+                allowed.append(name)
+        return allowed
+
+    def _try_baselines(self) -> None:
+        started = now()
+        for name, marks in self._task.baselines():
+            self.baselines.append(Entry(name, "baseline", marks, now() - started))
+            started = now()
+
+    def _try_models(self) -> None:
+        waiting, order = list(self._candidates), list(self._candidates)
+        full_marks = self._task.full_marks()
+        while allowed := self._affordable(waiting):
+            waiting.remove(name := min(allowed, key=self._trial_cost))
+            leader = self._leader()
+            is_outranked = leader is not None and order.index(leader.name) < order.index(name)
+            if is_outranked and leader and leader.marks and not full_marks.beats(leader.marks):
+                self.models[name].note = f"not tried: nothing could beat {leader.name} here"
+            else:
+                self._try(self.models[name], self._refit_cost(leader.name) if leader else 0.0)
+        for name in waiting:
+            self.models[name].note = _NO_TIME
+
+    def _try(self, entry: Entry, leaders_refit: float) -> None:
+        started = now()
+
+        def is_late() -> bool:
+            own_refit = _REFIT_FACTOR * (now() - started)
+            return now() + max(leaders_refit, own_refit) > self._deadline
+
+        try:
+            model = self._build(entry.name).fit(self._task.trial, _Deadline(is_late))
+            entry.fitting = now() - started
+            entry.marks, entry.model = self._task.marks(model), model
+        except _OutOfTimeError:
+            entry.note = "stopped: it would overrun the time budget"
+        except InputError as error:
+            entry.note, self._errors[entry.name] = f"failed: {error}", error
+        entry.seconds = now() - started
+        outcome = f"scores {entry.score:.4f}" if entry.marks else entry.note
+        report(f"{entry.name} ({entry.seconds:.1f} s) {outcome}", self._verbose)
+
+    def _try_blends(self, leader: Entry) -> Entry:
+        """The best blend of the leader with one other model, if it beats the leader."""
+        others = [entry for entry in self.models.values() if entry.marks and entry is not leader]
+        for partner in sorted(others, key=lambda entry: -entry.score)[:_PARTNERS]:
+            members = [entry.model for entry in (leader, partner) if entry.model]
+            asking = sum(entry.seconds - entry.fitting for entry in (leader, partner))
+            refits = self._refit_cost(leader.name) + self._refit_cost(partner.name)
+            trials, previous = [], leader
+            for share in _PARTNER_SHARES:
+                started = now()
+                if started + 2 * asking + refits > self._deadline:
+                    break
+                shares = {leader.name: 1 - share, partner.name: share}
+                name = " + ".join(f"{part:.1f} {member}" for member, part in shares.items())
+                marks = self._task.marks(self._blend(shares, members, trial=True))
+                trials.append(Entry(name, "blend", marks, now() - started, members=shares))
+                if marks.score <= previous.score:
+                    break
+                previous = trials[-1]
+            self.blends += sorted(trials, key=lambda entry: -entry.score)[:1]
+        in_time = [
+            entry
+            for entry in self.blends
+            if entry.beats(leader)
+            and now() + sum(map(self._refit_cost, entry.members)) <= self._deadline
+        ]
+        return max(in_time, key=lambda entry: entry.score, default=leader)
+
+    def _unopposed(self, names: list[str], reason: str) -> tuple[Entry, Model]:
+        """Train the most trusted model that has the time for one fit, or else the cheapest."""
+        left = self._deadline - now()
+        stopped = {name for name in names if self.models[name].note.startswith("stopped")}
+        in_time = [n for n in names if n not in stopped and self._refit_cost(n) <= left]
+        too_slow = sorted((name for name in names if name not in in_time), key=self._refit_cost)
+        for name in names:
+            self.models[name].note = self.models[name].note or f"not tried: {reason}"
+        for name in (*in_time, *too_slow):
+            entry, started = self.models[name], now()
+            try:
+                model = self._build(name).fit(self._task.whole)
+            except InputError as error:
+                entry.note, self._errors[name] = f"failed: {error}", error
+                continue
+            entry.note, entry.seconds = reason, now() - started
+            return entry, model
+        problems = (f"{name}: {self._errors[name]}" for name in self._candidates)
+        raise BadInputError("\n".join(["No model could be trained.", *problems]))
