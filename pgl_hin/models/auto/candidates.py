@@ -7,8 +7,6 @@ that runs over.
 
 from dataclasses import dataclass, field
 
-from scipy import sparse
-
 from pgl_hin.graph import HeteroGraph
 
 _MILLION = 1e6
@@ -48,9 +46,10 @@ def for_links(graph: HeteroGraph, relation: tuple[str, ...], queries: int) -> li
     walking = 0.5 + max(40 * edges, 300 * nodes)
     walks: dict[str, object] = {"embed_size": 64, "win_size": 3}
     there_and_back: dict[str, object] = {"meta_path": f"{src}-{dst}-{src}"}
-    candidates = [
-        Candidate("graph_filter", 1 + 30 * edges + 200 * nodes, {}, 1e-3 * sweeps + 5e-3 * cells),
-    ]
+    # The filter tunes itself on up to 5,000 queries, and tries each further relation on them.
+    tuning = 2e-3 * min(3 * graph.num_nodes(src), 5000) * len(graph.relations) ** 0.5
+    filtering = 0.5 + tuning + 25 * edges + 200 * nodes
+    candidates = [Candidate("graph_filter", filtering, {}, 1e-3 * sweeps + 5e-3 * cells)]
     if src == dst:
         return [
             *candidates,
@@ -66,4 +65,4 @@ def for_links(graph: HeteroGraph, relation: tuple[str, ...], queries: int) -> li
 
 def _stored_numbers(graph: HeteroGraph) -> int:
     matrices = [matrix for nodes in graph.nodes.values() for matrix in nodes.features.values()]
-    return sum(matrix.nnz if sparse.issparse(matrix) else matrix.size for matrix in matrices)
+    return sum(int(matrix.size) for matrix in matrices)  # A sparse one counts what it stores.

@@ -13,7 +13,7 @@ from typing_extensions import Self
 from pgl_hin.base import Checkpoints, Classifier
 from pgl_hin.base.labeller import GivenLabels, NodeSplit
 from pgl_hin.core.errors import BadInputError
-from pgl_hin.core.settings import group_of, including, settings
+from pgl_hin.core.settings import Share, group_of, including, settings
 from pgl_hin.evaluation.node_splits import split_for
 from pgl_hin.evaluation.thresholds import above_thresholds
 from pgl_hin.graph import as_graph
@@ -55,6 +55,8 @@ class ClassifierBlend(Classifier):
     _: KW_ONLY
     valid_ratio: Annotated[float, Field(ge=0, le=0)] = 0.0
     """Always 0. A member that needs a validation part draws its own."""
+    test_ratio: Share = 0.0
+    """Without a given split, the share of the labels kept for the score."""
 
     def fit(
         self,

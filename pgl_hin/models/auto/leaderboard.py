@@ -12,14 +12,15 @@ def rows_of(contest: Contest, winner: Entry) -> list[Row]:
     """One row for each baseline, model and blend, with the best score first."""
     entries = [*contest.models.values(), *contest.blends, *contest.baselines]
     titles = list(winner.marks.figures) if winner.marks else []
-    rows = []
+    rows: list[Row] = []
     for entry in sorted(entries, key=lambda entry: -entry.score):
         row: Row = {"name": entry.name, "kind": entry.kind, "chosen": entry is winner}
         row |= dict.fromkeys(["score", "noise", *titles])
         if entry.marks and winner.marks:
             row |= {"score": entry.score, "noise": entry.marks.noise(winner.marks)}
             row |= entry.marks.figures
-        rows.append(row | {"seconds": round(entry.seconds, 3), "note": entry.note})
+        row |= {"seconds": round(entry.seconds, 3), "note": entry.note}
+        rows.append(row)
     return rows
 
 

@@ -46,7 +46,7 @@ def on_common_scale(scores: np.ndarray, leading: np.ndarray) -> np.ndarray:
     return scores
 
 
-@dataclass(frozen=True)
+@dataclass
 class _BlendedScores:
     searches: list[Search]
     """Each member's scores, with the pairs that have no say in their scale."""
