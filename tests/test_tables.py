@@ -431,3 +431,19 @@ def test_the_parts_of_a_node_table_may_repeat_a_row_but_not_contradict_it(write)
     np.testing.assert_array_equal(items("id,name,x\n2,cup,\n").features("item"), [[5], [np.nan]])
     with pytest.raises(hin.InputError, match=r"b\.csv, line 2: .* on line 3 of .*a\.csv"):
         items("id,name,x\n2,mug,\n")
+
+
+@pytest.mark.parametrize("title", ["Citations,\n", "Citations\n", "Citations,\n,\nExported,\n"])
+def test_a_header_of_unusual_names_below_a_title_never_becomes_an_edge(write, title):
+    codes = "".join(f"p{n},q{n % 2}\n" for n in range(8))
+    assert pairs(write("e.csv", f"{title}citing,cited\n{codes}")) == pairs(write("c.csv", codes))
+    words = write("w.csv", f"{title}who,whom\n" + "ann,bo\nbo,cy\n" * 4)
+    with pytest.raises(hin.InputError, match="skip_rows"):
+        pairs(words)
+
+
+def test_relation_names_that_look_alike_are_not_two_relations_by_default():
+    table = {"path": {"user": [1, 2], "item": [3, 3], "act": ["buy", "Buy"]}, "relation_column": 2}
+    with pytest.raises(hin.InputError, match="could be one relation"):
+        hin.read_graph({KEY: table})
+    assert len(hin.read_graph({KEY: table | {"ids": "text"}}).relations) == 2

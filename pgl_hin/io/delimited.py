@@ -232,7 +232,7 @@ def read_delimited(source: str, data: Data, spec: Source, wanted: Wanted) -> Tab
     table = Table(source, names and names[:width], columns, "; ".join(notes), locate)
     if not names:
         return replace(table, may_have_header=headed is None)
-    unusual = top is None and spec.header is None and not usual_names(names, wanted)
+    unusual = spec.header is None and not wanted.names and not usual_names(names, wanted)
     return _without_repeated_header(replace(table, header_may_be_data=unusual), names)
 
 

@@ -30,6 +30,11 @@ class Wanted:
     prose: Column | None = None
     """A name or text column, which may hold spaces even in a space-separated file."""
 
+    @property
+    def names(self) -> list[str]:
+        """The columns that are asked for by name."""
+        return [column for column in (*self.keys, *self.others) if isinstance(column, str)]
+
 
 def normal(name: str) -> str:
     """A column name without regard to case, punctuation or RecBole's `:type` ending."""

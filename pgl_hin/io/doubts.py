@@ -62,7 +62,8 @@ class Mentions:
             table, mentions = self._tables.pop(0)
             if self._first_row_is_in_doubt(table, mentions):
                 raise table.ambiguous(
-                    "its first row could be a header or data. Set header: true or header: false."
+                    "its first row could be a header or data. Set header: true or header: false, "
+                    "and skip_rows if a title stands above it."
                 )
             last = len(table) - 1
             word = mentions[0].values[last].as_py() if last > 0 else ""

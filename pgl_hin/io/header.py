@@ -32,12 +32,14 @@ def usual_names(row: list[str], wanted: Wanted) -> int:
 def find_named_row(rows: list[list[str]], wanted: Wanted, source: str) -> int | None:
     """The row that names the wanted columns. Narrower rows above it are a title."""
     top = rows[:_MOST_TITLE_ROWS]
-    if asked := {normal(name) for name in (*wanted.keys, *wanted.others) if isinstance(name, str)}:
+    if asked := set(map(normal, wanted.names)):
         matches = [len(asked & set(map(normal, row))) for row in top]
         found = matches.index(max(matches))
     else:
         named = (i for i, row in enumerate(top) if usual_names(row, wanted) >= 2)
-        found = next(named, -1)
+        below_title = next((i for i, row in enumerate(top) if filled(row) > 1), 0)
+        has_title = below_title > 0 and is_header(rows, wanted) is not False
+        found = next(named, below_title if has_title else -1)
         if found < 0 or not is_header(rows[found:], wanted):
             return None
     if any(filled(row) >= filled(rows[found]) for row in rows[:found]):

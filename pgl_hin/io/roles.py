@@ -66,7 +66,18 @@ def read_edges(spec: EdgeSource, log: Log) -> list[Edges]:
             log.notes[-1] += f"; {empty:,} empty cell(s) gave no edge"
     if not parts:
         raise table.ambiguous("every row lacks one end of its edge. Check `columns`.")
+    if spec.relation_column is not None:
+        relations = pa.array([part.relation for part in parts], TEXT)
+        _refuse_look_alikes(table, pc.unique(relations), "relation")
     return parts
+
+
+def _refuse_look_alikes(table: Table, distinct: pa.Array, kind: str) -> None:
+    if table.spec.ids != "text" and (twins := look_alike_pair(distinct)):
+        raise BadInputError(
+            f"{table.source}: {twins[0]!r:.40} and {twins[1]!r:.40} could be one {kind}. Spell "
+            "them alike, or set `ids: text` to keep them apart."
+        )
 
 
 def _by_relation(table: Table, spec: EdgeSource, *ends: pa.ChunkedArray) -> Iterator[Edges]:
@@ -274,11 +285,7 @@ def add_labels(
     given, values = chained(keys), chained(labels)
     if not len(given):
         raise BadInputError(f"{tables[0].source}: the label column is empty. Check `columns`.")
-    if spec.ids != "text" and (twins := look_alike_pair(pc.unique(values))):
-        raise BadInputError(
-            f"{tables[0].source}: the labels {twins[0]!r:.40} and {twins[1]!r:.40} could be one "
-            "class. Spell them alike, or set `ids: text` to keep them apart."
-        )
+    _refuse_look_alikes(tables[0], pc.unique(values), "class")
     ids = given
     if spec.by == "name":
         names = graph.nodes[node_type].strings.get("name", known)

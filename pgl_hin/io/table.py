@@ -157,8 +157,8 @@ class Table:
         """Stop where parts of a cell also occur alone: any around a bar, or all around commas."""
         sample = set(cells[:_SAMPLE].drop_null().to_pylist()) - {""}
         has_bars = any(not sample.isdisjoint(cell.split("|")) for cell in sample if "|" in cell)
-        parts = (re.split(" *[,;] *", cell) for cell in sample)
-        has_commas = any(len(items) > 1 and sample.issuperset(items) for items in parts)
+        parts = (re.split(" *[,;] *", cell) for cell in sample if "," in cell or ";" in cell)
+        has_commas = any(map(sample.issuperset, parts))
         if has_bars or has_commas or (sample and all_match(cells[:_SAMPLE], _BRACKETED)):
             raise self.ambiguous("some cells look like lists. Set list_sep, or else `ids: text`.")
 
@@ -202,7 +202,9 @@ class Table:
             if first_blank(text) is not None:
                 present = np.asarray(pc.not_equal(text, "").fill_null(False))
                 kept = present if kept is None else kept & present
-        table = table if kept is None else table.take(np.flatnonzero(kept))
+        if kept is not None:
+            # If the first row is left out, it may have been a title, with the header below it.
+            table = replace(table.take(np.flatnonzero(kept)), may_have_header=table.may_have_header)
         return table, int(before - len(table))
 
     def numbers(self, column: Column) -> np.ndarray:
