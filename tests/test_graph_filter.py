@@ -140,12 +140,13 @@ def test_each_path_equals_its_dense_formula(seed):
 
 
 @pytest.mark.parametrize("compiled_from", [0, sweeps.COMPILED_FROM])
-def test_paths_add_up_for_one_query_and_for_many(whole, compiled_from, monkeypatch):
+def test_paths_add_up_for_one_query_and_for_many(compiled_from, monkeypatch):
     monkeypatch.setattr(sweeps, "COMPILED_FROM", compiled_from)
-    model, dense = whole
+    graph, dense = shop()
+    model = given([path for path, _ in slow_paths(dense)]).fit(graph)
     expected = sum(scores for _, scores in slow_paths(dense))
     np.testing.assert_allclose(all_scores(model), expected, atol=5e-3)
-    for rows in ([5], [0], [9, 3, 9]):
+    for rows in ([5], [0], [9, 3, 9], [9, 3]):
         block = model.link_scores(BUY).block(np.array(rows))
         np.testing.assert_allclose(block, expected[rows], atol=5e-3)
 

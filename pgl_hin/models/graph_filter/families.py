@@ -63,8 +63,9 @@ def _emphasis_families(routes: Routes, name: str, steps: list[str]) -> Iterator[
         paths = _paths(routes, name, ("weighted",), steps, _SIDE_WEIGHT)
         yield Family(f"{name} weights", paths, (f"{name} weighted",), needs)
     if source.is_timed:
-        steps = [f"sequence {name}", *steps]
-        paths = _paths(routes, name, ("latest", "recent"), steps, _SIDE_WEIGHT)
+        sequence = f"sequence {name}"
+        paths = _paths(routes, name, ("latest", "recent"), [sequence, *steps], _SIDE_WEIGHT)
+        paths += _paths(routes, name, ("plain",), [sequence], _SIDE_WEIGHT)
         yield Family(f"{name} times", paths, (f"{name} recent",), needs)
 
 

@@ -224,6 +224,7 @@ class GraphFilter(Embedding):
             tuner.choose_powers()
             tuner.choose_norms([n for n in ("user_norm", "item_norm") if getattr(self, n) is None])
             tuner.choose_families(others)
+            tuner.choose_powers()
             if self.rank is None:
                 tuner.choose_rank()
             choice = tuner.finish()

@@ -14,11 +14,12 @@ from scipy import sparse
 
 from pgl_hin.core.arrays import aligned_zeros
 from pgl_hin.core.runtime import slices
+from pgl_hin.linalg import sweeps
 from pgl_hin.linalg.sparse import scaled
-from pgl_hin.linalg.sweeps import WIDTH, Sweep
 
-_PADDED_FROM = 4  # fewer queries are faster in their own columns than in a full sweep's
-_SPARSE_ENTRY_COST = 4  # one term of a sparse product takes as long as so many entries of a sweep
+WIDTH = 32
+"""How many queries share one pass over a matrix."""
+_PADDED_FROM = 3  # fewer queries are faster in their own columns than in a full sweep's
 _POWER_ITERATIONS = 8
 
 
@@ -77,30 +78,44 @@ class Chain:
 
     def __init__(self, hops: Sequence[sparse.csr_array]) -> None:
         self._first = hops[0]
-        self._sweeps = [Sweep(hop.T.tocsr()) for hop in hops]
-        self.reach = np.diff(self._sweeps[-1].matrix.indptr) > 0
+        self._transposed = [hop.T.tocsr().astype(np.float32, copy=False) for hop in hops]
+        self._is_large = sum(hop.nnz for hop in hops) >= sweeps.COMPILED_FROM
+        self.reach = np.diff(self._transposed[-1].indptr) > 0
 
     def _sweep(self, columns: np.ndarray, first_hop: int = 0) -> np.ndarray:
-        for sweep in self._sweeps[first_hop:]:
-            columns = sweep(columns, aligned_zeros((sweep.matrix.shape[0], columns.shape[1])))
+        for matrix in self._transposed[first_hop:]:
+            if self._is_large and columns.shape[1] == WIDTH:
+                from pgl_hin.models.graph_filter.kernels import sweep
+
+                result = aligned_zeros((matrix.shape[0], WIDTH), used=())
+                sweep(matrix.indptr, matrix.indices, matrix.data, columns, result)
+                columns = result
+            else:
+                columns = matrix @ columns
         return columns
 
-    def _start(self, history: sparse.csr_array) -> np.ndarray:
+    def _start(self, history: sparse.csr_array, some: slice) -> np.ndarray:
         """The chain applied once to at most `WIDTH` rows, which come back as columns."""
-        bounds, items = self._first.indptr, history.indices
-        terms = (bounds[items + 1] - bounds[items]).sum()
-        stays_sparse = terms * _SPARSE_ENTRY_COST < self._first.nnz
-        entries = (history @ self._first if stays_sparse else history).tocoo()
-        count = history.shape[0]
-        columns = aligned_zeros((entries.shape[1], WIDTH if count >= _PADDED_FROM else count))
-        columns[entries.col, entries.row] = entries.data
-        return self._sweep(columns, first_hop=1 if stays_sparse else 0)
+        count, first = some.stop - some.start, self._first
+        if not self._is_large or count < _PADDED_FROM:
+            return self._sweep((history[some] @ first).T.toarray(order="C"), first_hop=1)
+        bounds = history.indptr[some.start : some.stop + 1]
+        items = history.indices[bounds[0] : bounds[-1]]
+        if (first.indptr[items + 1] - first.indptr[items]).sum() > first.nnz:
+            return self._sweep(_added(aligned_zeros((first.shape[0], WIDTH)), history, some))
+        from pgl_hin.models.graph_filter.kernels import spread
+
+        # Short histories touch a small part of the first matrix, so it need not be swept.
+        columns = aligned_zeros((first.shape[1], WIDTH))
+        rows = bounds, history.indices, history.data
+        spread(rows, (first.indptr, first.indices, first.data), columns)
+        return self._sweep(columns, first_hop=1)
 
     def parts(self, history: sparse.csr_array, candidates: np.ndarray, count: int) -> np.ndarray:
         parts = np.empty((len(candidates), count, candidates.shape[1]), np.float32)
         for some in slices(len(candidates), WIDTH):
             own_column = np.arange(some.stop - some.start)[:, None]
-            columns = self._start(history[some])
+            columns = self._start(history, some)
             for power in range(count):
                 if power:
                     columns = self._sweep(columns)
@@ -112,12 +127,24 @@ class Chain:
     ) -> None:
         for some in slices(len(total), WIDTH):
             # By Horner's rule, all the powers together cost as much as the highest.
-            columns = self._start(starts[-1][some])
+            columns = self._start(starts[-1], some)
             for start in reversed(starts[:-1]):
-                entries = start[some].tocoo()
-                columns[entries.col, entries.row] += entries.data
-                columns = self._sweep(columns)
-            total[some] += np.multiply(columns.T[: some.stop - some.start], scale, order="C")
+                columns = self._sweep(_added(columns, start, some))
+            if self._is_large and columns.shape[1] == WIDTH:
+                from pgl_hin.models.graph_filter.kernels import add_transposed
+
+                add_transposed(columns, scale, total[some])
+            else:
+                total[some] += columns.T * scale
+
+
+def _added(columns: np.ndarray, matrix: sparse.csr_array, some: slice) -> np.ndarray:
+    """`columns`, to which some rows of a sparse matrix have been added as columns."""
+    bounds = matrix.indptr[some.start : some.stop + 1]
+    entries = slice(bounds[0], bounds[-1])
+    owners = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
+    columns[matrix.indices[entries], owners] += matrix.data[entries]
+    return columns
 
 
 @dataclass(frozen=True)

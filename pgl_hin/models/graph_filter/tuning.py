@@ -135,8 +135,6 @@ class Tuner:
                 self.fit = fit
                 taken.add(family.name)
             self.lists.keep_only(self.fit.paths)
-        if len(taken) > 1:
-            self.choose_powers()
 
     def choose_powers(self) -> None:
         """Drop the second powers, which triple the cost of a step, unless they clearly help."""
@@ -144,6 +142,10 @@ class Tuner:
             path if path.step.startswith(SPECTRAL) else replace(path, weights=path.weights[:1])
             for path in self.fit.paths
         ]
+        if all(
+            len(a.weights) == len(b.weights) for a, b in zip(paths, self.fit.paths, strict=True)
+        ):
+            return
         fit = self._refit(paths)
         if -self._gain(fit, "no second powers") < _LEAST_Z_TO_GROW:
             self.fit = fit

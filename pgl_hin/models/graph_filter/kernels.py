@@ -1,0 +1,67 @@
+"""The compiled loops of a chain, on 32 queries at a time.
+
+Rows of two cache lines halve the time for each query against those of `linalg.sweeps`, because the
+end of each short row of the matrix, which the processor cannot foresee, then comes half as often.
+"""
+
+import numpy as np
+from numpy import uint64
+
+from pgl_hin.core.compiled import float_kernel, kernel
+from pgl_hin.core.compiled.simd import VECTOR_BYTES, fma, load, prefetch_to_read, splat, store
+
+_ROW_BYTES = 4 * VECTOR_BYTES
+_CACHED_BYTES = 1 << 24  # Fetching ahead only slows a table that stays in the cache.
+_AHEAD = 16
+_TILE = 64
+
+
+@kernel
+def sweep(
+    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, x: np.ndarray, out: np.ndarray
+) -> None:
+    """`out = M @ x`, for contiguous rows of 32 float32."""
+    source, target = np.intp(x.ctypes.data), np.intp(out.ctypes.data)
+    fetches_ahead, last = len(x) * _ROW_BYTES > _CACHED_BYTES, len(indices) - 1
+    for row in range(len(out)):
+        a = b = c = d = splat(np.float32(0))
+        for entry in range(indptr[row], indptr[row + 1]):
+            if fetches_ahead:
+                upcoming = source + _ROW_BYTES * np.intp(indices[uint64(min(entry + _AHEAD, last))])
+                prefetch_to_read(upcoming)
+                prefetch_to_read(upcoming + 2 * VECTOR_BYTES)
+            at = source + _ROW_BYTES * np.intp(indices[uint64(entry)])
+            weight = splat(data[uint64(entry)])
+            a = fma(load(at), weight, a)
+            b = fma(load(at + VECTOR_BYTES), weight, b)
+            c = fma(load(at + 2 * VECTOR_BYTES), weight, c)
+            d = fma(load(at + 3 * VECTOR_BYTES), weight, d)
+        at = target + _ROW_BYTES * row
+        store(at, a)
+        store(at + VECTOR_BYTES, b)
+        store(at + 2 * VECTOR_BYTES, c)
+        store(at + 3 * VECTOR_BYTES, d)
+
+
+@kernel
+def spread(
+    rows: tuple[np.ndarray, np.ndarray, np.ndarray],
+    matrix: tuple[np.ndarray, np.ndarray, np.ndarray],
+    out: np.ndarray,
+) -> None:
+    """`out += (rows @ matrix).T`, for the indptr, indices and data of two sparse matrices."""
+    (bounds, items, values), (indptr, indices, data) = rows, matrix
+    for query in range(len(bounds) - 1):
+        for own in range(bounds[query], bounds[query + 1]):
+            item, value = items[own], values[own]
+            for entry in range(indptr[item], indptr[item + 1]):
+                out[uint64(indices[uint64(entry)]), query] += value * data[uint64(entry)]
+
+
+@float_kernel
+def add_transposed(columns: np.ndarray, scale: np.ndarray, total: np.ndarray) -> None:
+    """`total += columns.T * scale`, in tiles that stay in the nearest cache."""
+    for first in range(0, len(scale), _TILE):
+        for query in range(len(total)):
+            for item in range(uint64(first), uint64(min(first + _TILE, len(scale)))):
+                total[query, item] += columns[item, query] * scale[item]
