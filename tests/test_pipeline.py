@@ -19,6 +19,7 @@ from pgl_hin.graph import store
 from pgl_hin.graph.digest import checksum
 from pgl_hin.pipeline import experiment
 from pgl_hin.pipeline.rescoring import rescore
+from pgl_hin.pipeline.updating import apply_run
 
 RUN_FILES = {"config.yaml", "metrics.json", "held_out.arrow"}
 
@@ -278,3 +279,23 @@ def test_damaged_scores_and_test_edges_are_named_as_damage(tmp_path):
         print(hin.load(tmp_path).metrics_)
     with pytest.raises(hin.DamagedFolderError):
         rescore(tmp_path)
+
+
+def test_an_updated_graph_cannot_put_a_known_feature_in_another_place(tmp_path, write, capsys):
+    rows = "".join(f"{n},{n % 3},{n % 2},{n},{n},c{n % 2}\n" for n in range(12))
+    path = str(write("films.csv", "film,actor,a,b,c,label\n" + rows))
+
+    def config(*features):
+        graph = {
+            "edges": [{"src": "film", "dst": "actor", "path": path}],
+            "nodes": {"film": {"path": path, "features": list(features)}},
+            "labels": {"film": {"path": path}},
+        }
+        keys = {"graph": graph, "model": {"name": "path_classifier"}, "save_dir": "run"}
+        return write("films.yaml", yaml.safe_dump(keys))
+
+    hin.train(config("a", "b"))
+    with pytest.raises(hin.BadInputError, match="Keep that order"):
+        apply_run(tmp_path / "run", config("b", "c"))
+    apply_run(tmp_path / "run", config("a", "c"))
+    assert "column c where it learnt from b" in capsys.readouterr().err

@@ -48,10 +48,15 @@ def _require_same_columns(before: Tree, after: Tree) -> None:
     """A graph keeps no column names, so only the configs can show that features changed places."""
     for node_type in before.get("nodes", {}).keys() & after.get("nodes", {}).keys():
         old, new = _feature_columns(before, node_type), _feature_columns(after, node_type)
-        if old != new and set(old) == set(new):
+        changed = [(was, now) for was, now in zip(old, new, strict=False) if was != now]
+        # Positions may shift with the file, but a name that the model knows must keep its place.
+        has_moved = any(isinstance(now, str) and now in old for _, now in changed)
+        if changed and (has_moved or set(old) == set(new)):
             raise BadInputError(
                 f"The model read the features of {node_type} as {old}. Keep that order."
             )
+        for was, now in changed:
+            report(f"The model reads the {node_type} column {now} where it learnt from {was}.")
 
 
 def _feature_columns(graph: Tree, node_type: str) -> list[str | int]:
