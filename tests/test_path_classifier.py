@@ -214,3 +214,11 @@ def test_a_graph_that_says_nothing_is_refused():
     y, edges, _ = planted()
     with pytest.raises(hin.BadInputError, match="weight zero"):
         fitted(graph_of((*edges, np.zeros(len(edges[0])))), y)
+
+
+def test_a_config_without_a_split_ends_with_a_score(tmp_path):
+    model = {"name": "path_classifier", "node_type": "author"}
+    config = {"graph": {"layout": "generated_academic"}, "model": model, "save_dir": str(tmp_path)}
+    scores = hin.train(config).metrics_["labels"]["author"]
+    assert (scores["part"], scores["nodes"]) == ("test", 80)
+    assert scores["micro_f1"] > 0.9

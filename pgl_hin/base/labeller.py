@@ -148,6 +148,8 @@ class Classifier(Labeller):
 
     saved_arrays: ClassVar[tuple[str, ...]] = ("probabilities_", "roles_")
     saved_values: ClassVar[tuple[str, ...]] = ("classes_", "multi_label_")
+    cross_validates: ClassVar[bool] = False
+    """Whether the model validates on its training labels, and so needs no validation part."""
     learns_every_type: ClassVar[bool] = False
     """Whether, without `node_type`, the model takes the labels of all types together."""
     derived_features: ClassVar[tuple[str, ...]] = ()

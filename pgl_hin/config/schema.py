@@ -208,7 +208,9 @@ def _model(kind: type[Model], top: TopLevel, scoring: Scoring) -> Model:
         offered |= {"relation": split.relation, "keep": split.keep}
         if split.test is None or split.split == "time":
             offered["validation"] = split.split
-    if issubclass(kind, Classifier) and top.model.get("valid_ratio", kind.valid_ratio):
+    if issubclass(kind, Classifier) and (
+        kind.cross_validates or top.model.get("valid_ratio", kind.valid_ratio)
+    ):
         # A run is expected to end with a score, which its validation nodes may not give.
         offered["test_ratio"] = _TEST_RATIO
     if issubclass(kind, Chooser):

@@ -57,6 +57,7 @@ class PathClassifier(Classifier):
     """
 
     name: ClassVar[str] = "path_classifier"
+    cross_validates: ClassVar[bool] = True
     saved_values: ClassVar[tuple[str, ...]] = (
         *Classifier.saved_values,
         "path_importances_",
