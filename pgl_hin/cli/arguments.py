@@ -55,11 +55,26 @@ def parser() -> ArgumentParser:
     _export(command("export", "Write a run's vectors for other tools.", "m"))
     static = command("export-model", "Write an ERNIESage model for paddle.inference.", "m")
     static.add_argument("--output", help="the folder to write (default: static in the run folder)")
-    start = command("init", "Write a starter config, with generated data files to replace.")
-    start.add_argument("folder", nargs="?", default=".", help="where to write (default: here)")
+    _init(command("init", "Draft a config from your tables, or write a starter with made-up data."))
     command("doctor", "Report versions and devices, and how to mend what is broken.")
     command("install-pgl", "Build and install PGL where it has no wheel (Python 3.11 and later).")
     return top
+
+
+def _init(sub: ArgumentParser) -> None:
+    sub.add_argument(
+        "paths",
+        nargs="*",
+        metavar="FILE",
+        help="your tables; or else the folder for the starter (default: here)",
+    )
+    sub.add_argument("--output", help="the config to draft (default: config.yaml)")
+    sub.add_argument(
+        "-o",
+        "--opt",
+        **_several("[FILE.]KEY=VALUE"),
+        help="how to read the tables, as encoding=gbk or items.csv.label=genre",
+    )
 
 
 def _infer(sub: ArgumentParser) -> None:

@@ -5,7 +5,8 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 
 
-def _shown(value: object) -> str:
+def printable(value: object) -> str:
+    """A value as one line of text, without control characters."""
     if value is None:
         return ""
     text = f"{value:.4f}" if isinstance(value, float) else str(value)
@@ -21,7 +22,7 @@ def _width(text: str) -> int:
 
 def aligned(titles: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """A table as lines of text, with its columns padded to one width each."""
-    cells = [[_shown(value) for value in row] for row in (titles, *rows)]
+    cells = [[printable(value) for value in row] for row in (titles, *rows)]
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
     lines = []
     for row in cells:
