@@ -25,8 +25,10 @@ def run(arguments: Namespace) -> None:
 
     metric = sweep.metric(arguments.metric)
     scores = sweep.scores(metric).reshape([len(values) for values in grid.values()])
+    unused = {key: [key not in point for point in sweep.points] for key in grid}
     with plots.style():
-        plots.save(plots.plot_sensitivity(grid, scores, metric), sweep.folder / "sensitivity.png")
+        figure = plots.plot_sensitivity(grid, scores, metric, unused)
+        plots.save(figure, sweep.folder / "sensitivity.png")
     table = _table(sweep).take(sweep.best_first(metric))
     print(aligned(table.schema.names, [list(row.values()) for row in table.to_pylist()]))
     report(
@@ -53,8 +55,11 @@ def _as_override(value: object) -> str:
 
 
 def _table(sweep: Sweep) -> pa.RecordBatch:
-    finished = sweep.points[: len(sweep.results)]
-    columns = {key: pa.array([point[key] for point in finished], TEXT) for key in sweep.grid}
-    for title in dict.fromkeys(title for result in sweep.results for title in result):
-        columns[title] = pa.array([result.get(title) for result in sweep.results])
+    """A row for each finished run. The cell of a key that its model does not have is empty."""
+    finished = [number for number in sweep.distinct() if number < len(sweep.results)]
+    points = [sweep.points[number] for number in finished]
+    results = [sweep.results[number] for number in finished]
+    columns = {key: pa.array([point.get(key) for point in points], TEXT) for key in sweep.grid}
+    for title in dict.fromkeys(title for result in results for title in result):
+        columns[title] = pa.array([result.get(title) for result in results])
     return pa.record_batch(columns)

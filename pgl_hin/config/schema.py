@@ -156,6 +156,11 @@ def _top_level(config: Path | Tree, overrides: Overrides) -> TopLevel:
     return build(TopLevel, tree, "")
 
 
+def model_section(config: Config, overrides: Overrides = ()) -> Tree:
+    """What a config has under `model`, before any model has checked it."""
+    return _top_level(_given(config), overrides).model
+
+
 def load_data_config(config: Config, overrides: Overrides = ()) -> Data:
     """For the commands that need no model."""
     top = _top_level(_given(config), overrides)

@@ -184,13 +184,26 @@ def plot_loss(losses: Sequence[float]) -> Figure:
     return figure
 
 
-def plot_sensitivity(grid: Mapping[str, Sequence[str]], scores: np.ndarray, metric: str) -> Figure:
-    """A panel per key. `scores` has an axis per key; runs are dots, and lines join the means."""
+def plot_sensitivity(
+    grid: Mapping[str, Sequence[str]],
+    scores: np.ndarray,
+    metric: str,
+    unused: Mapping[str, Sequence[bool]] | None = None,
+) -> Figure:
+    """A panel per key. `scores` has an axis per key; runs are dots, and lines join the means.
+
+    `unused` marks, for each key, the runs whose model does not have it. Its panel leaves them out.
+    """
     with _fonts_for([metric, *grid, *chain(*grid.values())]):
         figure = Figure((1 + 3.2 * len(grid), 3.6), layout="constrained")
         panels = figure.subplots(1, len(grid), sharey=True, squeeze=False)[0]
         for axis, (key, values) in enumerate(grid.items()):
-            runs = np.ma.masked_invalid(np.moveaxis(scores, axis, 0).reshape(len(values), -1))
+            own = (
+                np.where(np.reshape(unused[key], scores.shape), np.nan, scores)
+                if unused
+                else scores
+            )
+            runs = np.ma.masked_invalid(np.moveaxis(own, axis, 0).reshape(len(values), -1))
             panel = panels[axis]
             panel.plot(runs, ".", color="0.65")
             panel.plot(runs.mean(axis=1), "o-")

@@ -22,12 +22,17 @@ def graph_of(run: Data, verbose: bool = True) -> HeteroGraph:
 
 
 def training_graph(graph: HeteroGraph, run: Run) -> tuple[HeteroGraph, HeldOut | None]:
+    require_scorable(run)
+    return split_graph(graph, run)
+
+
+def require_scorable(run: Run) -> None:
+    """Refuse test edges for a model that cannot be scored on them."""
     chooses_a_ranker = isinstance(run.model, Chooser) and run.model.settings().get("relation")
     if run.scoring.links and not (isinstance(run.model, Ranker) or chooses_a_ranker):
         raise BadInputError(f"{run.model.name} predicts no edges. Leave out eval.links.")
     if run.scoring.links and not run.model.needs_graph:
         raise BadInputError("eval.links cannot take edges out of a corpus. Score it with `eval`.")
-    return split_graph(graph, run)
 
 
 def split_graph(graph: HeteroGraph, run: Data) -> tuple[HeteroGraph, HeldOut | None]:

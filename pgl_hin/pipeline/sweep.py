@@ -10,12 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from pgl_hin.base import Classifier, Embedding, Labeller, Ranker
+from pgl_hin.base import Embedding, Labeller, Model, Ranker
+from pgl_hin.base.chooser import Chooser
+from pgl_hin.base.registry import model_class
 from pgl_hin.config import Run, default_folder, load_config
-from pgl_hin.config.schema import Config, Scoring
+from pgl_hin.config.schema import Config, Scoring, learns_labels, model_section
 from pgl_hin.core import storage
 from pgl_hin.core.errors import BadInputError, InputError, unknown
 from pgl_hin.core.log import report
+from pgl_hin.core.settings import keys_of
 from pgl_hin.evaluation.node_splits import labels_for_comparing
 from pgl_hin.evaluation.splits import HeldOut, hold_out
 from pgl_hin.graph import HeteroGraph
@@ -23,6 +26,7 @@ from pgl_hin.pipeline import experiment
 
 MAX_RUNS = 10_000
 SECONDS = "seconds"
+_NAME = "model.name"
 _LINK_KEYS = ("recall", "ndcg", "mrr", "hit", "auc", "coverage")
 _LABEL_KEYS = ("micro_f1", "macro_f1", "auc", "nmi", "accuracy")
 
@@ -63,24 +67,63 @@ class Sweep:
         self._config, self._overrides, self.grid = config, overrides, grid
         combinations = itertools.product(*grid.values())
         self.points = [dict(zip(grid, values, strict=True)) for values in combinations]
+        """Every combination. One lacks a key that its model does not have."""
+        self._left_out: dict[str, list[str]] = {}
+        if _NAME in grid:
+            self._leave_out_foreign_keys()
         # A mistake in the last run should not wait for the others.
         self._runs = [self._run_at(point) for point in self.points]
+        for run in self._runs:
+            experiment.require_scorable(run)
         self._inside_run_folder = folder is None
         self.folder = Path(folder or self._runs[0].save_dir / "sweep")
         storage.check_writable(self.folder, "model")
         self.results: list[dict[str, float]] = []
-        """The validation scores of each finished run; none for one that failed."""
+        """The validation scores of each finished point; none for one that failed."""
+
+    def _leave_out_foreign_keys(self) -> None:
+        """Each model gets the keys that it has. A key that none of them has is a mistake."""
+        given: dict[str, None] = {}
+        known: dict[str, list[str]] = {}
+        for point in self.points:
+            section = model_section(self._config, [*self._overrides, *_as_overrides(point)])
+            known[point[_NAME]] = keys_of(model_class(section.pop("name", ""), _NAME))
+            given |= dict.fromkeys(section)
+        anyone = [key for keys in known.values() for key in keys]
+        for key in given.keys() - set(anyone):
+            raise unknown("key", key, anyone, "model")
+        for name, keys in known.items():
+            self._left_out[name] = [key for key in given if key not in keys]
+            if self._left_out[name]:
+                report(f"{name} has no {', '.join(self._left_out[name])}, and runs without.")
+        for point in self.points:
+            for key in [key for key in point if key.startswith("model.")]:
+                if key.split(".")[1] in self._left_out[point[_NAME]]:
+                    del point[key]
 
     def _run_at(self, point: Mapping[str, str]) -> Run:
-        return load_config(self._config, [*self._overrides, *_as_overrides(point)])
+        unset = [f"model.{key}=null" for key in self._left_out.get(point.get(_NAME, ""), ())]
+        return load_config(self._config, [*self._overrides, *_as_overrides(point), *unset])
+
+    def distinct(self) -> list[int]:
+        """The numbers of the points that repeat no earlier one. Only these are trained."""
+        firsts: dict[tuple[str, ...], int] = {}
+        for number, point in enumerate(self.points):
+            firsts.setdefault(tuple(_as_overrides(point)), number)
+        return list(firsts.values())
 
     def train(self) -> Iterator[dict[str, float]]:
         """Train and score one run after the other, and yield each one's scores."""
         first, source, links = self._runs[0], None, None
         if self._inside_run_folder:
             default_folder.mark(first.save_dir, first.source, first.folder_is_default)
-        for number, point in enumerate(self.points, 1):
-            report(f"Run {number} of {len(self.points)}: {' '.join(_as_overrides(point))}")
+        finished: dict[str, dict[str, float]] = {}
+        count = len(self.distinct())
+        for point in self.points:
+            if (title := " ".join(_as_overrides(point))) in finished:
+                self.results.append(finished[title])
+                continue
+            report(f"Run {len(finished) + 1} of {count}: {title}")
             # A fresh model, which is let go after its run. One seed splits for all the runs.
             run = replace(self._run_at(point), seed=first.seed)
             if (run.graph, run.scoring.links) != (source, links):
@@ -88,24 +131,25 @@ class Sweep:
                     whole = experiment.graph_of(run)
                 source, links = run.graph, run.scoring.links
                 validation = self._validation(whole, run)
-            self.results.append(_scores_of(run, validation))
-            yield self.results[-1]
+            finished[title] = _scores_of(run, validation)
+            self.results.append(finished[title])
+            yield finished[title]
         if not any(self.results):
             raise BadInputError("Every run failed. See the messages above.")
 
     def _validation(self, whole: HeteroGraph, run: Run) -> _Validation:
         graph, _ = experiment.training_graph(whole, run)
-        classifiers = [each.model for each in self._runs if isinstance(each.model, Classifier)]
+        classifiers = [each.model.settings() for each in self._runs if learns_labels(each.model)]
         graph = labels_for_comparing(
             graph,
-            test_ratio=max((model.test_ratio for model in classifiers), default=0.0),
-            models_validate=any(model.valid_ratio for model in classifiers),
-            seed=classifiers[0].seed if classifiers else run.seed,
+            test_ratio=max((keys["test_ratio"] for keys in classifiers), default=0.0),
+            models_validate=any(keys.get("valid_ratio", True) for keys in classifiers),
+            seed=classifiers[0]["seed"] if classifiers else run.seed,
         )
-        by_labels = any(map(graph.labels, graph.nodes)) and any(
-            isinstance(each.model, Embedding | Labeller) for each in self._runs
-        )
-        links = run.scoring.links or (None if by_labels else _own_links(graph, run))
+        models = [each.model for each in self._runs]
+        reads_labels = classifiers or any(isinstance(m, Embedding | Labeller) for m in models)
+        by_labels = any(map(graph.labels, graph.nodes)) and reads_labels
+        links = run.scoring.links or (None if by_labels else _own_links(graph, models))
         if links is None:
             return _Validation(graph, None, run.scoring)
         # A test table has no part in this, so the validation edges are chosen from the graph.
@@ -128,12 +172,12 @@ class Sweep:
         return wanted or scores[0]
 
     def scores(self, metric: str) -> np.ndarray:
-        """One score of every run; NaN where a run has none."""
+        """One score of every point; NaN where a run has none."""
         return np.array([result.get(metric, np.nan) for result in self.results])
 
     def best_first(self, metric: str) -> np.ndarray:
-        """The numbers of the runs, from the best to those that failed."""
-        scores = self.scores(metric)
+        """Positions in `distinct()`, from the best run to those that failed."""
+        scores = self.scores(metric)[self.distinct()]
         return np.argsort(scores if metric == SECONDS else -scores, kind="stable")
 
 
@@ -141,12 +185,13 @@ def _as_overrides(point: Mapping[str, str]) -> list[str]:
     return [f"{key}={value}" for key, value in point.items()]
 
 
-def _own_links(graph: HeteroGraph, run: Run) -> dict[str, Any]:
-    """Without labels and `eval.links`: the relation that the model predicts, or the only one."""
-    relation = getattr(run.model, "relation", None)
+def _own_links(graph: HeteroGraph, models: Sequence[Model]) -> dict[str, Any]:
+    """Without labels and `eval.links`: the relation that a model predicts, or the only one."""
+    relation = next(filter(None, (getattr(model, "relation", None) for model in models)), None)
     if relation is None and len(graph.relations) == 1:
         (relation,) = graph.relations
-    if relation is None or not isinstance(run.model, Ranker) or not run.model.needs_graph:
+    can_rank = all(isinstance(model, Ranker | Chooser) and model.needs_graph for model in models)
+    if relation is None or not can_rank:
         raise BadInputError("There is nothing to compare runs by. Give graph.labels or eval.links.")
     return {"relation": relation}
 
