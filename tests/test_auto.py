@@ -242,3 +242,19 @@ def test_the_common_scale_keeps_the_order_and_ignores_the_unit(values, count):
 def test_mistakes_are_named(shop, keys, message):
     with pytest.raises(ValueError, match=message):
         hin.Auto(**keys).fit(shop)
+
+
+@pytest.mark.parametrize("kind", [hin.PathSim, hin.MetaPath2Vec])
+def test_meta_path_auto_takes_two_paths_that_each_know_half_the_class(kind, tmp_path):
+    nodes = np.arange(400)
+    edges = {("n", "low"): (nodes, nodes % 2), ("n", "high"): (nodes, nodes // 2 % 2)}
+    graph = hin.HeteroGraph.from_edges(edges)
+    graph.set_labels("n", nodes, nodes % 4)
+    small = {"embed_size": 4, "walk_times": 1, "walk_len": 5} if kind is hin.MetaPath2Vec else {}
+    model = kind("auto", **small).fit(graph)
+    model.save(tmp_path)
+    loaded = hin.load(tmp_path)
+    assert set(loaded.chosen_path()) == {"n-low-n", "n-high-n"}
+    assert np.array_equal(loaded.most_similar(nodes)[1], model.most_similar(nodes)[1])
+    if kind is hin.PathSim:
+        assert (loaded.most_similar(nodes)[0].astype(int) % 4 == nodes[:, None] % 4).all()

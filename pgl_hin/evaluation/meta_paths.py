@@ -1,4 +1,4 @@
-"""Lists candidate meta-paths, scores them quickly by random walks along each, and picks one."""
+"""Lists candidate meta-paths, and picks the best of them for `meta_path: auto`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -8,33 +8,26 @@ from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
-from scipy import sparse
 
+from pgl_hin.base import Ranker
 from pgl_hin.core import storage
-from pgl_hin.core.errors import BadInputError
+from pgl_hin.core.errors import BadInputError, InputError
 from pgl_hin.core.log import report
-from pgl_hin.core.runtime import slices
 from pgl_hin.core.settings import RelationSpec, settings
+from pgl_hin.evaluation.marks import Marks
 from pgl_hin.evaluation.node_splits import choosing_rows
-from pgl_hin.evaluation.ranking import Questions
-from pgl_hin.evaluation.splits import hold_out
-from pgl_hin.graph import HeteroGraph, MetaPath, as_graph
+from pgl_hin.evaluation.path_judges import Judge, Mixture, Target, judge_for, pull, steps_along
+from pgl_hin.graph import HeteroGraph, as_graph
 from pgl_hin.graph.metapath import PathSpec, round_trips, there_and_back
-from pgl_hin.linalg.sparse import hop_matrices, shares, transitions
-from pgl_hin.linalg.top_k import top_k
 
 AUTO = "auto"
 MOST_CANDIDATES = 60
 _HOPS_OUT = 3
-_WINDOW = 6  # A skip-gram window spans so many hops; a shorter path repeats within it.
-_FOLDS, _MOST_CLASSES = 5, 64
-_QUERIES, _K, _CELLS = 500, 10, 1 << 24
+_PARTNERS, _MOST_PATHS = 3, 3
+# These are the weights of an added path, where the best one has 1. A measure's scores differ in
+# scale from path to path, so it gets a wide range. Each unit of a walk's weight costs training.
+_MEASURE_WEIGHTS, _WALK_WEIGHTS = (0.1, 1.0, 10.0), (0.5, 1.0)
 _CHOICE = "choice.json"
-
-Target = str | Sequence[str] | None
-"""A node type, whose labels judge the paths, or a relation to predict."""
-_Steps = Sequence[sparse.csr_array]
-_Judge = Callable[[_Steps], float]
 
 
 @dataclass
@@ -52,69 +45,6 @@ def default_target(graph: HeteroGraph) -> str | None:
     """The type with the most labels."""
     counts = {t: nodes.labels.known.sum() for t, nodes in graph.nodes.items() if nodes.labels}
     return max(counts, key=counts.__getitem__, default=None)
-
-
-def _steps(path: str, graph: HeteroGraph) -> _Steps:
-    """The transition matrix of each hop."""
-    hops = hop_matrices(MetaPath.parse(path, graph)[0], graph)
-    return [transitions(hop).astype(np.float32) for hop in hops]
-
-
-def _pull(steps: _Steps, values: np.ndarray) -> np.ndarray:
-    """For each start, the mean of `values` where its walks end."""
-    for step in reversed(steps):
-        values = step @ values
-    return values
-
-
-def _label_judge(graph: HeteroGraph, node_type: str, seed: int) -> _Judge | None:
-    """Cross-validated accuracy of a vote among the labelled nodes that the walks pass."""
-    labels, rows = graph.labels(node_type), choosing_rows(graph, node_type, seed)
-    if labels is None or len(rows) < _FOLDS:
-        return None
-    given = labels.matrix[rows]
-    truth = given[:, np.argsort(-given.sum(axis=0))[:_MOST_CLASSES]].toarray()
-
-    def judge(steps: _Steps) -> float:
-        right = 0
-        for fold in range(_FOLDS):
-            asked = np.arange(len(rows)) % _FOLDS == fold
-            marks = np.zeros((graph.num_nodes(node_type), truth.shape[1]), np.float32)
-            marks[rows[~asked]] = truth[~asked]
-            votes = np.zeros_like(marks)
-            for _ in range(max(1, _WINDOW // len(steps))):
-                marks = _pull(steps, marks)
-                votes += marks
-            own = shares(votes, axis=0)[rows[asked]]
-            winner_is_true = truth[asked][np.arange(len(own)), own.argmax(axis=1)]
-            right += (winner_is_true & own.any(axis=1)).sum()
-        return float(right / len(rows))
-
-    return judge
-
-
-def _link_judge(seen: sparse.csr_array, questions: Questions, same_type: bool) -> _Judge:
-    """Recall of the held-out edges, for a walk along the path and then along the relation."""
-    last_step = transitions(seen).astype(np.float32)
-
-    def judge(steps: _Steps) -> float:
-        onward = [step.T for step in reversed([*steps, last_step])]
-        size = 1 + _CELLS // max(step.shape[0] for step in onward)
-        found = []
-        for part in slices(len(questions.queries), size):
-            rows = questions.queries[part]
-            positions = np.arange(len(rows))
-            marks = np.zeros((seen.shape[0], len(rows)), np.float32)
-            marks[rows, positions] = 1
-            scores = _pull(onward, marks).T.copy()
-            scores[scores == 0] = -np.inf
-            scores[seen[rows].nonzero()] = -np.inf
-            if same_type:
-                scores[positions, rows] = -np.inf
-            found.append(top_k(scores, min(_K, scores.shape[1]))[0])
-        return questions.metrics(np.vstack(found))["recall"]
-
-    return judge
 
 
 def candidate_paths(graph: Any, target: Target = None, seed: int = 0) -> list[Candidate]:
@@ -141,23 +71,22 @@ def candidate_paths(graph: Any, target: Target = None, seed: int = 0) -> list[Ca
     ['author-paper-author', 'author-paper-conf-paper-author']
     """
     graph = as_graph(graph)
+    return _ranked(graph, target, judge_for(graph, target, seed))
+
+
+def _ranked(graph: HeteroGraph, target: Target, judge: Judge | None) -> list[Candidate]:
+    graph = judge.graph if judge else graph
     if target is None:
-        starts, judge = graph.node_types, None
-    elif isinstance(target, str):
-        starts, judge = [target], _label_judge(graph, target, seed)
+        starts = graph.node_types
     else:
-        graph, held = hold_out(graph, tuple(target), seed=seed)
-        seen = graph.adjacency(tuple(target))
-        questions = held.questions(graph, _QUERIES, seed)
-        starts, judge = [target[0]], _link_judge(seen, questions, target[0] == target[-1])
+        starts = [target if isinstance(target, str) else target[0]]
     candidates = []
     for start in starts:
         for way in islice(round_trips(graph, start, _HOPS_OUT), 1 + MOST_CANDIDATES // len(starts)):
             path = there_and_back(way)
-            steps = _steps(path, graph)
-            walkable = _pull(steps, np.ones(graph.num_nodes(start), np.float32)) > 0
-            score = judge(steps) if judge else None
-            candidates.append(Candidate(path, float(walkable.mean()), score))
+            walkable = pull(steps_along(path, graph), np.ones(graph.num_nodes(start), np.float32))
+            score = float(judge.of_walks({path: 1}).mean()) if judge else None
+            candidates.append(Candidate(path, float((walkable > 0).mean()), score))
     return sorted(candidates, key=lambda candidate: -(candidate.score or 0))
 
 
@@ -172,17 +101,20 @@ class AutoPath:
 
 @dataclass(frozen=True)
 class PathChoice:
-    """The meta-path that a model uses: the given one, or the one that `auto` chose."""
+    """The meta-paths that a model uses: the given ones, or those that `auto` chose."""
 
     path: PathSpec
     labels: dict[str, list[int]] = field(default_factory=dict)
     """Per node type, the rows whose labels chose the path. They are left out of the scores."""
     automatic: bool = False
+    weights: list[float] | None = None
+    """Where `auto` chose several paths for a measure, their weights."""
 
     def write(self, folder: Path) -> None:
         """Store an automatic choice in a run folder. A given path is among the settings."""
         if self.automatic:
-            storage.write_json(folder / _CHOICE, {"path": self.path, "labels": self.labels})
+            stored = {"path": self.path, "labels": self.labels, "weights": self.weights}
+            storage.write_json(folder / _CHOICE, stored)
 
     @classmethod
     def read(cls, folder: Path, meta_path: PathSpec) -> "PathChoice":
@@ -190,25 +122,82 @@ class PathChoice:
         if meta_path != AUTO:
             return cls(meta_path)
         stored = storage.read_json(folder / _CHOICE)
-        return cls(stored["path"], stored["labels"], automatic=True)
+        # Format version 1 always has a single path, and no weights.
+        return cls(stored["path"], stored["labels"], automatic=True, weights=stored.get("weights"))
 
 
 def choose_path(
-    graph: HeteroGraph, meta_path: PathSpec, auto: AutoPath, seed: int, verbose: bool = True
+    graph: HeteroGraph,
+    meta_path: PathSpec,
+    auto: AutoPath,
+    seed: int,
+    verbose: bool = True,
+    measure: Callable[[Mixture], Ranker] | None = None,
 ) -> PathChoice:
-    """Keep a given `meta_path`, or replace `auto` by the best of `candidate_paths`."""
+    """Keep a given `meta_path`, or replace `auto` by the best path, and others that help it.
+
+    Parameters
+    ----------
+    graph, meta_path, auto, seed, verbose
+        The model's own.
+    measure
+        For a model without training, builds it on some weighted paths, so that it can be judged
+        by its own answers. Without it, the paths are for walks, and one that has twice the weight
+        of another is listed twice.
+    """
     if meta_path != AUTO:
         return PathChoice(meta_path)
     target = auto.auto_for or default_target(graph)
-    candidates = candidate_paths(graph, target, seed) if target else []
-    if not candidates or candidates[0].score is None:
+    judge = judge_for(graph, target, seed)
+    if judge is None or not (candidates := _ranked(graph, target, judge)):
         raise BadInputError(
             "meta_path: auto needs a path that leads back, and ten labels or a relation to "
             "judge by. Add labels, or set auto_for: [src, dst]."
         )
-    best = candidates[0]
-    report(f"meta_path: auto chose {best.path} (score {best.score:.3f})", verbose)
+
+    def merits(mixture: Mixture) -> np.ndarray:
+        if measure is None:
+            return judge.of_walks(mixture)
+        return judge.of_measure(measure(mixture).fit(judge.graph))
+
+    leading = [candidate.path for candidate in candidates[: 1 + _PARTNERS]]
+    mixture = _mixed(leading, merits, _MEASURE_WEIGHTS if measure else _WALK_WEIGHTS)
     labels = {}
     if isinstance(target, str):
         labels[target] = choosing_rows(graph, target, seed).tolist()
-    return PathChoice(best.path, labels, automatic=True)
+    if len(mixture) == 1:
+        report(f"meta_path: auto chose {leading[0]} (score {candidates[0].score:.3f})", verbose)
+        return PathChoice(leading[0], labels, automatic=True)
+    shares = {path: weight / sum(mixture.values()) for path, weight in mixture.items()}
+    parts = (f"{path} (weight {share:.2f})" for path, share in shares.items())
+    report(f"meta_path: auto chose {' and '.join(parts)}", verbose)
+    if measure:
+        return PathChoice(list(shares), labels, automatic=True, weights=list(shares.values()))
+    least = min(mixture.values())
+    repeated = [path for path, weight in mixture.items() for _ in range(round(weight / least))]
+    return PathChoice(repeated, labels, automatic=True)
+
+
+def _mixed(
+    paths: Sequence[str], merits: Callable[[Mixture], np.ndarray], weights: Sequence[float]
+) -> Mixture:
+    """Start from the first path, and add another while that gains more than the noise."""
+
+    def marks(mixture: Mixture) -> Marks | None:
+        try:
+            own = merits(mixture)
+        except InputError:  # A measure may refuse a path, such as one too dense for the memory.
+            return None
+        if len(own) < 2:
+            return None
+        return Marks.of(lambda kept: {"merit": own[kept].mean()}, len(own))
+
+    mixture: Mixture = {paths[0]: 1.0}
+    best = marks(mixture) if len(paths) > 1 else None
+    while best and len(mixture) < _MOST_PATHS:
+        trials = [{**mixture, path: w} for path in paths if path not in mixture for w in weights]
+        better = [(own, trial) for trial in trials if (own := marks(trial)) and own.beats(best)]
+        if not better:
+            break
+        best, mixture = max(better, key=lambda pair: pair[0].score)
+    return mixture

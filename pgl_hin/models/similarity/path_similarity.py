@@ -1,6 +1,7 @@
 """Similarity along meta-paths (Sun, Han, Yan, Yu and Wu, VLDB 2011)."""
 
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import reduce
 from operator import matmul
 from pathlib import Path
@@ -64,7 +65,7 @@ class PathMeasure(Similarity):
     """One weight for each path. By default they are equal, and sum to 1."""
 
     def chosen_path(self) -> PathSpec:
-        """The meta-path in use: the given one, or the one that `auto` chose."""
+        """The meta-path in use: the given one, or what `auto` chose, which may be a list."""
         return self.choice_.path
 
     def labels_seen(self, node_type: str) -> list[int]:
@@ -94,11 +95,16 @@ class PathMeasure(Similarity):
 
     def _weights(self) -> np.ndarray:
         count = len(self._paths())
-        return np.array(self.path_weights or [1 / count] * count)
+        return np.array(self.choice_.weights or self.path_weights or [1 / count] * count)
+
+    def _along(self, paths: Mapping[str, float]) -> "PathMeasure":
+        """The same measure, untrained, on other weighted paths."""
+        return replace(self, meta_path=list(paths), path_weights=list(paths.values()))
 
     def _prepare(self) -> dict[str, np.ndarray]:
         graph = self.graph_
-        self.choice_ = choose_path(graph, self.meta_path, group_of(self, AutoPath), self.seed)
+        auto = group_of(self, AutoPath)
+        self.choice_ = choose_path(graph, self.meta_path, auto, self.seed, measure=self._along)
         paths = self._paths()
         if len({(path.hops[0].src, path.hops[-1].dst) for path in paths}) > 1:
             raise BadInputError("Paths that are summed must share both end types. Leave one out.")

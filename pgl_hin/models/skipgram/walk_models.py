@@ -75,7 +75,7 @@ class MetaPath2Vec(SkipGram):
         return walker
 
     def chosen_path(self) -> PathSpec:
-        """The meta-path in use: the given one, or the one that `auto` chose."""
+        """The meta-path in use: the given one, or what `auto` chose, which may be a list."""
         return self.choice_.path
 
     def labels_seen(self, node_type: str) -> list[int]:
