@@ -16,6 +16,7 @@ from pgl_hin.cli import main
     "page",
     [
         "README.md",
+        "docs/auto.md",
         "docs/data.md",
         "docs/models.md",
         "docs/using.md",

@@ -49,7 +49,10 @@ def for_links(graph: HeteroGraph, relation: tuple[str, ...], queries: int) -> li
     # The filter tunes itself on up to 5,000 queries, and tries each further relation on them.
     tuning = 2e-3 * min(3 * graph.num_nodes(src), 5000) * len(graph.relations) ** 0.5
     filtering = 0.5 + tuning + 25 * edges + 200 * nodes
-    candidates = [Candidate("graph_filter", filtering, {}, 1e-3 * sweeps + 5e-3 * cells)]
+    candidates = [
+        Candidate("graph_filter", filtering, {}, 1e-3 * sweeps + 5e-3 * cells),
+        Candidate("graphsage", 6 + 300 * edges + 1000 * nodes, {}, 3e-3 * cells),
+    ]
     if src == dst:
         return [
             *candidates,

@@ -111,7 +111,7 @@ class ClassifierBlend(Classifier):
         return np.array(self.thresholds_)
 
     def chosen_classes(self, probabilities: np.ndarray) -> np.ndarray:
-        return above_thresholds(probabilities, self.thresholds())
+        return above_thresholds(probabilities, self.thresholds(), self._every_node_has_a_class())
 
     def _write_more(self, folder: Path) -> None:
         write_members(folder, self.members_)
