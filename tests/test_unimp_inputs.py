@@ -15,7 +15,7 @@ from pgl_hin.models.unimp.directions import directions_of
 from pgl_hin.models.unimp.linear import LinearModel
 from pgl_hin.models.unimp.propagation import Averager, Block
 from pgl_hin.models.unimp.ridge import ridge
-from pgl_hin.models.unimp.votes import round_trips, votes
+from pgl_hin.models.unimp.votes import votes
 from pgl_hin.nn import TransformerConv
 from pgl_hin.nn.edges import Edges
 
@@ -99,7 +99,7 @@ def test_no_held_out_vote_hears_the_nodes_own_label(seed):
     # Node 0 swaps labels with the isolated node 30, so the class frequencies stay as they are.
     for classes in (np.arange(20) % 2, [1, *np.arange(1, 19) % 2, 0]):
         train = Known(rows, np.eye(2, dtype=bool)[classes])
-        results.append(list(votes(averager, train, round_trips(averager), 5, held_out=True)))
+        results.append(list(votes(averager, train, averager.round_trips(), 5, held_out=True)))
     changes = np.abs(np.subtract(*results)).max(axis=2)
     assert changes[:, 0].max() < 1e-5
     assert (changes.max(axis=1) > 0.01).all()
@@ -144,6 +144,13 @@ def test_a_few_labels_and_no_features_are_enough():
     groups = random.integers(20, size=(COUNT, 4)) * 4 + CLASSES[:, None]
     graph = graph_of({("n", "group"): (np.repeat(range(COUNT), 4), groups.ravel())})
     assert accuracy(fitted(graph, known=40)) > 0.95
+
+
+def test_one_telling_relation_is_found_among_many_larger_ones():
+    random = np.random.default_rng(0)
+    edges = {("n", f"t{k}"): random.integers([COUNT, 30], size=(500, 2)) for k in range(60)}
+    graph = graph_of(edges | {("n", "shelf"): (range(COUNT), np.arange(COUNT) % 12)})
+    assert accuracy(fitted(graph, epochs=1)) > 0.95
 
 
 def test_the_scale_and_storage_of_a_column_do_not_matter():

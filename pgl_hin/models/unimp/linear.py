@@ -14,7 +14,7 @@ from pgl_hin.base.labeller import Known
 from pgl_hin.core import storage
 from pgl_hin.models.unimp.propagation import Averager, MetaPath
 from pgl_hin.models.unimp.ridge import ridge
-from pgl_hin.models.unimp.votes import round_trips, rounds_for, votes
+from pgl_hin.models.unimp.votes import best_round_trips, rounds_for, votes
 
 _WEIGHTS, _VOTES = "linear.npy", "linear.json"
 _MOST_CELLS = 1 << 18  # Of nodes by classes. A few gains need no more.
@@ -40,8 +40,8 @@ class LinearModel:
         """The model, and the training nodes' held-out logits. Labels have a say only if `vote`."""
         rows = propagated[train.rows]
         regression = ridge(rows, train.labels)
-        trips = round_trips(averager) if vote else []
-        rounds = rounds_for(averager.count, len(rows)) if vote else 0
+        trips = best_round_trips(averager, train) if vote else []
+        rounds = rounds_for(averager, train) if vote else 0
         cast = (each[train.rows] for each in votes(averager, train, trips, rounds, held_out=True))
         scores = np.stack([regression.held_out, *cast], axis=2)
         frequencies = (train.labels.sum(axis=0) + 1) / (len(rows) + 2)

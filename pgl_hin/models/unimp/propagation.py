@@ -28,7 +28,7 @@ MetaPath = tuple[str, ...]
 """The titles of some directions, from the one that arrives at the labelled type outwards."""
 
 _RANK = 256
-_MOST_PATHS = 48
+_MOST_LONGER_PATHS = 48
 _MOST_PATHS_FOR_A_LONGER_HOP = 12
 _MOST_HOPS = 4
 _MOST_BLOCKS = 24
@@ -92,10 +92,11 @@ class Propagation:
         for block, rows in averager.averages(candidates, data, reductions):
             merits[block] = ridge(rows[train.rows[judges]], train.labels[judges]).explained
             samples[block] = rows[sample]
+            if len(samples) > _MOST_BLOCKS:
+                del samples[min(samples, key=lambda block: merits[block])]
         best = max(merits.values(), default=0.0)
         least = max(_LEAST_WEIGHT * best, _LUCKY_NODES / len(judges))
-        useful = [block for block in candidates if merits[block] > least]
-        blocks = sorted(useful, key=lambda block: -merits[block])[:_MOST_BLOCKS]
+        blocks = [block for block in samples if merits[block] > least]
         projections = _joint_pca(
             [samples[block] for block in blocks], [merits[block] for block in blocks], width, seed
         )
@@ -126,19 +127,31 @@ class Averager:
 
     def paths(self) -> list[tuple[MetaPath, str]]:
         """Each path with the type at its far end: up to two hops, and more where paths are few."""
-        level: list[tuple[MetaPath, str]] = [((), self.target)]
-        paths = list(level)
-        for hops in range(1, _MOST_HOPS + 1):
-            level = [
-                ((*path, title), direction.sender)
-                for path, end in level
-                for title, direction in self._directions.items()
-                if direction.receiver == end
-            ][:_MOST_PATHS]
+        paths: list[tuple[MetaPath, str]] = [((), self.target)]
+        level = self._onward(paths)
+        paths += level
+        for hops in range(2, _MOST_HOPS + 1):
+            level = self._onward(level[:_MOST_LONGER_PATHS])[:_MOST_LONGER_PATHS]
             if hops > 2 and len(paths) + len(level) > _MOST_PATHS_FOR_A_LONGER_HOP:
                 break
             paths += level
-        return paths[:_MOST_PATHS]
+        return paths
+
+    def round_trips(self) -> list[MetaPath]:
+        """The meta-paths of one or two hops that lead back to the labelled type."""
+        first = self._onward([((), self.target)])
+        trips = [path for path, end in (*first, *self._onward(first)) if end == self.target]
+        # Those that return along the relation that they left by stand first.
+        trips.sort(key=lambda trip: len({self._directions[title].key for title in trip}))
+        return trips[: len(first) + _MOST_LONGER_PATHS]
+
+    def _onward(self, paths: Sequence[tuple[MetaPath, str]]) -> list[tuple[MetaPath, str]]:
+        return [
+            ((*path, title), direction.sender)
+            for path, end in paths
+            for title, direction in self._directions.items()
+            if direction.receiver == end
+        ]
 
     def averages(
         self, blocks: Sequence[Block], data: Data, reductions: Mapping[tuple[str, str], np.ndarray]

@@ -12,18 +12,27 @@ from pgl_hin.models.unimp.propagation import Averager, MetaPath
 _MOST_TRIPS = 12
 _FOLDS = 5
 _DAMPING = 0.9
-_MOST_ROUNDS = 30
+_LEAST_ROUNDS, _MOST_ROUNDS = 4, 30
+_MOST_WORK = 1 << 29  # Of edges by classes by rounds.
 
 
-def round_trips(averager: Averager) -> list[MetaPath]:
-    """The meta-paths of one or two hops that lead back to the labelled type."""
-    trips = [path for path, end in averager.paths() if end == averager.target]
-    return [path for path in trips if 1 <= len(path) <= 2][:_MOST_TRIPS]
+def best_round_trips(averager: Averager, train: Known) -> list[MetaPath]:
+    """The round trips whose votes agree best with the training labels."""
+    trips = averager.round_trips()
+    if len(trips) <= _MOST_TRIPS:
+        return trips
+    truth, agreements = train.labels - train.labels.mean(axis=0), []
+    for cast in votes(averager, train, trips, rounds=0, held_out=True):
+        own = cast[train.rows]
+        agreements.append(np.vdot(own, truth) / (np.linalg.norm(own) + 0.01))
+    return [trips[number] for number in np.argsort(agreements, kind="stable")[-_MOST_TRIPS:]]
 
 
-def rounds_for(nodes: int, labels: int) -> int:
+def rounds_for(averager: Averager, train: Known) -> int:
     """How long labels must spread. The fewer they are, the farther away is the nearest one."""
-    return min(round(4 * (nodes / labels) ** 0.5), _MOST_ROUNDS)
+    wanted = round(4 * (averager.count / len(train.rows)) ** 0.5)
+    affordable = _MOST_WORK // max(averager.graph.num_edges() * train.labels.shape[1], 1)
+    return max(min(wanted, affordable, _MOST_ROUNDS), _LEAST_ROUNDS)
 
 
 def votes(
