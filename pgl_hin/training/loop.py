@@ -30,7 +30,7 @@ ScalarLog = Callable[[str, float, int], object]
 class Task(Protocol):
     """What to learn. A batch follows from its epoch and step alone, so that a run can resume."""
 
-    network: Any
+    network: paddle.nn.Layer
     steps: int
     """Per epoch."""
 
