@@ -57,7 +57,9 @@ def odd_graph(random):
 
 def is_sound(model):
     if not hasattr(model, "reached_"):
-        return all(np.isfinite(chances).all() for chances in model.probabilities_.values())
+        return all(
+            np.isfinite(probabilities).all() for probabilities in model.probabilities_.values()
+        )
     asked = np.repeat(model.graph_.ids("a")[model.reached_["a"]], 5)
     return not np.isnan(model.most_similar(asked, node_type="a")[1]).any()
 

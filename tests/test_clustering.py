@@ -33,9 +33,11 @@ def test_the_contract_of_a_clustering(name, academic, tmp_path):
     scores = hin.evaluate(model)
     assert scores["conf"]["nmi"] == pytest.approx(1)
     assert scores["author"]["accuracy"] > 0.75
-    for node_type, chances in model.probabilities_.items():
-        assert np.array_equal(chances, again.probabilities_[node_type])
-        np.testing.assert_allclose(chances.sum(axis=1), academic.degrees(node_type) > 0, atol=1e-5)
+    for node_type, probabilities in model.probabilities_.items():
+        assert np.array_equal(probabilities, again.probabilities_[node_type])
+        np.testing.assert_allclose(
+            probabilities.sum(axis=1), academic.degrees(node_type) > 0, atol=1e-5
+        )
         np.testing.assert_allclose(model.rankings_[node_type].sum(axis=0), 1, atol=1e-4)
         assert model.labels_[node_type][-1] in (-1, None)
     assert sorted(top[0][:-2] for top in model.top_nodes("conf", 1)) == sorted(TOPICS)

@@ -51,12 +51,12 @@ def test_a_banned_edge_might_as_well_not_exist(edges, weighted, seed):
 def test_weighted_draws_follow_successive_sampling():
     weights = np.array([1, 2, 7, 0, 10])
     graph = hin.HeteroGraph.from_edges({("a", "b"): ([0] * 5, range(5), weights)})
-    sampler, chances = NeighbourSampler.of(graph), weights / weights.sum()
+    sampler, probabilities = NeighbourSampler.of(graph), weights / weights.sum()
     draws = Counter(
         tuple(sampler.sample(np.array([0]), 2, seed).neighbours - 1) for seed in range(3000)
     )
     for i, j in np.ndindex(5, 5):
-        expected = chances[i] * chances[j] / (1 - chances[i]) * (i != j)
+        expected = probabilities[i] * probabilities[j] / (1 - probabilities[i]) * (i != j)
         assert draws[i, j] / 3000 == pytest.approx(expected, abs=0.025 * (expected > 0))
 
 

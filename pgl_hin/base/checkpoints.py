@@ -5,7 +5,6 @@ import time
 import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from pgl_hin.core import storage
 from pgl_hin.core.distributed import world
 from pgl_hin.core.errors import BadInputError, InputError
 from pgl_hin.core.log import report
+from pgl_hin.core.storage import JsonObject
 
 # However large the tables, writing them takes at most a twentieth of the run.
 _WORK_PER_WRITE = 20
@@ -74,7 +74,7 @@ class Checkpoints:
                 f"{self.folder} is for checkpoints, but holds {foreign[0]}. Move it."
             )
 
-    def restore(self, run: dict[str, Any], arrays: list[np.ndarray]) -> int:
+    def restore(self, run: JsonObject, arrays: list[np.ndarray]) -> int:
         """Fill `arrays` from the snapshot of this same run, and return its progress, or 0."""
         self.check_writable()
         self._due = time.monotonic() + self.every
@@ -109,7 +109,7 @@ class Checkpoints:
         """Whether it is time for the next snapshot."""
         return time.monotonic() >= self._due
 
-    def save(self, run: dict[str, Any], arrays: list[np.ndarray], done: int) -> None:
+    def save(self, run: JsonObject, arrays: list[np.ndarray], done: int) -> None:
         """Write a snapshot of `arrays`. `run` is the model's `identity`; `done` is its progress."""
         started = time.monotonic()
         with storage.writing(self.folder, "checkpoint") as folder:
@@ -127,9 +127,7 @@ class Checkpoints:
         shutil.rmtree(self.folder, ignore_errors=True)
 
 
-def _migrated_run(
-    saved: dict[str, Any], run: dict[str, Any], folder: storage.PathLike
-) -> dict[str, Any]:
+def _migrated_run(saved: JsonObject, run: JsonObject, folder: storage.PathLike) -> JsonObject:
     """The identity in a checkpoint of format version 1, in today's terms.
 
     Its checksum of the graph was of another kind. Skip-gram also stored one of its corpus, which
@@ -144,7 +142,7 @@ def _migrated_run(
 
 
 def starting_point(
-    checkpoints: Checkpoints | None, run: dict[str, Any], arrays: list[np.ndarray]
+    checkpoints: Checkpoints | None, run: JsonObject, arrays: list[np.ndarray]
 ) -> int:
     """Restore on rank 0, the only one that needs the folder, and pass its state to the others."""
     ranks = world()

@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 from pgl_hin.base.model import Model
 from pgl_hin.core import storage
 from pgl_hin.core.errors import BadInputError
+from pgl_hin.graph import GraphLike
 
 M = TypeVar("M", bound=Model)
 
@@ -31,7 +32,7 @@ class Chooser(Model):
         self.require_trained()
         return self.best_.answered_types()
 
-    def applied_to(self, graph: Any) -> Any:
+    def applied_to(self, graph: GraphLike) -> Any:
         self.require_trained()
         return self.best_.applied_to(graph)
 

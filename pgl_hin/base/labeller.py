@@ -12,7 +12,7 @@ from pgl_hin.base.model import Model
 from pgl_hin.core.errors import BadInputError, unknown
 from pgl_hin.core.runtime import require_memory
 from pgl_hin.core.settings import Share, settings
-from pgl_hin.graph import HeteroGraph
+from pgl_hin.graph import GraphLike, HeteroGraph
 from pgl_hin.linalg.top_k import top_k
 
 UNUSED, TRAIN, VALID, TEST = range(4)
@@ -165,7 +165,7 @@ class Classifier(Labeller):
 
     def fit(
         self,
-        graph: Any,
+        graph: GraphLike,
         checkpoints: Checkpoints | None = None,
         *,
         labels: GivenLabels | None = None,

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import KW_ONLY
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from typing_extensions import Self
@@ -14,7 +14,8 @@ from pgl_hin.base.run_folder import DESCRIPTION, METRICS, RunFiles, StoredModel
 from pgl_hin.core import storage
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.settings import Seed, Threads, build, settings, values_of
-from pgl_hin.graph import HeteroGraph, as_graph, store
+from pgl_hin.core.storage import JsonObject
+from pgl_hin.graph import GraphLike, HeteroGraph, as_graph, store
 
 _NO_BEARING_ON_RESULTS = ("threads", "verbose", "device", "log_dir")
 _NAMING_FILES = ("path", "warm_start_from", "ernie_name")
@@ -73,7 +74,7 @@ class Model:
         self._graph_of_results = graph
         self.run_files_ = RunFiles()
 
-    def fit(self, graph: Any, checkpoints: Checkpoints | None = None) -> Self:
+    def fit(self, graph: GraphLike, checkpoints: Checkpoints | None = None) -> Self:
         """Train on a graph, in place of any earlier training.
 
         Parameters
@@ -90,7 +91,7 @@ class Model:
         """
         raise NotImplementedError
 
-    def applied_to(self, graph: Any) -> Self:
+    def applied_to(self, graph: GraphLike) -> Self:
         """Compute the results for an updated graph, without training again.
 
         Only a model that has learned weights, rather than a vector for each node, can do this.
@@ -107,7 +108,7 @@ class Model:
         """
         raise BadInputError(f"{self.name} only knows the graph that it trained on. Train it again.")
 
-    def _begin(self, graph: Any) -> HeteroGraph:
+    def _begin(self, graph: GraphLike) -> HeteroGraph:
         """Take the graph and drop earlier results, so that a failed `fit` leaves no mixture."""
         for result in self.saved_arrays:
             vars(self).pop(result, None)
@@ -127,11 +128,11 @@ class Model:
         """The rows whose labels influenced an unsupervised model. Scoring leaves them out."""
         return []
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> JsonObject:
         """The constructor's keywords, as plain values."""
         return values_of(self)
 
-    def identity(self, graph: HeteroGraph) -> dict[str, Any]:
+    def identity(self, graph: HeteroGraph) -> JsonObject:
         """All that the result of training on `graph` depends on, to compare runs and ranks by."""
         keywords = {k: v for k, v in self.settings().items() if k not in _NO_BEARING_ON_RESULTS}
         identity = {"model": self.name, "graph": graph.digest(), **json.loads(json.dumps(keywords))}
@@ -141,18 +142,18 @@ class Model:
         return identity
 
     @property
-    def metrics_(self) -> dict[str, Any]:
+    def metrics_(self) -> JsonObject:
         """The contents of `metrics.json`, for a model that `train` or `Auto` made; else empty."""
         self.require_trained()
         with self.run_files_.damage_reported():
             return json.loads(bytes(self.run_files_.contents.get(METRICS, b"{}")))
 
     @property
-    def leaderboard_(self) -> list[dict[str, Any]]:
+    def leaderboard_(self) -> list[JsonObject]:
         """For a model that `Auto` chose, how all that it tried did. Otherwise it is empty."""
         return list(self.metrics_.get("leaderboard", ()))
 
-    def training_summary(self) -> dict[str, Any]:
+    def training_summary(self) -> JsonObject:
         """Figures about the finished training, for `metrics.json`."""
         return {}
 

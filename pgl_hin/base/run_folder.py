@@ -3,13 +3,13 @@
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from pgl_hin.core import storage
 from pgl_hin.core.errors import BadInputError
+from pgl_hin.core.storage import JsonObject
 from pgl_hin.graph import HeteroGraph, store
 
 DESCRIPTION = "model.json"
@@ -53,10 +53,10 @@ class StoredModel:
     """The format version that the folder was written in."""
     folder: Path
     name: str
-    settings: dict[str, Any]
+    settings: JsonObject
     """The keywords that the model is built with."""
     node_types: list[str]
-    results: dict[str, Any]
+    results: JsonObject
     """The JSON results by name. An array result that is put here is not looked for in a file."""
     graph: HeteroGraph
     files: RunFiles

@@ -1,11 +1,11 @@
 """A run's scores as lines of text."""
 
 from collections.abc import Iterator
-from typing import Any
 
+from pgl_hin.core.storage import JsonObject
 from pgl_hin.core.text_table import aligned
 
-Scores = dict[str, Any]
+Scores = JsonObject
 """A part of `metrics.json`."""
 
 _CLASS_TITLES = {"micro_f1": "Micro-F1", "macro_f1": "Macro-F1", "auc": "AUC"}

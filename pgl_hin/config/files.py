@@ -10,6 +10,7 @@ import numpy as np
 import yaml
 
 from pgl_hin.core.errors import BadInputError
+from pgl_hin.core.storage import JsonObject
 
 MAX_CHARACTERS = 1 << 20
 MAX_VALUES = 100_000
@@ -20,7 +21,7 @@ FLAT_KEYS = {"etype2files", "graph_data", "train_data", "model_name"}
 DATA_VARIABLE = "PGL_HIN_DATA"
 _DEFAULT_DATA = "../shared/data"
 
-Tree = dict[str, Any]
+Tree = JsonObject
 """Keys and values as YAML has them, before they are validated."""
 Overrides = Mapping[str, object] | Sequence[str]
 """Either `{"model.lr": 0.1}`, or `["model.lr=0.1"]` as on the command line."""

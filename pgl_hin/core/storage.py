@@ -27,6 +27,8 @@ _LOCK, _CLAIM = ".pgl_hin.lock", ".pgl_hin.run.lock"
 _DATA_FOLDER = re.compile(r"data-[0-9a-f]{32}")
 
 PathLike = str | os.PathLike[str]
+JsonObject = dict[str, Any]
+"""A mapping as JSON or YAML holds it. Each key has its own kind of value, so readers check them."""
 T = TypeVar("T")
 
 

@@ -1,7 +1,6 @@
 """Scores a model against node labels that its training never saw."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from pgl_hin.base import Classifier, Embedding, Labeller, Model
 from pgl_hin.base.chooser import answering
 from pgl_hin.base.labeller import TRAIN, VALID, Known
 from pgl_hin.core.errors import BadInputError
+from pgl_hin.core.storage import JsonObject
 from pgl_hin.evaluation.label_baselines import LabelProblem, logistic_regression, small_problems
 from pgl_hin.evaluation.label_metrics import (
     Answers,
@@ -37,7 +37,7 @@ def evaluate(
     seed: int = 0,
     *,
     baselines: bool = True,
-) -> dict[str, dict[str, Any]]:
+) -> dict[str, JsonObject]:
     """Score a model on the labels of its graph.
 
     A classifier or a clustering is scored on the labels that it gave. Vectors are scored by
@@ -97,11 +97,11 @@ def evaluate(
 
 def _on_given_split(
     model: Embedding, node_type: str, labels: Categories, roles: np.ndarray, seed: int
-) -> dict[str, Any]:
+) -> JsonObject:
     """A regression on the vectors is a classifier like any other, and is scored as one."""
     vectors, reached = model.embeddings_[node_type], model.reached_[node_type]
     rows, part = scored_rows(roles, labels)
-    result: dict[str, Any] = {"nodes": len(rows), "unreached": int((~reached[rows]).sum())}
+    result: JsonObject = {"nodes": len(rows), "unreached": int((~reached[rows]).sum())}
     if not len(rows):
         return result | {"skipped": "the split has no labelled test node"}
     train, valid = (np.flatnonzero((roles == r) & labels.known & reached) for r in (TRAIN, VALID))
@@ -130,11 +130,11 @@ def _on_random_splits(
     ratios: Sequence[float],
     repeats: int,
     seed: int,
-) -> dict[str, Any]:
+) -> JsonObject:
     """The protocol of the DeepWalk paper."""
     rows = _sample(np.setdiff1d(np.flatnonzero(labels.known), model.labels_seen(node_type)), seed)
     vectors, reached = model.embeddings_[node_type][rows], model.reached_[node_type][rows]
-    result: dict[str, Any] = {"nodes": len(rows), "unreached": int((~reached).sum())}
+    result: JsonObject = {"nodes": len(rows), "unreached": int((~reached).sum())}
     own = labels.matrix[rows]
     classes = np.unique(own.indices)
     if len(rows) < _LEAST_NODES or not 2 <= len(classes) <= min(MAX_CLASSES, len(rows) - 1):

@@ -1,7 +1,7 @@
 """Link prediction and recommendation on held-out edges, with baselines beside the model."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +12,7 @@ from pgl_hin.base.scores import Scores
 from pgl_hin.base.search import Probes, Search
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.settings import build
+from pgl_hin.core.storage import JsonObject
 from pgl_hin.evaluation.hiding import Target
 from pgl_hin.evaluation.link_baselines import baseline_searches
 from pgl_hin.evaluation.ranking import Questions, area_under_roc
@@ -30,7 +31,7 @@ def evaluate_links(
     candidates: Candidates = LinkSplit.candidates,
     baselines: bool = True,
     seed: int = 0,
-) -> dict[str, Any]:
+) -> JsonObject:
     """Score a model's best unseen candidates against held-out edges.
 
     Parameters

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from pgl_hin.base.labeller import (
     NodeSplit,
 )
 from pgl_hin.core.errors import BadInputError, unknown
-from pgl_hin.graph import HeteroGraph, as_graph
+from pgl_hin.graph import GraphLike, HeteroGraph, as_graph
 from pgl_hin.graph.nodes import ROLES, SPLIT, Categories
 
 _SPELLINGS = dict(zip(ROLES, (TRAIN, VALID, TEST), strict=True))
@@ -27,7 +26,7 @@ _COMPARING_SHARES = 0.2, 0.5
 _FOLDS, _ENOUGH_TO_TUNE = 5, 200
 
 
-def split_for(model: Classifier, graph: Any, labels: GivenLabels | None = None) -> NodeSplit:
+def split_for(model: Classifier, graph: GraphLike, labels: GivenLabels | None = None) -> NodeSplit:
     """The split that a classifier's settings ask for. See `split_nodes`."""
     return split_nodes(
         graph,
@@ -41,7 +40,7 @@ def split_for(model: Classifier, graph: Any, labels: GivenLabels | None = None) 
 
 
 def split_nodes(
-    graph: Any,
+    graph: GraphLike,
     labels: GivenLabels | None = None,
     *,
     node_type: str | None = None,

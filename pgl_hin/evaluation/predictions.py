@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from pgl_hin.base import Classifier, Labeller
 from pgl_hin.base.labeller import TRAIN, VALID, likeliest
 from pgl_hin.core.errors import InputError
 from pgl_hin.core.log import report
+from pgl_hin.core.storage import JsonObject
 from pgl_hin.evaluation import label_baselines
 from pgl_hin.evaluation.label_baselines import LabelProblem
 from pgl_hin.evaluation.label_metrics import (
@@ -28,7 +28,7 @@ MAX_CLASSES = 1_000
 """With more, fitting a regression for the sake of a score would take too long."""
 
 
-def score_clustering(model: Labeller, node_type: str, labels: Categories) -> dict[str, Any]:
+def score_clustering(model: Labeller, node_type: str, labels: Categories) -> JsonObject:
     """NMI, purity and accuracy on the nodes with one label that had no say in the model."""
     rows, part = np.flatnonzero(labels.known), "labelled"
     if (roles := given_roles(model.graph_, node_type)) is not None:
@@ -50,7 +50,7 @@ def score_clustering(model: Labeller, node_type: str, labels: Categories) -> dic
 
 def score_classifier(
     model: Classifier, node_type: str, labels: Categories, baselines: bool, seed: int
-) -> dict[str, Any]:
+) -> JsonObject:
     """Scores on nodes that neither trained the model nor chose its epoch or its settings."""
     roles = model.roles_[node_type]
     if not roles.any() and (given := given_roles(model.graph_, node_type)) is not None:
@@ -63,7 +63,7 @@ def score_classifier(
         }
     truth = truth_over(labels, rows, model.classes_)
     answers = answers_of(model, node_type, rows)
-    result: dict[str, Any] = {"nodes": len(rows), "part": part}
+    result: JsonObject = {"nodes": len(rows), "part": part}
     result |= classification_scores(truth, answers, model.multi_label_)
     if baselines:
         result["baselines"] = {

@@ -11,7 +11,7 @@ from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.settings import Count, OneOrMore, RelationSpec, build, settings
 from pgl_hin.evaluation.hiding import Target, times_of
 from pgl_hin.evaluation.ranking import Questions
-from pgl_hin.graph import HeteroGraph, as_graph
+from pgl_hin.graph import GraphLike, HeteroGraph, as_graph
 from pgl_hin.graph.ids import as_text, find
 
 Candidates = Literal["all", "test", "trained"]
@@ -79,7 +79,11 @@ class HeldOut:
 
 
 def hold_out(
-    graph: Any, relation: tuple[str, ...] | list[str] | str, *, seed: int = 0, **options: Any
+    graph: GraphLike,
+    relation: tuple[str, ...] | list[str] | str,
+    *,
+    seed: int = 0,
+    **options: object,
 ) -> tuple[HeteroGraph, HeldOut]:
     """Split a graph into a training graph and test edges.
 

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from pgl_hin.core.errors import BadInputError, unknown
+from pgl_hin.core.storage import JsonObject
 from pgl_hin.features.numbers import NumberScaling
 from pgl_hin.features.words import WordWeighting, vocabulary_of, with_unit_rows, word_counts
 from pgl_hin.graph import HeteroGraph
@@ -117,11 +117,11 @@ class NodeEncoder:
         numbers = self.numbers.width if self.numbers else 0
         return numbers + len(self.word_columns) + categories + len(self.vocabulary)
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> JsonObject:
         return asdict(self)
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "NodeEncoder":
+    def from_json(cls, stored: JsonObject) -> "NodeEncoder":
         parts = {"numbers": NumberScaling, "words": WordWeighting, "text": WordWeighting}
         built = {name: stored[name] and part(**stored[name]) for name, part in parts.items()}
         return cls(**stored | built)

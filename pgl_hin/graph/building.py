@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,9 @@ from pgl_hin.core.errors import BadInputError, InputError
 from pgl_hin.graph.ids import Values, as_ids, intern
 from pgl_hin.graph.nodes import Nodes
 from pgl_hin.graph.relation import Relation, RelationKey, relation_key
+
+if TYPE_CHECKING:
+    import networkx
 
 Parts = tuple[dict[str, Nodes], dict[RelationKey, Relation]]
 
@@ -84,8 +87,8 @@ def _entries(matrix: sparse.sparray) -> tuple[np.ndarray, np.ndarray, np.ndarray
 
 
 def networkx_columns(
-    network: Any, node_type: str, relation: str, weight: str | None
-) -> tuple[dict[RelationKey, Any], dict[str, list[str]]]:
+    network: "networkx.Graph", node_type: str, relation: str, weight: str | None
+) -> tuple[Mapping[RelationKey, object], dict[str, list[str]]]:
     """The edge and node columns of a NetworkX graph, by the attributes that hold their types."""
     types = {node: str(kind) for node, kind in network.nodes(data=node_type, default="node")}
     nodes = defaultdict(list)

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +21,9 @@ from pgl_hin.graph.relation import Relation, RelationKey, relation_key
 if TYPE_CHECKING:
     import networkx
     import pgl
+
+GraphLike: TypeAlias = Union["HeteroGraph", "pgl.HeterGraph", "pgl.Graph", "networkx.Graph"]
+"""A `HeteroGraph`, a PGL graph or a NetworkX graph. `as_graph` turns each into the first."""
 
 
 class HeteroGraph(GraphAccess):

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from pgl_hin.core.errors import BadInputError
@@ -134,7 +135,7 @@ def as_categories(rows: np.ndarray, values: Any, count: int) -> Categories:
     return Categories.from_pairs(rows, values, count)
 
 
-def as_features(values: Any, node_type: str) -> Matrix:
+def as_features(values: ArrayLike | sparse.sparray, node_type: str) -> Matrix:
     try:
         if sparse.issparse(values):
             matrix = sparse.csr_array(values, dtype=np.float32)

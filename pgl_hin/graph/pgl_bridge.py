@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from pgl_hin.core.errors import BadInputError
@@ -14,6 +16,9 @@ from pgl_hin.graph.building import Parts
 from pgl_hin.graph.ids import as_text, find, intern
 from pgl_hin.graph.nodes import Nodes
 from pgl_hin.graph.relation import Relation, RelationKey, mirrored_name
+
+if TYPE_CHECKING:
+    import pgl
 
 Features = dict[str, np.ndarray]
 EdgeTypes = dict[str, tuple[np.ndarray, Features]]
@@ -27,7 +32,7 @@ class PglArrays:
     edges: EdgeTypes
 
 
-def import_pgl() -> Any:
+def import_pgl() -> ModuleType:
     try:
         import pgl
     except ImportError as error:
@@ -37,8 +42,8 @@ def import_pgl() -> Any:
     return pgl
 
 
-def arrays_of(graph: Any) -> PglArrays:
-    def plain(features: Mapping[str, Any]) -> Features:
+def arrays_of(graph: "pgl.HeterGraph | pgl.Graph") -> PglArrays:
+    def plain(features: Mapping[str, ArrayLike]) -> Features:
         return {name: np.asarray(value) for name, value in features.items()}
 
     typed = hasattr(graph, "edge_types")
@@ -93,7 +98,9 @@ def _check_lengths(features: Features, count: int, what: str) -> None:
             )
 
 
-def to_pgl(nodes: Mapping[str, Nodes], relations: Mapping[RelationKey, Relation]) -> Any:
+def to_pgl(
+    nodes: Mapping[str, Nodes], relations: Mapping[RelationKey, Relation]
+) -> "pgl.HeterGraph | pgl.Graph":
     pgl = import_pgl()
     numbers = _numbering(nodes)
     count = sum(map(len, nodes.values()))
@@ -143,7 +150,9 @@ def _node_features(
 def _edge_types(
     relations: Mapping[RelationKey, Relation], numbers: dict[str, np.ndarray]
 ) -> EdgeTypes:
-    def listed(matrix: Any, src: str, dst: str, features: Features) -> tuple[np.ndarray, Features]:
+    def listed(
+        matrix: sparse.csr_array, src: str, dst: str, features: Features
+    ) -> tuple[np.ndarray, Features]:
         entries = matrix.tocoo()
         pairs = np.column_stack([numbers[src][entries.row], numbers[dst][entries.col]])
         weights = {} if features or matrix.dtype == bool else {"weight": entries.data}

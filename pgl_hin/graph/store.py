@@ -3,15 +3,14 @@
 from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from pgl_hin.core.storage import map_array, read_json, write_json
+from pgl_hin.core.storage import JsonObject, map_array, read_json, write_json
 from pgl_hin.graph.building import Parts
-from pgl_hin.graph.nodes import Categories, Nodes
+from pgl_hin.graph.nodes import Categories, Matrix, Nodes
 from pgl_hin.graph.relation import Relation, RelationKey
 
 _CSR_PARTS = ("data", "indices", "indptr")
@@ -22,14 +21,14 @@ def write_graph(
 ) -> None:
     numbers = count()  # users' names never become file names
 
-    def matrix(value: Any) -> Any:
+    def matrix(value: Matrix) -> int | JsonObject:
         if sparse.issparse(value):
             parts = {part: matrix(getattr(value, part)) for part in _CSR_PARTS}
             return parts | {"shape": [int(size) for size in value.shape]}
         np.save(folder / f"graph-{(number := next(numbers))}.npy", value, allow_pickle=False)
         return number
 
-    def categories(value: Categories) -> dict[str, Any]:
+    def categories(value: Categories) -> JsonObject:
         negatives = {} if value.negatives is None else {"negatives": matrix(value.negatives)}
         return {"values": value.values, "matrix": matrix(value.matrix)} | negatives
 
@@ -63,7 +62,7 @@ def write_graph(
 
 
 def read_graph(folder: Path) -> Parts:
-    def matrix(entry: Any) -> Any:
+    def matrix(entry: int | JsonObject) -> Matrix:
         if not isinstance(entry, dict):
             return map_array(folder / f"graph-{entry:d}.npy")
         parts = tuple(matrix(entry[part]) for part in _CSR_PARTS)
@@ -71,7 +70,7 @@ def read_graph(folder: Path) -> Parts:
         result.check_format(full_check=True)  # compiled code trusts these indices
         return result
 
-    def categories(entry: dict[str, Any]) -> Categories:
+    def categories(entry: JsonObject) -> Categories:
         negatives = matrix(entry["negatives"]) if "negatives" in entry else None
         return Categories(tuple(entry["values"]), matrix(entry["matrix"]), negatives)
 

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from pgl_hin.core.errors import BadInputError, InputError, unknown
-from pgl_hin.graph.ids import TEXT, as_text
+from pgl_hin.graph.ids import TEXT, Values, as_text
 from pgl_hin.io.delimited import CODECS, MAX_ROW_BYTES, Data, load_text, read_delimited
 from pgl_hin.io.dialect import Wanted
 from pgl_hin.io.specs import Source
@@ -168,7 +168,7 @@ def from_frame(frame: Any) -> Table:
         raise BadInputError(f"Expected a path or a data frame, got {frame!r:.60}.") from error
 
 
-def _pandas_column(values: Any) -> pa.ChunkedArray:
+def _pandas_column(values: Values) -> pa.ChunkedArray:
     try:
         return pa.chunked_array(pa.array(values))
     except (pa.ArrowException, OverflowError):

@@ -3,9 +3,8 @@
 import json
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,10 +13,11 @@ import pyarrow.csv
 from scipy import sparse
 
 from pgl_hin.core.errors import BadInputError, InputError
+from pgl_hin.core.storage import JsonObject
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.ids import TEXT
 from pgl_hin.graph.nodes import SPLIT, Matrix
-from pgl_hin.graph.relation import RelationKey, relation_key
+from pgl_hin.graph.relation import Relation, RelationKey, relation_key
 from pgl_hin.io.specs import GraphSource
 
 _Folder = Path | zipfile.Path
@@ -89,7 +89,7 @@ def _features(cells: list[str]) -> Matrix:
     return matrix.toarray() if 2 * matrix.nnz > np.prod(matrix.shape) else matrix
 
 
-def _edges(path: _Folder, kinds: dict[str, Any], types: dict[str, str]) -> dict[RelationKey, Any]:
+def _edges(path: _Folder, kinds: JsonObject, types: dict[str, str]) -> Mapping[RelationKey, object]:
     columns = {"src": TEXT, "dst": TEXT, "kind": TEXT, "weight": pa.float64()}
     links = pyarrow.csv.read_csv(
         pa.py_buffer(path.read_bytes()),
@@ -114,7 +114,7 @@ def _edges(path: _Folder, kinds: dict[str, Any], types: dict[str, str]) -> dict[
 
 def _drop_mirrors(graph: HeteroGraph) -> None:
     """HGB lists both directions as link types. A relation here is followed both ways already."""
-    kept: dict[RelationKey, Any] = {}
+    kept: dict[RelationKey, Relation] = {}
     for key, relation in graph.relations.items():
         opposite = (other for k, other in kept.items() if (k[2], k[0]) == (key[0], key[2]))
         if all((other.backward != relation.forward).nnz for other in opposite):
@@ -123,7 +123,12 @@ def _drop_mirrors(graph: HeteroGraph) -> None:
 
 
 def _add_labels(
-    graph: HeteroGraph, folder: _Folder, number: str, node_type: str, classes: Any, seed: int
+    graph: HeteroGraph,
+    folder: _Folder,
+    number: str,
+    node_type: str,
+    classes: Mapping[str, str],
+    seed: int,
 ) -> None:
     for name in ("label.dat", "label.dat.test"):
         if name == "label.dat.test" and not (folder / name).exists():

@@ -112,12 +112,12 @@ class _Inert:
     def __init__(self, *arguments: Any) -> None:
         self.arguments = arguments
 
-    def __setstate__(self, state: Any) -> None:
+    def __setstate__(self, state: object) -> None:
         self.state = state
 
 
 class _NamesOnly(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
+    def find_class(self, module: str, name: str) -> type[_Inert]:
         if module.split(".")[0] == "numpy" and name in _NUMPY_NAMES:
             return _Inert
         raise pickle.UnpicklingError(f"it holds {module}.{name}, not just names")

@@ -164,10 +164,10 @@ def _in_memory(value: object) -> bool:
 
 def _edge_columns(
     specs: list[EdgeSource], symmetry: bool, log: roles.Log
-) -> tuple[dict[RelationKey, Any], list[RelationKey]]:
+) -> tuple[dict[RelationKey, object], list[RelationKey]]:
     """What `from_edges` takes, and the relations that are directed."""
     grouped: defaultdict[RelationKey, list[roles.Edges]] = defaultdict(list)
-    columns: dict[RelationKey, Any] = {}
+    columns: dict[RelationKey, object] = {}
     forms: dict[RelationKey, tuple[bool, bool, bool]] = {}
     for spec in specs:
         two_way = symmetry if spec.symmetry is None else spec.symmetry

@@ -1,7 +1,6 @@
 """Turns columns into lines of text, a whole column at a time."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +13,7 @@ _ESCAPED = "%" + "".join(chr(code) for code in range(0x3001) if chr(code).isspac
 _FORMULA_START = r"[=+\-@\t\r]"
 
 
-def joined_cells(cells: Sequence[Any], sep: str) -> pa.Array:
+def joined_cells(cells: Sequence[str | pa.Array | pa.ChunkedArray], sep: str) -> pa.Array:
     """Join columns, and strings that are the same on every row."""
     parts = [pa.scalar(cell, TEXT) if isinstance(cell, str) else cell for cell in (*cells, sep)]
     return pc.binary_join_element_wise(*parts)

@@ -3,7 +3,7 @@
 import copy
 import itertools
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -24,7 +24,7 @@ from pgl_hin.evaluation.propagation import (
     with_equal_mass,
     with_prior,
 )
-from pgl_hin.graph import as_graph
+from pgl_hin.graph import GraphLike, as_graph
 from pgl_hin.linalg.sparse import scaled
 from pgl_hin.linalg.sweeps import Sweep
 
@@ -97,7 +97,7 @@ class GNetMine(Classifier):
 
     def fit(
         self,
-        graph: Any,
+        graph: GraphLike,
         checkpoints: Checkpoints | None = None,
         *,
         labels: GivenLabels | None = None,
@@ -110,7 +110,7 @@ class GNetMine(Classifier):
         self._require_edges(targets)
         return self._label_all(targets)
 
-    def applied_to(self, graph: Any) -> Self:
+    def applied_to(self, graph: GraphLike) -> Self:
         """Spread the same training labels over an updated graph.
 
         Parameters

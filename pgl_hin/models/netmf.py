@@ -1,7 +1,7 @@
 """NetMF: DeepWalk in closed form, for small graphs."""
 
 from dataclasses import KW_ONLY
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -16,7 +16,7 @@ from pgl_hin.core.arrays import aligned_zeros
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.runtime import require_memory, run_parts
 from pgl_hin.core.settings import Count, Positive, settings
-from pgl_hin.graph import as_graph
+from pgl_hin.graph import GraphLike, as_graph
 from pgl_hin.linalg.sparse import inverse, transitions
 from pgl_hin.linalg.sweeps import WIDTH, Sweep
 
@@ -92,7 +92,7 @@ class NetMF(Embedding):
     verbose: bool = True
     """Show progress and unreached nodes on standard error."""
 
-    def fit(self, graph: Any, checkpoints: Checkpoints | None = None) -> Self:
+    def fit(self, graph: GraphLike, checkpoints: Checkpoints | None = None) -> Self:
         """Factorise the matrix of a `HeteroGraph`, a PGL graph or a NetworkX graph.
 
         This is a single step, so `checkpoints` is not used.

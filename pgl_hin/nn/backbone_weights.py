@@ -4,7 +4,6 @@ import pickle
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -28,7 +27,7 @@ _BERT_TO_ERNIE = {
 class _ArraysOnly(pickle.Unpickler):
     """`paddle.load` would run any code that a .pdparams file holds."""
 
-    def find_class(self, module: str, name: str) -> Any:
+    def find_class(self, module: str, name: str) -> object:
         plain = ("_reconstruct", "_frombuffer", "ndarray", "dtype", "OrderedDict", "encode")
         if module.split(".")[0] in ("numpy", "collections", "_codecs") and name in plain:
             return super().find_class(module, name)

@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.util import find_spec
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import paddle
 
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.runtime import slices
+from pgl_hin.core.storage import JsonObject
 from pgl_hin.nn.functional import normalize
 from pgl_hin.nn.sequences import Texts
 
@@ -69,7 +70,7 @@ class Backbone:
     describe how that version read every text, and must not change.
     """
 
-    config: dict[str, Any]
+    config: JsonObject
     """The keywords of PaddleNLP's `ErnieConfig`."""
     vocabulary: list[str]
     lower_case: bool
@@ -84,7 +85,7 @@ class Backbone:
     layer_norm_epsilon: float = 1e-12
     prompts: dict[str, str] = field(default_factory=dict)
     """What to put before a text, by its `TextRole`."""
-    head: list[dict[str, Any]] = field(default_factory=list)
+    head: list[JsonObject] = field(default_factory=list)
     """The layers after the pooling: `{kind: dense, size, activation}` or `{kind: normalize}`."""
 
     @property

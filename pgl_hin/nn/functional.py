@@ -1,7 +1,5 @@
 """Operators that Paddle runs slowly on the CPU."""
 
-from typing import Any
-
 import numpy as np
 import paddle
 
@@ -10,7 +8,7 @@ from pgl_hin.nn.cpu import steps
 _TINY = 1e-12
 
 
-def normalize(x: Any) -> Any:
+def normalize(x: paddle.Tensor) -> paddle.Tensor:
     """Rows of length 1; a row of zeros stays."""
     if not steps.applies_to(x):
         return x * paddle.rsqrt((x * x).sum(axis=1, keepdim=True) + _TINY)

@@ -10,6 +10,7 @@ import paddle
 
 from pgl_hin.core import storage
 from pgl_hin.core.errors import BadInputError, InputError, unknown
+from pgl_hin.core.storage import JsonObject
 from pgl_hin.nn.backbone_weights import is_from_torch, read_weights, renamed
 from pgl_hin.nn.backbones import SPECIAL_TOKENS, Backbone, import_paddlenlp
 from pgl_hin.nn.sentence_modules import (
@@ -190,7 +191,7 @@ def _read_folder(folder: Path, name: str, version: int) -> Loaded:
     return backbone, renamed(weights) | modules.head_weights
 
 
-def _text_rules(modules: SentenceModules, name: str) -> dict[str, Any]:
+def _text_rules(modules: SentenceModules, name: str) -> JsonObject:
     """The fields of `Backbone` that say how a text is cut into words."""
     config = optional_json(modules.transformer / "tokenizer_config.json")
     if (kind := config.get("tokenizer_class")) and not _WORD_PIECE.search(kind):
@@ -219,7 +220,7 @@ def _vocabulary(folder: Path) -> list[str]:
     return vocabulary
 
 
-def _shape(config: Mapping[str, Any]) -> dict[str, Any]:
+def _shape(config: Mapping[str, Any]) -> JsonObject:
     defaults = import_paddlenlp().transformers.ErnieConfig()
     return {key: config.get(key, getattr(defaults, key)) for key in _CONFIG_KEYS}
 

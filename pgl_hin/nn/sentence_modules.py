@@ -3,12 +3,12 @@
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from pgl_hin.core import storage
 from pgl_hin.core.errors import BadInputError
+from pgl_hin.core.storage import JsonObject
 from pgl_hin.nn.backbone_weights import read_weights
 from pgl_hin.nn.backbones import HEAD_ACTIVATIONS
 
@@ -36,11 +36,11 @@ class SentenceModules:
     pooling: str = "cls"
     lower_case: bool = False
     """Whether a text is put into lower case before the tokenizer sees it."""
-    head: list[dict[str, Any]] = field(default_factory=list)
+    head: list[JsonObject] = field(default_factory=list)
     head_weights: dict[str, np.ndarray] = field(default_factory=dict)
 
 
-def optional_json(path: Path) -> dict[str, Any]:
+def optional_json(path: Path) -> JsonObject:
     return dict(storage.read_json(path)) if path.exists() else {}
 
 

@@ -1,7 +1,6 @@
 """Skip-gram as a Paddle layer, for any device that Paddle supports and for models of your own."""
 
-from typing import Any
-
+import numpy as np
 import paddle
 from paddle.nn import functional
 
@@ -17,14 +16,16 @@ class SkipGramLayer(paddle.nn.Layer):
             for start in (starts.Uniform(-bound, bound), starts.Constant(0))
         )
 
-    def forward(self, nodes: Any, targets: Any) -> Any:
+    def forward(
+        self, nodes: np.ndarray | paddle.Tensor, targets: np.ndarray | paddle.Tensor
+    ) -> paddle.Tensor:
         """The mean loss per pair. Column 0 of `targets` is the true one."""
         nodes, targets = paddle.to_tensor(nodes), paddle.to_tensor(targets)
         scores = paddle.bmm(self.outputs(targets), self.inputs(nodes).unsqueeze(2)).squeeze(2)
         signs = paddle.to_tensor([-1.0] + [1.0] * (targets.shape[1] - 1))
         return functional.softplus(scores * signs).sum(axis=1).mean()
 
-    def vectors(self, nodes: Any) -> Any:
+    def vectors(self, nodes: np.ndarray | paddle.Tensor) -> paddle.Tensor:
         """Input plus output rows, as in `embeddings_`."""
         nodes = paddle.to_tensor(nodes)
         return self.inputs(nodes) + self.outputs(nodes)

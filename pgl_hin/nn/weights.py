@@ -1,18 +1,21 @@
 """A layer's weights as plain arrays."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pgl_hin.core.errors import BadInputError
 
+if TYPE_CHECKING:
+    import paddle
 
-def arrays_of(layer: Any) -> dict[str, np.ndarray]:
+
+def arrays_of(layer: "paddle.nn.Layer") -> dict[str, np.ndarray]:
     return {name: tensor.numpy() for name, tensor in layer.state_dict().items()}
 
 
-def assign(layer: Any, arrays: Mapping[str, np.ndarray], source: str) -> None:
+def assign(layer: "paddle.nn.Layer", arrays: Mapping[str, np.ndarray], source: str) -> None:
     """Set every weight of `layer`. One that is missing, misshapen or not finite is an error."""
     for name, tensor in layer.state_dict().items():
         if name not in arrays:

@@ -1,7 +1,7 @@
 """What `train`, `eval` and `sweep` share: reading the graph, splitting it, and scoring."""
 
 import io
-from typing import Any
+from collections.abc import Sequence
 
 import pyarrow as pa
 
@@ -11,6 +11,7 @@ from pgl_hin.config.schema import Data, Run, Scoring
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.log import report
 from pgl_hin.core.settings import values_of
+from pgl_hin.core.storage import JsonObject
 from pgl_hin.evaluation import evaluate, evaluate_links, hold_out
 from pgl_hin.evaluation.splits import HeldOut
 from pgl_hin.graph import HeteroGraph
@@ -62,21 +63,23 @@ def score(
     held: HeldOut | None,
     scoring: Scoring,
     seed: int,
-    ratios: Any = (0.5,),
+    ratios: Sequence[float] = (0.5,),
     baselines: bool = True,
-) -> dict[str, Any]:
+) -> JsonObject:
     """`ratios` serve where the config gives none."""
-    metrics: dict[str, Any] = {
+    metrics: JsonObject = {
         "labels": evaluate(
             model, scoring.ratios or ratios, scoring.repeats, seed, baselines=baselines
         )
     }
     if held and isinstance(model, Ranker) and (split := scoring.link_split()):
-        options: dict[str, Any] = {
-            "max_queries": split.max_queries,
-            "candidates": split.candidates,
-            "baselines": baselines,
-            "seed": seed,
-        }
-        metrics["links"] = evaluate_links(model, held, split.k, **options)
+        metrics["links"] = evaluate_links(
+            model,
+            held,
+            split.k,
+            max_queries=split.max_queries,
+            candidates=split.candidates,
+            baselines=baselines,
+            seed=seed,
+        )
     return metrics

@@ -1,7 +1,5 @@
 """Scores a saved run again, with other ratios, labels or test edges."""
 
-from typing import Any
-
 from pgl_hin.base import Embedding, Labeller, Model
 from pgl_hin.base.registry import load_model
 from pgl_hin.base.run_folder import CONFIG, HELD_OUT
@@ -9,7 +7,7 @@ from pgl_hin.config.files import Overrides, Tree, overridden, parse_yaml
 from pgl_hin.config.schema import Rescoring, Scoring, without_nulls
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.settings import build
-from pgl_hin.core.storage import PathLike
+from pgl_hin.core.storage import JsonObject, PathLike
 from pgl_hin.evaluation.labels import RATIOS
 from pgl_hin.evaluation.splits import HeldOut, given_edges
 from pgl_hin.io.reader import read_labels
@@ -19,7 +17,7 @@ _OPEN_KEYS = {"relation", "k", "max_queries", "candidates"}
 """The keys of `eval.links` that have no say in which edges were held out."""
 
 
-def rescore(path: PathLike, overrides: Overrides = ()) -> dict[str, Any]:
+def rescore(path: PathLike, overrides: Overrides = ()) -> JsonObject:
     """The scores of the run in `path`. The overrides may set `eval`, `labels` and `seed`."""
     model = load_model(path)
     asked = build(Rescoring, without_nulls(overridden(_saved_choices(model), overrides)), "")

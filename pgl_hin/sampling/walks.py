@@ -1,14 +1,14 @@
 """The kinds of walk, as settings that models and commands share."""
 
 from dataclasses import KW_ONLY, field
-from typing import TYPE_CHECKING, Annotated, Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Annotated, Protocol, runtime_checkable
 
 import numpy as np
 from pydantic import Field
 
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.settings import Count, OneOrMore, Seeded, Share, build, settings
-from pgl_hin.graph import HeteroGraph, as_graph
+from pgl_hin.graph import GraphLike, HeteroGraph, as_graph
 from pgl_hin.graph.metapath import PathSpec
 
 if TYPE_CHECKING:
@@ -83,7 +83,7 @@ class Node2VecWalks(Walks):
         return node2vec_walker(graph, self, self.p, self.q)
 
 
-def walk(graph: Any, meta_path: PathSpec | None = None, **options: object) -> np.ndarray:
+def walk(graph: GraphLike, meta_path: PathSpec | None = None, **options: object) -> np.ndarray:
     """Random walks on a graph. They keep to the direction of directed relations.
 
     Parameters

@@ -14,7 +14,7 @@ from pgl_hin.base.zero_weights import zero_weights_note
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.runtime import map_tasks, require_memory
 from pgl_hin.core.settings import Count, settings
-from pgl_hin.graph import HeteroGraph
+from pgl_hin.graph import GraphLike, HeteroGraph
 from pgl_hin.graph.relation import RelationKey, ends
 from pgl_hin.linalg.sparse import shares
 from pgl_hin.models.clustering import partitions
@@ -48,7 +48,7 @@ class RankingClusterer(Clusterer):
     max_iter: Count = 30
     """The most rounds of ranking and reassigning in each run."""
 
-    def fit(self, graph: object, checkpoints: Checkpoints | None = None) -> Self:
+    def fit(self, graph: GraphLike, checkpoints: Checkpoints | None = None) -> Self:
         """Cluster a graph. No label is read.
 
         Parameters

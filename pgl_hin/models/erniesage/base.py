@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import KW_ONLY, asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from pgl_hin.core import storage
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.log import report
 from pgl_hin.core.settings import Count, Positive, group_of, including, settings
+from pgl_hin.core.storage import JsonObject
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.models.erniesage.settings import TextSettings
 from pgl_hin.training.network import TrainedNetwork, computing
@@ -66,7 +67,7 @@ class TextModel(Model):
         """The mean loss of each epoch."""
         return list(self.history_["loss"])
 
-    def training_summary(self) -> dict[str, Any]:
+    def training_summary(self) -> JsonObject:
         return self._trained.summary()
 
     def embed_text(

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterable
 from dataclasses import KW_ONLY
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from typing_extensions import Self
@@ -12,7 +12,7 @@ from pgl_hin.base import Checkpoints, Classifier
 from pgl_hin.base.labeller import TRAIN, VALID, GivenLabels
 from pgl_hin.core.settings import Count, group_of, settings
 from pgl_hin.evaluation.node_splits import split_for
-from pgl_hin.graph import as_graph
+from pgl_hin.graph import GraphLike, as_graph
 from pgl_hin.models.erniesage.base import TextModel
 from pgl_hin.training.settings import Training
 
@@ -45,7 +45,7 @@ class ERNIESageClassifier(TextModel, Classifier):
 
     def fit(
         self,
-        graph: Any,
+        graph: GraphLike,
         checkpoints: Checkpoints | None = None,
         *,
         labels: GivenLabels | None = None,
@@ -100,7 +100,7 @@ class ERNIESageClassifier(TextModel, Classifier):
         with self._in_use():
             return self._probabilities(self.network, self.embed_text(texts, neighbours))
 
-    def applied_to(self, graph: Any) -> Self:
+    def applied_to(self, graph: GraphLike) -> Self:
         """Label the nodes of an updated graph, without training again.
 
         Parameters

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from typing_extensions import Self
@@ -12,7 +12,8 @@ from pgl_hin.base import Checkpoints, Embedding
 from pgl_hin.base.run_folder import StoredModel
 from pgl_hin.base.scores import Scores, cosines
 from pgl_hin.core.settings import build, group_of, including, settings, values_of
-from pgl_hin.graph import as_graph
+from pgl_hin.core.storage import JsonObject
+from pgl_hin.graph import GraphLike, as_graph
 from pgl_hin.models.erniesage.base import TextModel
 from pgl_hin.models.erniesage.settings import TextSettings
 from pgl_hin.training.link_pairs import Linking, LinkPairs, log_popularity
@@ -46,7 +47,7 @@ class ERNIESage(TextModel, Embedding):
 
     def fit(
         self,
-        graph: Any,
+        graph: GraphLike,
         checkpoints: Checkpoints | None = None,
         *,
         relation: str | Sequence[str] | None = None,
@@ -85,7 +86,7 @@ class ERNIESage(TextModel, Embedding):
             self._keep(text_graph.embed_all(self._node_types(), group_of(self, Training).verbose))
         return self
 
-    def applied_to(self, graph: Any) -> Self:
+    def applied_to(self, graph: GraphLike) -> Self:
         """Answer for an updated graph, without training again.
 
         Only the nodes whose texts or neighbours have changed are encoded again.
@@ -118,7 +119,7 @@ class ERNIESage(TextModel, Embedding):
         popularity = log_popularity(self.graph_.adjacency(own))
         return replace(scores, bias=self.popularity_weight_ * popularity)
 
-    def training_summary(self) -> dict[str, Any]:
+    def training_summary(self) -> JsonObject:
         return super().training_summary() | {"popularity_weight": self.popularity_weight_}
 
     def _query_type(self) -> str | None:

@@ -4,7 +4,7 @@ import copy
 from collections import Counter
 from dataclasses import KW_ONLY, fields
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from typing_extensions import Self
@@ -14,10 +14,11 @@ from pgl_hin.base.labeller import TRAIN, VALID, GivenLabels, NodeSplit
 from pgl_hin.core import storage
 from pgl_hin.core.log import report
 from pgl_hin.core.settings import OneOrMore, Share, settings
+from pgl_hin.core.storage import JsonObject
 from pgl_hin.evaluation.node_splits import split_for
 from pgl_hin.evaluation.thresholds import above_thresholds, choose_thresholds
 from pgl_hin.features import NodeEncoder, fit_encoders
-from pgl_hin.graph import as_graph
+from pgl_hin.graph import GraphLike, as_graph
 from pgl_hin.models.path_classifier.correction import Correction
 from pgl_hin.models.path_classifier.paths import Propagator, Step, steps_of
 from pgl_hin.models.path_classifier.predictor import Predictor, fit_predictor
@@ -74,7 +75,7 @@ class PathClassifier(Classifier):
 
     def fit(
         self,
-        graph: Any,
+        graph: GraphLike,
         checkpoints: Checkpoints | None = None,
         *,
         labels: GivenLabels | None = None,
@@ -119,7 +120,7 @@ class PathClassifier(Classifier):
         report("\n".join(["The paths that mattered most:", *lines]), self.verbose and bool(leading))
         return self
 
-    def applied_to(self, graph: Any) -> Self:
+    def applied_to(self, graph: GraphLike) -> Self:
         """Label the nodes of an updated graph, without training again.
 
         Parameters
@@ -150,7 +151,7 @@ class PathClassifier(Classifier):
     def chosen_classes(self, probabilities: np.ndarray) -> np.ndarray:
         return above_thresholds(probabilities, self.thresholds(), self._every_node_has_a_class())
 
-    def training_summary(self) -> dict[str, Any]:
+    def training_summary(self) -> JsonObject:
         return {"paths": self.path_importances_}
 
     def _inputs(self, target: str) -> tuple[Propagator, Blocks]:

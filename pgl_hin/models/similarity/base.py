@@ -16,6 +16,7 @@ from pgl_hin.base.search import Search
 from pgl_hin.base.zero_weights import zero_weights_note
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.settings import Count, settings
+from pgl_hin.graph import GraphLike
 
 
 @settings
@@ -26,7 +27,7 @@ class Similarity(Ranker):
     peers: Count = 50
     """To recommend across two types, how many similar nodes vote."""
 
-    def fit(self, graph: object, checkpoints: Checkpoints | None = None) -> Self:
+    def fit(self, graph: GraphLike, checkpoints: Checkpoints | None = None) -> Self:
         """Check the settings against a graph, and prepare to answer queries about it.
 
         Parameters
@@ -45,7 +46,7 @@ class Similarity(Ranker):
         self.reached_ = self._prepare()
         return self
 
-    def applied_to(self, graph: object) -> Self:
+    def applied_to(self, graph: GraphLike) -> Self:
         """The same measure on an updated graph. There is no training to keep.
 
         Parameters

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Iterator
 from dataclasses import KW_ONLY
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -16,7 +16,8 @@ from pgl_hin.base.scores import Scores
 from pgl_hin.core.distributed import world
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.settings import Count, Device, Positive, group_of, settings, values_of
-from pgl_hin.graph import HeteroGraph, as_graph
+from pgl_hin.core.storage import JsonObject
+from pgl_hin.graph import GraphLike, HeteroGraph, as_graph
 from pgl_hin.models.skipgram.alignment import Alignment, fit_rotations
 from pgl_hin.models.skipgram.objective import Objective
 from pgl_hin.models.skipgram.settings import Windows
@@ -83,7 +84,7 @@ class SkipGram(Embedding):
         """How the corpus becomes pairs: by default, through the keywords of `Windows`."""
         return Objective(self.neg_num, **values_of(group_of(self, Windows)))
 
-    def fit(self, graph: Any, checkpoints: Checkpoints | None = None) -> Self:
+    def fit(self, graph: GraphLike, checkpoints: Checkpoints | None = None) -> Self:
         """Learn a vector for each node.
 
         Parameters
@@ -119,7 +120,9 @@ class SkipGram(Embedding):
         self._report_unreached(self.verbose)
         return self
 
-    def pairs(self, graph: Any, batch_size: int = 4096) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def pairs(
+        self, graph: GraphLike, batch_size: int = 4096
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """This model's training pairs, for `pgl_hin.nn.SkipGramLayer` or a model of your own.
 
         Under fleet, each rank gets its share of them.
@@ -159,13 +162,13 @@ class SkipGram(Embedding):
         name = relation[1] if len(relation) == 3 and self.knows_relations_ else None
         return self._learnt().link_scores(src, dst, name)
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> JsonObject:
         keywords = super().settings()
         if isinstance(keywords.get("warm_start_from"), Embedding):
             keywords["warm_start_from"] = None  # A model in memory has no name to store.
         return keywords
 
-    def training_summary(self) -> dict[str, Any]:
+    def training_summary(self) -> JsonObject:
         tokens = sum(int(visits.sum()) for visits in self.visits_.values())
         loss = {"loss": float(np.mean(self.loss_[-5:]))} if self.loss_ else {}
         return loss | {"tokens": tokens} | super().training_summary()

@@ -2,13 +2,13 @@
 
 from dataclasses import KW_ONLY
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from typing_extensions import Self
 
 from pgl_hin.base.checkpoints import Checkpoints
 from pgl_hin.core.settings import PathText, including, settings
-from pgl_hin.graph import HeteroGraph
+from pgl_hin.graph import GraphLike, HeteroGraph
 from pgl_hin.models.skipgram.base import SkipGram
 from pgl_hin.models.skipgram.settings import Windows
 
@@ -55,7 +55,7 @@ class CorpusSkipGram(SkipGram):
     encoding: str = "utf-8"
     """The encoding of the corpus."""
 
-    def fit(self, graph: Any = None, checkpoints: Checkpoints | None = None) -> Self:
+    def fit(self, graph: GraphLike | None = None, checkpoints: Checkpoints | None = None) -> Self:
         """Learn a vector for each token. Unlike in `SkipGram.fit`, the graph may be left out."""
         return super().fit(HeteroGraph({}, {}) if graph is None else graph, checkpoints)
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from pgl_hin.core.storage import JsonObject
 from pgl_hin.nn.cpu import kernels, steps
 from pgl_hin.nn.cpu.steps import Back, Step, Weights
 from pgl_hin.nn.sequences import Sequences
@@ -22,7 +22,7 @@ class Pass:
     def __init__(
         self,
         weights: Weights,
-        config: dict[str, Any],
+        config: JsonObject,
         epsilon: float,
         pooling: str,
         sequences: Sequences,

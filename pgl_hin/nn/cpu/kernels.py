@@ -120,11 +120,11 @@ def softmax(scores: np.ndarray, scale: float, parts: np.ndarray | None) -> None:
 
 
 @float_kernel
-def softmax_gradient(grad: np.ndarray, chances: np.ndarray, scale: float) -> None:
+def softmax_gradient(grad: np.ndarray, probabilities: np.ndarray, scale: float) -> None:
     """In place, row by row."""
     for i in range(len(grad)):
         along = float32(0)
         for j in range(grad.shape[1]):
-            along += grad[i, j] * chances[i, j]
+            along += grad[i, j] * probabilities[i, j]
         for j in range(grad.shape[1]):
-            grad[i, j] = (grad[i, j] - along) * chances[i, j] * float32(scale)
+            grad[i, j] = (grad[i, j] - along) * probabilities[i, j] * float32(scale)

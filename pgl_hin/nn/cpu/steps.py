@@ -8,12 +8,15 @@ import threading
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import compress, count
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
 import paddle
+from paddle.autograd import PyLayerContext
 
 from pgl_hin.core.runtime import thread_count
+from pgl_hin.graph.nodes import Matrix
 from pgl_hin.nn.cpu import kernels
 
 Back = Callable[[np.ndarray], np.ndarray]
@@ -22,18 +25,18 @@ Step = tuple[np.ndarray, Back]
 _threads = [thread_count()]
 
 
-def applies_to(tensor: Any) -> bool:
+def applies_to(tensor: paddle.Tensor) -> bool:
     return bool(
         paddle.in_dynamic_mode() and tensor.place.is_cpu_place() and tensor.dtype == paddle.float32
     )
 
 
-def as_array(tensor: Any) -> np.ndarray:
+def as_array(tensor: paddle.Tensor) -> np.ndarray:
     """A view of a CPU tensor, not to be written to."""
     return np.from_dlpack(tensor.detach().contiguous())
 
 
-def as_tensor(array: np.ndarray) -> Any:
+def as_tensor(array: np.ndarray) -> paddle.Tensor:
     return paddle.from_dlpack(np.require(array, requirements=["C", "W"]))
 
 
@@ -63,14 +66,19 @@ def draw_seed() -> int:
 class Weights:
     """A layer's parameters as arrays, and their gradients, to which any thread may add."""
 
-    def __init__(self, parameters: Mapping[str, Any]) -> None:
+    def __init__(self, parameters: Mapping[str, paddle.Tensor]) -> None:
         self.arrays = {name: as_array(tensor) for name, tensor in parameters.items()}
         recording = paddle.is_grad_enabled()
         self.learning = {n: t for n, t in parameters.items() if recording and not t.stop_gradient}
         self._sums: dict[str, np.ndarray] = {}
         self._locks = {name: threading.Lock() for name in self.learning}
 
-    def add(self, name: str, gradient: Callable[[], np.ndarray], rows: Any = ...) -> None:
+    def add(
+        self,
+        name: str,
+        gradient: Callable[[], np.ndarray],
+        rows: np.ndarray | slice | EllipsisType = ...,
+    ) -> None:
         """`gradient` is only computed for a parameter that learns. `rows` must be distinct."""
         if name in self.learning:
             values = gradient()
@@ -83,7 +91,7 @@ class Weights:
         sums, self._sums = self._sums, {}
         return [sums[n] if n in sums else np.zeros_like(self.arrays[n]) for n in self.learning]
 
-    def linear(self, name: str, x: Any, out: np.ndarray | None = None) -> Step:
+    def linear(self, name: str, x: Matrix, out: np.ndarray | None = None) -> Step:
         matrix = self.arrays[f"{name}.weight"]
         result = x @ matrix if out is None else np.matmul(x, matrix, out=out)
         result += self.arrays[f"{name}.bias"]
@@ -93,7 +101,7 @@ class Weights:
         self.add_linear(name, x, grad)
         return np.asarray(grad @ self.arrays[f"{name}.weight"].T)
 
-    def add_linear(self, name: str, x: Any, grad: np.ndarray) -> None:
+    def add_linear(self, name: str, x: Matrix, grad: np.ndarray) -> None:
         self.add(f"{name}.weight", lambda: x.T @ grad)
         # A softmax cancels the keys' bias. Adam would blow its gradient's rounding noise up.
         if name.rpartition(".")[2] not in ("k", "k_proj"):
@@ -132,18 +140,18 @@ def activation(name: str, x: np.ndarray, learning: bool) -> Step:
 
 class _Operator(paddle.autograd.PyLayer):
     @staticmethod
-    def forward(context: Any, job: list[Any], *tensors: Any) -> Any:
+    def forward(context: PyLayerContext, job: list[Any], *tensors: paddle.Tensor) -> paddle.Tensor:
         result, context.back = job
         job.clear()
         return as_tensor(result)
 
     @staticmethod
-    def backward(context: Any, grad: Any) -> Any:
+    def backward(context: PyLayerContext, grad: paddle.Tensor) -> tuple[paddle.Tensor, ...]:
         back, context.back = context.back, None  # frees the activations at once
         return tuple(as_tensor(part) for part in back(as_array(grad)))
 
 
-def learns(inputs: Sequence[Any], weights: Weights) -> bool:
+def learns(inputs: Sequence[paddle.Tensor], weights: Weights) -> bool:
     """Whether a backward pass may follow."""
     wanted = paddle.is_grad_enabled() and not all(tensor.stop_gradient for tensor in inputs)
     return bool(wanted or weights.learning)
@@ -151,10 +159,10 @@ def learns(inputs: Sequence[Any], weights: Weights) -> bool:
 
 def recorded(
     result: np.ndarray,
-    back: Callable[[np.ndarray], Sequence[Any]],
-    inputs: Sequence[Any],
+    back: Callable[[np.ndarray], Sequence[np.ndarray]],
+    inputs: Sequence[paddle.Tensor],
     weights: Weights,
-) -> Any:
+) -> paddle.Tensor:
     """`result` as a tensor. `back` gives the gradients of `inputs`, and adds to `weights`."""
     if not learns(inputs, weights):
         return as_tensor(result)
