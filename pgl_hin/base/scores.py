@@ -7,6 +7,8 @@ from typing import Protocol
 
 import numpy as np
 
+from pgl_hin.linalg.sparse import inverse
+
 
 class Scores(Protocol):
     """The score of every candidate for any query. Several threads may ask at once."""
@@ -64,7 +66,7 @@ class Factors:
 def inverse_lengths(vectors: np.ndarray) -> np.ndarray:
     """1 / length of each row, and 0 for a row of zeros."""
     lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-    return np.asarray(np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0))
+    return inverse(lengths).astype(lengths.dtype)
 
 
 def unit_rows(vectors: np.ndarray) -> np.ndarray:
