@@ -86,6 +86,14 @@ def own_bases(cls):
     return [base for base in cls.__mro__[1:] if base.__module__.startswith("pgl_hin.")]
 
 
+def overridden(cls, name):
+    """A pointer to the base that introduces a method, where it is documented in full."""
+    for base in reversed(own_bases(cls)):
+        if name in vars(base) and getattr(base, name).__doc__:
+            return f"See also `{name}` of [{base.__name__}](#{base.__name__.lower()})."
+    return ""
+
+
 def described(name, thing):
     node = definition_of(thing)
     parts = [f"### {thing.__name__}"]
@@ -98,7 +106,7 @@ def described(name, thing):
     for method in methods(node):
         if not method.name.startswith("_") and ast.get_docstring(method):
             heading = signature(f"{thing.__name__}.{method.name}", method)
-            parts += [f"#### `{heading}`", as_markdown(method)]
+            parts += [f"#### `{heading}`", as_markdown(method), overridden(thing, method.name)]
     return parts
 
 

@@ -75,7 +75,31 @@ class Checkpoints:
             )
 
     def restore(self, run: JsonObject, arrays: list[np.ndarray]) -> int:
-        """Fill `arrays` from the snapshot of this same run, and return its progress, or 0."""
+        """Fill `arrays` from the snapshot of this same run, and return its progress, or 0.
+
+        Parameters
+        ----------
+        run : dict
+            The model's `identity`.
+        arrays : list of numpy.ndarray
+            The state of training, always in the same order.
+
+        Returns
+        -------
+        int
+            The `done` of the snapshot, or 0 if there is nothing to resume.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> folder, weights = tempfile.TemporaryDirectory(), np.zeros(2)
+        >>> checkpoints, run = Checkpoints(folder.name, resume=True), {"model": "mine"}
+        >>> for epoch in range(checkpoints.restore(run, [weights]), 3):
+        ...     weights += 1
+        ...     if checkpoints.is_due():
+        ...         checkpoints.save(run, [weights], done=epoch + 1)
+        >>> folder.cleanup()
+        """
         self.check_writable()
         self._due = time.monotonic() + self.every
         if not self.resume or not Path(self.folder, storage.MANIFEST).exists():
@@ -102,15 +126,37 @@ class Checkpoints:
         return done
 
     def inner(self) -> "Checkpoints":
-        """A second snapshot, for what a run prepares once. It is cleared with this one."""
+        """A second snapshot, for what a run prepares once. It is cleared with this one.
+
+        Returns
+        -------
+        Checkpoints
+            It lies in a subfolder of this one.
+        """
         return Checkpoints(Path(self.folder, _INNER), self.every, self.resume)
 
     def is_due(self) -> bool:
-        """Whether it is time for the next snapshot."""
+        """Whether it is time for the next snapshot.
+
+        Returns
+        -------
+        bool
+            If it is true, call `save`.
+        """
         return time.monotonic() >= self._due
 
     def save(self, run: JsonObject, arrays: list[np.ndarray], done: int) -> None:
-        """Write a snapshot of `arrays`. `run` is the model's `identity`; `done` is its progress."""
+        """Write a snapshot of `arrays`. `run` is the model's `identity`; `done` is its progress.
+
+        Parameters
+        ----------
+        run : dict
+            The model's `identity`.
+        arrays : list of numpy.ndarray
+            The state of training, always in the same order.
+        done : int
+            How far training has come, such as the number of finished epochs.
+        """
         started = time.monotonic()
         with storage.writing(self.folder, "checkpoint") as folder:
             storage.write_json(folder / "checkpoint.json", {"run": run, "done": done})

@@ -65,6 +65,14 @@ class Embedding(Ranker):
         -------
         numpy.ndarray
             `embeddings_[node_type]`, whose rows are in the order of `graph_.ids(node_type)`.
+
+        Examples
+        --------
+        >>> import pgl_hin as hin
+        >>> g = hin.HeteroGraph.from_edges({("user", "item"): (["ann", "ann", "bo"], [7, 8, 7])})
+        >>> model = hin.DeepWalk(embed_size=8, verbose=False).fit(g)
+        >>> model.vectors("item").shape
+        (2, 8)
         """
         self.require_trained()
         node_type = node_type or next(iter(self.embeddings_))
@@ -92,6 +100,11 @@ class Embedding(Ranker):
         -------
         numpy.ndarray
             One vector for each text, comparable with those in `embeddings_`.
+
+        Examples
+        --------
+        >>> import pgl_hin as hin
+        >>> vectors = hin.load("output/demo_erniesage").embed_text(["a red mug"])  # doctest: +SKIP
         """
         raise BadInputError(f"{self.name} does not read text. Train erniesage for that.")
 
@@ -107,6 +120,14 @@ class Embedding(Ranker):
         -------
         paddle.nn.Embedding
             A trainable layer. `graph_.rows(node_type, ids)` gives the indices to look up.
+
+        Examples
+        --------
+        >>> import pgl_hin as hin
+        >>> g = hin.HeteroGraph.from_edges({("user", "item"): (["ann", "ann", "bo"], [7, 8, 7])})
+        >>> model = hin.DeepWalk(embed_size=8, verbose=False).fit(g)
+        >>> list(model.to_paddle("item").weight.shape)
+        [2, 8]
         """
         import paddle
 

@@ -52,6 +52,14 @@ class Labeller(Model):
         -------
         numpy.ndarray
             Nodes, in row order, by classes.
+
+        Examples
+        --------
+        >>> import pgl_hin as hin
+        >>> g = hin.HeteroGraph.from_edges({("user", "item"): ([1, 2, 3, 4], [7, 7, 8, 8])})
+        >>> model = hin.GNetMine().fit(g, labels={"user": {1: "cook", 3: "joiner"}})
+        >>> model.probabilities("item").argmax(axis=1).tolist()
+        [0, 1]
         """
         if node_type not in self.answered_types():
             raise unknown("labelled node type", node_type, self.answered_types())
@@ -69,6 +77,14 @@ class Labeller(Model):
         -------
         numpy.ndarray
             The number of each row's likeliest class, or -1 for a row of zeros.
+
+        Examples
+        --------
+        >>> import pgl_hin as hin
+        >>> g = hin.HeteroGraph.from_edges({("user", "item"): ([1, 2, 3, 4], [7, 7, 8, 8])})
+        >>> model = hin.GNetMine().fit(g, labels={"user": {1: "cook", 3: "joiner"}})
+        >>> model.labels_for(np.array([[0.2, 0.8], [0.0, 0.0]])).tolist()
+        ['joiner', None]
         """
         return likeliest(probabilities)
 
@@ -86,7 +102,28 @@ class Clusterer(Labeller):
     rankings_: dict[str, np.ndarray]
 
     def top_rows(self, node_type: str, k: int) -> tuple[np.ndarray, np.ndarray]:
-        """Each cluster's `k` best ranked rows and their scores; -1 where it has too few."""
+        """Each cluster's `k` best ranked rows and their scores; -1 where it has too few.
+
+        Parameters
+        ----------
+        node_type : str
+            The type of the nodes.
+        k : int
+            How many nodes to give for each cluster.
+
+        Returns
+        -------
+        rows, scores : numpy.ndarray
+            Each has a row for each cluster, with the best node first.
+
+        Examples
+        --------
+        >>> import pgl_hin as hin
+        >>> g = hin.HeteroGraph.from_edges({("user", "item"): ([1, 2, 3, 4], [7, 7, 8, 8])})
+        >>> model = hin.NetClus(n_clusters=2, center="user").fit(g)
+        >>> sorted(model.top_rows("item", 1)[0].tolist())
+        [[0], [1]]
+        """
         self.probabilities(node_type)
         if k < 1:
             raise BadInputError(f"k must be 1 or more, not {k}.")
@@ -107,6 +144,14 @@ class Clusterer(Labeller):
         -------
         list of list of str
             For each cluster, the names, best first.
+
+        Examples
+        --------
+        >>> import pgl_hin as hin
+        >>> g = hin.HeteroGraph.from_edges({("user", "item"): ([1, 2, 3, 4], [7, 7, 8, 8])})
+        >>> model = hin.NetClus(n_clusters=2, center="user").fit(g)
+        >>> sorted(model.top_nodes("item", k=1))
+        [['7'], ['8']]
         """
         found = self.top_rows(node_type, k)[0]
         names = self.graph_.nodes[node_type].names()
@@ -185,6 +230,14 @@ class Classifier(Labeller):
         -------
         Classifier
             The model itself.
+
+        Examples
+        --------
+        >>> import pgl_hin as hin
+        >>> g = hin.HeteroGraph.from_edges({("user", "item"): ([1, 2, 3, 4], [7, 7, 8, 8])})
+        >>> model = hin.GNetMine().fit(g, labels={"user": {1: "cook", 3: "joiner"}})
+        >>> model.labels_["item"].tolist()
+        ['cook', 'joiner']
         """
         raise NotImplementedError
 
@@ -192,11 +245,27 @@ class Classifier(Labeller):
         """With several labels per node, the probability that a class must pass to be given.
 
         A model that chooses thresholds overrides this, with one number or one for each class.
+
+        Returns
+        -------
+        float or numpy.ndarray
+            One threshold for all classes, or one for each of `classes_`.
         """
         return 0.5
 
     def chosen_classes(self, probabilities: np.ndarray) -> np.ndarray:
-        """With several labels per node, which classes each row gets, as a boolean matrix."""
+        """With several labels per node, which classes each row gets, as a boolean matrix.
+
+        Parameters
+        ----------
+        probabilities : numpy.ndarray
+            A matrix of nodes by classes.
+
+        Returns
+        -------
+        numpy.ndarray
+            It has the same shape, and is true for the classes that are given.
+        """
         return np.asarray(probabilities > self.thresholds())
 
     def labels_for(self, probabilities: np.ndarray) -> np.ndarray:
@@ -221,12 +290,54 @@ class Classifier(Labeller):
         return np.fromiter(lists, object, len(probabilities))
 
     def known(self, node_type: str, role: int) -> Known:
-        """The nodes in a role (TRAIN, VALID or TEST), with their labels over `classes_`."""
+        """The nodes in a role (TRAIN, VALID or TEST), with their labels over `classes_`.
+
+        Parameters
+        ----------
+        node_type : str
+            The type of the nodes.
+        role : int
+            `TRAIN`, `VALID` or `TEST` of `pgl_hin.base.labeller`.
+
+        Returns
+        -------
+        Known
+            It has the `rows` of the nodes, and their `labels` as a boolean matrix.
+
+        Examples
+        --------
+        >>> import pgl_hin as hin
+        >>> g = hin.HeteroGraph.from_edges({("user", "item"): ([1, 2, 3, 4], [7, 7, 8, 8])})
+        >>> model = hin.GNetMine().fit(g, labels={"user": {1: "cook", 3: "joiner"}})
+        >>> model.known("user", TRAIN).rows.tolist()
+        [0, 2]
+        """
         rows = np.flatnonzero(self.roles_[node_type] == role)
         return Known(rows, self.labels_of(node_type, rows))
 
     def labels_of(self, node_type: str, rows: np.ndarray) -> np.ndarray:
-        """True labels over `classes_`. A class that training never saw has no column."""
+        """True labels over `classes_`. A class that training never saw has no column.
+
+        Parameters
+        ----------
+        node_type : str
+            The type of the nodes.
+        rows : numpy.ndarray
+            The rows of the nodes.
+
+        Returns
+        -------
+        numpy.ndarray
+            A boolean matrix of those nodes by classes.
+
+        Examples
+        --------
+        >>> import pgl_hin as hin
+        >>> g = hin.HeteroGraph.from_edges({("user", "item"): ([1, 2, 3, 4], [7, 7, 8, 8])})
+        >>> model = hin.GNetMine().fit(g, labels={"user": {1: "cook", 3: "joiner"}})
+        >>> model.labels_of("user", np.array([0, 2])).tolist()
+        [[True, False], [False, True]]
+        """
         labels = np.zeros((len(rows), len(self.classes_)), bool)
         if not len(rows):
             return labels

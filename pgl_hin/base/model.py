@@ -88,6 +88,13 @@ class Model:
         -------
         Model
             The model itself.
+
+        Examples
+        --------
+        >>> import pgl_hin as hin
+        >>> g = hin.HeteroGraph.from_edges({("user", "item"): (["ann", "ann", "bo"], [7, 8, 7])})
+        >>> hin.PathSim("user-item-user").fit(g).most_similar(["ann"], k=1)[0].tolist()
+        [['bo']]
         """
         raise NotImplementedError
 
@@ -105,6 +112,15 @@ class Model:
         -------
         Model
             A copy with the new results. This model keeps its own.
+
+        Examples
+        --------
+        >>> import pgl_hin as hin
+        >>> g = hin.HeteroGraph.from_edges({("user", "item"): ([1, 2, 3, 4], [7, 7, 8, 8])})
+        >>> model = hin.GNetMine().fit(g, labels={"user": {1: "cook", 3: "joiner"}})
+        >>> newer = hin.HeteroGraph.from_edges({("user", "item"): ([1, 3, 5], [7, 8, 8])})
+        >>> model.applied_to(newer).labels_["user"].tolist()
+        ['cook', 'joiner', 'joiner']
         """
         raise BadInputError(f"{self.name} only knows the graph that it trained on. Train it again.")
 
@@ -120,20 +136,83 @@ class Model:
             raise BadInputError(f"This {type(self).__name__} is not trained. Call fit first.")
 
     def answered_types(self) -> list[str]:
-        """The node types that can be asked about, the likeliest first."""
+        """The node types that can be asked about, the likeliest first.
+
+        Returns
+        -------
+        list of str
+            The names of those types.
+
+        Examples
+        --------
+        >>> import pgl_hin as hin
+        >>> g = hin.HeteroGraph.from_edges({("user", "item"): (["ann", "ann", "bo"], [7, 8, 7])})
+        >>> model = hin.PathSim("user-item-user").fit(g)
+        >>> model.answered_types()
+        ['user']
+        """
         self.require_trained()
         return list(getattr(self, self.saved_arrays[0]))
 
     def labels_seen(self, node_type: str) -> list[int]:
-        """The rows whose labels influenced an unsupervised model. Scoring leaves them out."""
+        """The rows whose labels influenced an unsupervised model. Scoring leaves them out.
+
+        Parameters
+        ----------
+        node_type : str
+            The type of the nodes.
+
+        Returns
+        -------
+        list of int
+            It is empty unless labels served as seeds or chose the meta-path.
+
+        Examples
+        --------
+        >>> import pgl_hin as hin
+        >>> g = hin.HeteroGraph.from_edges({("user", "item"): (["ann", "ann", "bo"], [7, 8, 7])})
+        >>> model = hin.PathSim("user-item-user").fit(g)
+        >>> model.labels_seen("user")
+        []
+        """
         return []
 
     def settings(self) -> JsonObject:
-        """The constructor's keywords, as plain values."""
+        """The constructor's keywords, as plain values.
+
+        Returns
+        -------
+        dict
+            Every keyword, including those that were left at their default.
+
+        Examples
+        --------
+        >>> import pgl_hin as hin
+        >>> hin.NetMF(embed_size=16).settings()["embed_size"]
+        16
+        """
         return values_of(self)
 
     def identity(self, graph: HeteroGraph) -> JsonObject:
-        """All that the result of training on `graph` depends on, to compare runs and ranks by."""
+        """All that the result of training on `graph` depends on, to compare runs and ranks by.
+
+        Parameters
+        ----------
+        graph : HeteroGraph
+            The training graph.
+
+        Returns
+        -------
+        dict
+            The model's name, its settings, and checksums of the graph and of the files it reads.
+
+        Examples
+        --------
+        >>> import pgl_hin as hin
+        >>> g = hin.HeteroGraph.from_edges({("user", "item"): (["ann", "ann", "bo"], [7, 8, 7])})
+        >>> hin.NetMF(threads=1).identity(g) == hin.NetMF(threads=2).identity(g)
+        True
+        """
         keywords = {k: v for k, v in self.settings().items() if k not in _NO_BEARING_ON_RESULTS}
         identity = {"model": self.name, "graph": graph.digest(), **json.loads(json.dumps(keywords))}
         for key in _NAMING_FILES:
@@ -154,7 +233,13 @@ class Model:
         return list(self.metrics_.get("leaderboard", ()))
 
     def training_summary(self) -> JsonObject:
-        """Figures about the finished training, for `metrics.json`."""
+        """Figures about the finished training, for `metrics.json`.
+
+        Returns
+        -------
+        dict
+            Values that JSON can hold. It is empty for a model that has nothing to report.
+        """
         return {}
 
     def save(self, path: storage.PathLike, files: Mapping[str, bytes] | None = None) -> None:
@@ -169,6 +254,16 @@ class Model:
             The folder. An earlier model in it is replaced, and your own files are left alone.
         files : mapping of str to bytes, optional
             More files to keep with the model, by name.
+
+        Examples
+        --------
+        >>> import tempfile, pgl_hin as hin
+        >>> g = hin.HeteroGraph.from_edges({("user", "item"): (["ann", "ann", "bo"], [7, 8, 7])})
+        >>> model = hin.PathSim("user-item-user").fit(g)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     model.save(folder)
+        ...     print(hin.load(folder).name)
+        pathsim
         """
         self.require_trained()
         files = {**self.run_files_.contents, **(files or {})}
@@ -203,6 +298,11 @@ class Model:
         -------
         Model
             The trained model, with its arrays memory-mapped.
+
+        Examples
+        --------
+        >>> import pgl_hin as hin
+        >>> model = hin.MetaPath2Vec.load("output/demo")  # doctest: +SKIP
         """
         return storage.read(path, lambda contents: cls.from_stored(StoredModel.read(contents)))
 

@@ -58,6 +58,14 @@ class Ranker(Model):
         Scores
             Its `block(rows)` scores some queries against all candidates. A candidate that the
             model has no evidence for scores -inf, and is never an answer.
+
+        Examples
+        --------
+        >>> import pgl_hin as hin
+        >>> g = hin.HeteroGraph.from_edges({("user", "item"): (["ann", "ann", "bo"], [7, 8, 7])})
+        >>> model = hin.PathSim("user-item-user").fit(g)
+        >>> model.similarity_scores("user", "user").block(np.array([0])).shape
+        (1, 2)
         """
         raise NotImplementedError
 
@@ -73,6 +81,14 @@ class Ranker(Model):
         -------
         Scores
             The queries are the `src` nodes, and the candidates are the `dst` nodes.
+
+        Examples
+        --------
+        >>> import pgl_hin as hin
+        >>> g = hin.HeteroGraph.from_edges({("user", "item"): (["ann", "ann", "bo"], [7, 8, 7])})
+        >>> model = hin.PathSim("user-item-user").fit(g)
+        >>> model.link_scores(("user", "item")).block(np.array([1])).shape
+        (1, 2)
         """
         return self.similarity_scores(relation[0], relation[-1])
 
@@ -99,7 +115,26 @@ class Ranker(Model):
         return Search(scores, seen, same_type)
 
     def reasons(self, query: int, answer: int) -> str:
-        """Why the node in row `answer` is like the node in row `query`, in words."""
+        """Why the node in row `answer` is like the node in row `query`, in words.
+
+        Parameters
+        ----------
+        query, answer : int
+            The rows of the two nodes.
+
+        Returns
+        -------
+        str
+            What `infer --explain` prints.
+
+        Examples
+        --------
+        >>> import pgl_hin as hin
+        >>> g = hin.HeteroGraph.from_edges({("user", "item"): (["ann", "ann", "bo"], [7, 8, 7])})
+        >>> model = hin.PathSim("user-item-user").fit(g)
+        >>> model.reasons(0, 1)
+        '7 0.667'
+        """
         raise BadInputError(f"{self.name} cannot explain its answers. Use pathsim for that.")
 
     def most_similar(
@@ -140,7 +175,28 @@ class Ranker(Model):
         return self.graph_.nodes[node_type].ids_at(found), scores
 
     def reached_rows(self, node_type: str, rows: np.ndarray) -> np.ndarray:
-        """Return the rows if all can be asked about, and otherwise raise an error that says why."""
+        """Return the rows if all can be asked about, and otherwise raise an error that says why.
+
+        Parameters
+        ----------
+        node_type : str
+            The type of the nodes.
+        rows : numpy.ndarray
+            The rows of the queries.
+
+        Returns
+        -------
+        numpy.ndarray
+            The same rows.
+
+        Examples
+        --------
+        >>> import pgl_hin as hin
+        >>> g = hin.HeteroGraph.from_edges({("user", "item"): (["ann", "ann", "bo"], [7, 8, 7])})
+        >>> model = hin.PathSim("user-item-user").fit(g)
+        >>> model.reached_rows("user", np.array([1])).tolist()
+        [1]
+        """
         unreached = rows[~self.reached_[node_type][rows]]
         if len(unreached):
             node_id = self.graph_.nodes[node_type].ids_at(unreached[:1])[0]

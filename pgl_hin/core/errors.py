@@ -5,7 +5,17 @@ from collections.abc import Iterable
 
 
 class InputError(ValueError):
-    """A fault that the user can mend. The message gives the cause and the remedy."""
+    """A fault that the user can mend. The message gives the cause and the remedy.
+
+    Examples
+    --------
+    >>> import pgl_hin as hin
+    >>> try:
+    ...     hin.NetMF().answered_types()
+    ... except hin.InputError as error:
+    ...     print(error)
+    This NetMF is not trained. Call fit first.
+    """
 
 
 class BadInputError(InputError):

@@ -1,9 +1,8 @@
 """`HeteroGraph`: typed nodes under the user's own ids, and one CSR matrix per relation."""
 
-import sys
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeAlias, Union
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -21,9 +20,6 @@ from pgl_hin.graph.relation import Relation, RelationKey, relation_key
 if TYPE_CHECKING:
     import networkx
     import pgl
-
-GraphLike: TypeAlias = Union["HeteroGraph", "pgl.HeterGraph", "pgl.Graph", "networkx.Graph"]
-"""A `HeteroGraph`, a PGL graph or a NetworkX graph. `as_graph` turns each into the first."""
 
 
 class HeteroGraph(GraphAccess):
@@ -120,7 +116,11 @@ class HeteroGraph(GraphAccess):
 
     @classmethod
     def from_pgl(
-        cls, graph: object, *, symmetry: bool = True, weight: str | None = "weight"
+        cls,
+        graph: "pgl.HeterGraph | pgl.Graph",
+        *,
+        symmetry: bool = True,
+        weight: str | None = "weight",
     ) -> "HeteroGraph":
         """Convert a PGL graph with its features. PGL's node numbers become the ids.
 
@@ -196,7 +196,20 @@ class HeteroGraph(GraphAccess):
         return storage.read(path, lambda contents: cls(*store.read_graph(contents.folder)))
 
     def copy(self) -> "HeteroGraph":
-        """Make a graph that can be changed without changing this one. The arrays are shared."""
+        """Make a graph that can be changed without changing this one. The arrays are shared.
+
+        Returns
+        -------
+        HeteroGraph
+            The copy.
+
+        Examples
+        --------
+        >>> g = HeteroGraph.from_edges({("user", "item"): (["ann"], [7])})
+        >>> g.copy().set_text("item", [8], ["a new item"])
+        >>> g.num_nodes("item")
+        1
+        """
         return HeteroGraph(self.nodes, self.relations)
 
     def __repr__(self) -> str:
@@ -382,19 +395,3 @@ class HeteroGraph(GraphAccess):
             key: relation.resized((len(self.nodes[key[0]]), len(self.nodes[key[2]])))
             for key, relation in self.relations.items()
         }
-
-
-def as_graph(graph: object) -> HeteroGraph:
-    """Accept a `HeteroGraph`, a PGL graph or a NetworkX graph."""
-    if isinstance(graph, HeteroGraph):
-        return graph
-    # A library that was never imported cannot have made the object.
-    pgl_module, networkx_module = sys.modules.get("pgl"), sys.modules.get("networkx")
-    if pgl_module and isinstance(graph, pgl_module.HeterGraph | pgl_module.Graph):
-        return HeteroGraph.from_pgl(graph)
-    if networkx_module and isinstance(graph, networkx_module.Graph):
-        return HeteroGraph.from_networkx(graph)
-    raise BadInputError(
-        f"Expected a HeteroGraph, a PGL graph or a NetworkX graph, got {type(graph).__name__}. "
-        "Build one with read_graph or HeteroGraph.from_edges."
-    )

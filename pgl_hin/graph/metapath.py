@@ -50,7 +50,27 @@ class MetaPath:
 
     @classmethod
     def parse(cls, spec: PathSpec, graph: HeteroGraph) -> list["MetaPath"]:
-        """Resolve one path, several joined by ";", a list of paths, or PyG's list of triples."""
+        """Resolve one path, several joined by ";", a list of paths, or PyG's list of triples.
+
+        Parameters
+        ----------
+        spec : str or list
+            The paths, in any of the forms that `meta_path` takes.
+        graph : HeteroGraph
+            The graph whose types and relations they name.
+
+        Returns
+        -------
+        list of MetaPath
+            One for each path.
+
+        Examples
+        --------
+        >>> import pgl_hin as hin
+        >>> g = hin.HeteroGraph.from_edges({("user", "item"): (["ann", "ann", "bo"], [7, 8, 7])})
+        >>> [str(path) for path in MetaPath.parse("user-item-user;item-user-item", g)]
+        ['user-item-user', 'item-user-item']
+        """
         items = [spec] if isinstance(spec, str) else list(spec)
         if items and not isinstance(items[0], str):
             items = ["-".join([items[0][0], *(f"{name}-{dst}" for _, name, dst in items)])]

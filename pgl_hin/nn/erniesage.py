@@ -127,6 +127,11 @@ class ERNIESageNode(paddle.nn.Layer):
         """Centre ERNIE's vectors on a sample of them, and start from its principal directions.
 
         Training then begins at the backbone's own similarity, which few pairs could not relearn.
+
+        Parameters
+        ----------
+        vectors : numpy.ndarray
+            The backbone's vectors of a sample of the texts.
         """
         size, centre = self.output.weight.shape[1], vectors.mean(axis=0)
         self.centre.set_value(centre if len(vectors) > 1 else 0 * centre)
@@ -143,16 +148,46 @@ class ERNIESageNode(paddle.nn.Layer):
         _assign(self.output, reader)
 
     def add_classifier(self, classes: int) -> None:
-        """Add the linear layer of `logits`."""
+        """Add the linear layer of `logits`.
+
+        Parameters
+        ----------
+        classes : int
+            The number of classes.
+        """
         zeros = paddle.nn.initializer.Constant(0)
         self.classifier = paddle.nn.Linear(self.output.weight.shape[1], classes, zeros)
 
     def logits(self, vectors: paddle.Tensor) -> paddle.Tensor:
-        """The class scores of this network's output vectors."""
+        """The class scores of this network's output vectors.
+
+        Parameters
+        ----------
+        vectors : paddle.Tensor
+            What `encode` returned.
+
+        Returns
+        -------
+        paddle.Tensor
+            A matrix of nodes by classes.
+        """
         return self.classifier(vectors * _LOGIT_SCALE)
 
     def readings(self, forest: Forest) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        """Per level, a row of text numbers for each sequence; and the parents of those rows."""
+        """Per level, a row of text numbers for each sequence; and the parents of those rows.
+
+        Parameters
+        ----------
+        forest : Forest
+            The nodes to encode and their sampled neighbours, as text numbers.
+
+        Returns
+        -------
+        members : list of numpy.ndarray
+            For each level, the texts that each of its sequences joins.
+        parents : list of numpy.ndarray
+            For each lower level, where the parent of each sequence is in the level above.
+        """
         return [level[:, None] for level in forest.nodes], forest.parents
 
     def plan(self, forest: Forest) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -160,6 +195,18 @@ class ERNIESageNode(paddle.nn.Layer):
 
         Paddle crashes on empty tensors, so every level gets one extra entry at its end. That
         entry's parent is the extra entry of the level above, and the extra root has no output.
+
+        Parameters
+        ----------
+        forest : Forest
+            The nodes to encode and their sampled neighbours, as text numbers.
+
+        Returns
+        -------
+        sequences : numpy.ndarray
+            A row of text numbers for each distinct sequence.
+        structure : list of numpy.ndarray
+            The `rows` and then the `parents` inputs of the static model.
         """
         levels, parents = self.readings(forest)
         width = max(level.shape[1] for level in levels)
@@ -173,7 +220,20 @@ class ERNIESageNode(paddle.nn.Layer):
         return rows[firsts], [*(np.append(each, 0) for each in own), *above]
 
     def inputs(self, texts: Texts, forest: Forest) -> list[np.ndarray]:
-        """The arrays that `forward` takes for a forest of text numbers."""
+        """The arrays that `forward` takes for a forest of text numbers.
+
+        Parameters
+        ----------
+        texts : Texts
+            The tokenised texts.
+        forest : Forest
+            The nodes to encode and their sampled neighbours, as text numbers.
+
+        Returns
+        -------
+        list of numpy.ndarray
+            `tokens`, `positions` and `parts`, and then the lists of `plan`.
+        """
         members, indices = self.plan(forest)
         return [*texts.sequences(members).padded(), *indices]
 
@@ -187,7 +247,20 @@ class ERNIESageNode(paddle.nn.Layer):
         return self._combine(self.encoder(tokens, positions, parts), indices)
 
     def encode(self, texts: Texts, forest: Forest) -> paddle.Tensor:
-        """A vector for each root of a forest of text numbers, through the cache and fused code."""
+        """A vector for each root of a forest of text numbers, through the cache and fused code.
+
+        Parameters
+        ----------
+        texts : Texts
+            The tokenised texts.
+        forest : Forest
+            The nodes to encode and their sampled neighbours, as text numbers.
+
+        Returns
+        -------
+        paddle.Tensor
+            A matrix with a row for each root.
+        """
         members, indices = self.plan(forest)
         vectors = self.encoder.encode(texts, members)
         return self._combine(vectors, [paddle.to_tensor(each, "int64") for each in indices])

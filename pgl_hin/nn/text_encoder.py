@@ -68,11 +68,32 @@ class TextEncoder(paddle.nn.Layer):
     def from_pretrained(
         cls, name: str, pooling: str = "auto", tune_layers: int = -1
     ) -> "TextEncoder":
-        """Load a folder, a PaddleNLP name, or `owner/name` from Hugging Face."""
+        """Load a folder, a PaddleNLP name, or `owner/name` from Hugging Face.
+
+        Parameters
+        ----------
+        name : str
+            The backbone, as in `ernie_name`.
+        pooling : str
+            How a text's tokens become one vector. `auto` follows the backbone's own files.
+        tune_layers : int
+            How many top layers learn. -1 stands for the whole backbone.
+
+        Returns
+        -------
+        TextEncoder
+            The encoder, with the pretrained weights.
+        """
         return cls(*load_backbone(name), pooling, tune_layers)
 
     def tune(self, layers: int) -> None:
-        """Choose how many top layers learn from now on."""
+        """Choose how many top layers learn from now on.
+
+        Parameters
+        ----------
+        layers : int
+            0 freezes the backbone, and -1 lets all of it learn.
+        """
         frozen = 0 if layers < 0 else max(1, self._levels - layers)
         if frozen == self._frozen:
             return
@@ -91,7 +112,18 @@ class TextEncoder(paddle.nn.Layer):
     def forward(
         self, tokens: paddle.Tensor, positions: paddle.Tensor, parts: paddle.Tensor
     ) -> paddle.Tensor:
-        """Pool the matrices of `Sequences.padded`, with Paddle's operators alone."""
+        """Pool the matrices of `Sequences.padded`, with Paddle's operators alone.
+
+        Parameters
+        ----------
+        tokens, positions, parts : paddle.Tensor
+            Matrices with a row for each sequence, as the static model takes them.
+
+        Returns
+        -------
+        paddle.Tensor
+            A vector for each sequence.
+        """
         levels = [self.ernie.embeddings, *self.ernie.encoder.layers]
         for number, level in enumerate(levels):
             if self.training and number >= self._frozen:
@@ -141,7 +173,20 @@ class TextEncoder(paddle.nn.Layer):
         return np.asarray(vectors[[distinct[text] for text in texts]])
 
     def encode(self, texts: Texts, members: np.ndarray) -> paddle.Tensor:
-        """A vector for each row of text numbers (see `Texts.sequences`). Give each row once."""
+        """A vector for each row of text numbers (see `Texts.sequences`). Give each row once.
+
+        Parameters
+        ----------
+        texts : Texts
+            The tokenised texts.
+        members : numpy.ndarray
+            For each sequence, the numbers of the texts that it joins.
+
+        Returns
+        -------
+        paddle.Tensor
+            A vector for each sequence.
+        """
         if texts is not self._cached_texts:
             self.forget()
             self._cached_texts = texts

@@ -18,7 +18,7 @@ from pgl_hin.base.scores import Factors
 from pgl_hin.base.search import Search
 from pgl_hin.core.errors import BadInputError, unknown
 from pgl_hin.core.storage import PathLike
-from pgl_hin.graph import HeteroGraph, as_graph
+from pgl_hin.graph import GraphLike, HeteroGraph, as_graph
 from pgl_hin.graph.relation import relation_key
 from pgl_hin.serving.lookup import Queries, resolve
 
@@ -59,7 +59,7 @@ class Recommender:
     def __init__(
         self,
         model: Ranker,
-        graph: object = None,
+        graph: GraphLike | None = None,
         relation: Sequence[str] | None = None,
         *,
         index: Literal["exact", "faiss"] = "exact",
@@ -195,7 +195,24 @@ class Recommender:
     def text_search(
         self, texts: Sequence[str], neighbours: Neighbours | None, among: str
     ) -> tuple[Search, int]:
-        """The search behind `for_text`, whose query `i` is text `i`, and the number of texts."""
+        """The search behind `for_text`, whose query `i` is text `i`, and the number of texts.
+
+        Parameters
+        ----------
+        texts : sequence of str
+            The new texts.
+        neighbours : list of dict or None
+            For each text, the ids of its neighbours by node type.
+        among : str
+            The type of the answers.
+
+        Returns
+        -------
+        search : Search
+            It takes and gives rows instead of ids.
+        count : int
+            The number of texts.
+        """
         if not isinstance(self.model, Embedding):
             raise BadInputError(f"{self.model.name} does not read text. Train erniesage for that.")
         vectors, graph = self.model.embed_text(texts, neighbours), self.model.graph_
@@ -210,7 +227,18 @@ class Recommender:
         return search, len(vectors)
 
     def similarity_search(self, src: str, dst: str) -> Search:
-        """The search behind `most_similar`, which takes and gives rows instead of ids."""
+        """The search behind `most_similar`, which takes and gives rows instead of ids.
+
+        Parameters
+        ----------
+        src, dst : str
+            The type of the queries, and that of the answers.
+
+        Returns
+        -------
+        Search
+            It is exact, or uses the index that the recommender was given.
+        """
 
         def build() -> Search:
             scores = self.model.similarity_scores(src, dst)
@@ -219,7 +247,18 @@ class Recommender:
         return self._searches.get(("similar", src, dst), build)
 
     def link_search(self, keep_seen: bool = False) -> Search:
-        """The search behind `recommend`, which takes and gives rows instead of ids."""
+        """The search behind `recommend`, which takes and gives rows instead of ids.
+
+        Parameters
+        ----------
+        keep_seen : bool
+            Whether a node that the query already has an edge to may be an answer.
+
+        Returns
+        -------
+        Search
+            It is exact, or uses the index that the recommender was given.
+        """
         if (relation := self.relation) is None:
             raise BadInputError(
                 'Say what to recommend: Recommender(..., relation=("user", "item")).'

@@ -113,6 +113,11 @@ class TextModel(Model):
         Returns
         -------
         The int64 arrays that the model of `export_model` takes, in the order of its inputs.
+
+        Examples
+        --------
+        >>> import pgl_hin as hin
+        >>> inputs = hin.load("output/demo_erniesage").static_inputs(["a mug"])  # doctest: +SKIP
         """
         with self._in_use():
             node_texts = self._node_texts(self.network, self.graph_)
@@ -125,6 +130,11 @@ class TextModel(Model):
         ----------
         folder
             Where to put model.json, model.pdiparams and vocab.txt.
+
+        Examples
+        --------
+        >>> import pgl_hin as hin
+        >>> hin.load("output/demo_erniesage").export_model("output/static")  # doctest: +SKIP
         """
         with self._in_use():
             from pgl_hin.models.erniesage.static import save_static

@@ -96,6 +96,11 @@ class ERNIESageClassifier(TextModel, Classifier):
         Returns
         -------
         A matrix of texts by `classes_`, with probabilities. `labels_for` turns it into labels.
+
+        Examples
+        --------
+        >>> model = ERNIESageClassifier.load("output/mine")  # doctest: +SKIP
+        >>> model.labels_for(model.classify_text(["a red mug", "a desk"]))  # doctest: +SKIP
         """
         with self._in_use():
             return self._probabilities(self.network, self.embed_text(texts, neighbours))

@@ -65,7 +65,21 @@ class PathMeasure(Similarity):
     """One weight for each path. By default they are equal, and sum to 1."""
 
     def chosen_path(self) -> PathSpec:
-        """The meta-path in use: the given one, or what `auto` chose, which may be a list."""
+        """The meta-path in use: the given one, or what `auto` chose, which may be a list.
+
+        Returns
+        -------
+        str or list
+            A value that `meta_path` takes.
+
+        Examples
+        --------
+        >>> import pgl_hin as hin
+        >>> g = hin.HeteroGraph.from_edges({("user", "item"): (["ann", "ann", "bo"], [7, 8, 7])})
+        >>> model = hin.PathSim("user-item-user").fit(g)
+        >>> model.chosen_path()
+        'user-item-user'
+        """
         return self.choice_.path
 
     def labels_seen(self, node_type: str) -> list[int]:

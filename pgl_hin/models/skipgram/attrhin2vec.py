@@ -81,14 +81,38 @@ class AttrHIN2Vec(SkipGram):
             raise ValueError("attributes need negatives; leave out hierarchical_softmax")
 
     def walker(self, graph: HeteroGraph) -> "Walker":
-        """This model's walks on a graph. A path that is `auto` is chosen here."""
+        """This model's walks on a graph. A path that is `auto` is chosen here.
+
+        Parameters
+        ----------
+        graph : HeteroGraph
+            The training graph.
+
+        Returns
+        -------
+        Walker
+            It makes the walks when they are asked for.
+        """
         walks, auto = group_of(self, MetaPathWalks), group_of(self, AutoPath)
         direction = group_of(self, Direction)
         self.choice_, walker = along_chosen_path(graph, walks, auto, direction, self.verbose)
         return walker
 
     def chosen_path(self) -> PathSpec:
-        """The meta-path in use: the given one, or the one that `auto` chose."""
+        """The meta-path in use: the given one, or the one that `auto` chose.
+
+        Returns
+        -------
+        str or list
+            A value that `meta_path` takes.
+
+        Examples
+        --------
+        >>> g = HeteroGraph.from_edges({("user", "item"): (["ann", "bo"], [7, 7])})
+        >>> g.set_attribute("user", ["ann", "bo"], ["cook", "poet"], "job")
+        >>> AttrHIN2Vec("user-item-user", embed_size=8, verbose=False).fit(g).chosen_path()
+        'user-item-user'
+        """
         return self.choice_.path
 
     def labels_seen(self, node_type: str) -> list[int]:

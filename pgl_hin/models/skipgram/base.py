@@ -75,13 +75,30 @@ class SkipGram(Embedding):
         self.objective()  # This refuses keywords that contradict each other.
 
     def corpus(self, graph: HeteroGraph) -> "Corpus":
-        """The sequences of nodes that this model trains on: by default, its walks."""
+        """The sequences of nodes that this model trains on: by default, its walks.
+
+        Parameters
+        ----------
+        graph : HeteroGraph
+            The training graph.
+
+        Returns
+        -------
+        Corpus
+            It makes the sequences when they are asked for, and does not store them.
+        """
         if not isinstance(self, Walking):
             raise NotImplementedError
         return self.walker(graph)
 
     def objective(self) -> Objective:
-        """How the corpus becomes pairs: by default, through the keywords of `Windows`."""
+        """How the corpus becomes pairs: by default, through the keywords of `Windows`.
+
+        Returns
+        -------
+        Objective
+            The window, the negatives and the tables that training uses.
+        """
         return Objective(self.neg_num, **values_of(group_of(self, Windows)))
 
     def fit(self, graph: GraphLike, checkpoints: Checkpoints | None = None) -> Self:

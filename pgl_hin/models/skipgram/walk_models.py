@@ -68,14 +68,37 @@ class MetaPath2Vec(SkipGram):
     meta_path: MetaPaths
 
     def walker(self, graph: HeteroGraph) -> "Walker":
-        """This model's walks on a graph. A path that is `auto` is chosen here."""
+        """This model's walks on a graph. A path that is `auto` is chosen here.
+
+        Parameters
+        ----------
+        graph : HeteroGraph
+            The training graph.
+
+        Returns
+        -------
+        Walker
+            It makes the walks when they are asked for.
+        """
         walks, auto = group_of(self, MetaPathWalks), group_of(self, AutoPath)
         direction = group_of(self, Direction)
         self.choice_, walker = along_chosen_path(graph, walks, auto, direction, self.verbose)
         return walker
 
     def chosen_path(self) -> PathSpec:
-        """The meta-path in use: the given one, or what `auto` chose, which may be a list."""
+        """The meta-path in use: the given one, or what `auto` chose, which may be a list.
+
+        Returns
+        -------
+        str or list
+            A value that `meta_path` takes.
+
+        Examples
+        --------
+        >>> g = HeteroGraph.from_edges({("user", "item"): (["ann", "bo"], [7, 7])})
+        >>> MetaPath2Vec("user-item-user", embed_size=8, verbose=False).fit(g).chosen_path()
+        'user-item-user'
+        """
         return self.choice_.path
 
     def labels_seen(self, node_type: str) -> list[int]:
@@ -116,7 +139,18 @@ class DeepWalk(SkipGram):
     name: ClassVar[str] = "deepwalk"
 
     def walker(self, graph: HeteroGraph) -> "Walker":
-        """This model's walks on a graph."""
+        """This model's walks on a graph.
+
+        Parameters
+        ----------
+        graph : HeteroGraph
+            The training graph.
+
+        Returns
+        -------
+        Walker
+            It makes the walks when they are asked for.
+        """
         return _walker(graph, group_of(self, UniformWalks), group_of(self, Direction), self.verbose)
 
 
@@ -147,7 +181,18 @@ class Node2Vec(SkipGram):
     name: ClassVar[str] = "node2vec"
 
     def walker(self, graph: HeteroGraph) -> "Walker":
-        """This model's walks on a graph."""
+        """This model's walks on a graph.
+
+        Parameters
+        ----------
+        graph : HeteroGraph
+            The training graph.
+
+        Returns
+        -------
+        Walker
+            It makes the walks when they are asked for.
+        """
         return _walker(
             graph, group_of(self, Node2VecWalks), group_of(self, Direction), self.verbose
         )
