@@ -88,7 +88,7 @@ def best_als(matrix, measure):
             for factor in (2, 0.5):
                 while True:
                     moved = [value * factor if n == axis else value for n, value in enumerate(best)]
-                    moved = (int(np.clip(moved[0], 8, 512)), *moved[1:])
+                    moved = (int(np.clip(moved[0], 8, 1024)), *moved[1:])
                     if recall(moved) <= 1.003 * recall(best):
                         break
                     best, improved = moved, True
@@ -110,7 +110,9 @@ def quality_on(name, with_als):
     def show(model, scores):
         row(name, model, k, f"{scores['recall']:.4f}", f"{scores['ndcg']:.4f}")
 
-    scores = hin.GraphFilter(test.relation).fit(graph).link_scores(test.relation)
+    # None of these tests holds the latest edges, and MovieLens 100K has times.
+    model = hin.GraphFilter(test.relation, validation="random")
+    scores = model.fit(graph).link_scores(test.relation)
     scores.eligible &= eligible
     show("GraphFilter", questions.ask(Search(scores, seen), k))
     show("popularity", measure(np.ones((seen.shape[0], 1), np.float32), degrees[:, None]))

@@ -93,7 +93,7 @@ class GraphFilter(Embedding):
     ignore: OneOrMore[str] = field(default_factory=list)
     """Side information that is not to be tried, such as `view` or `item attribute colour`."""
     validation: Literal["auto", "random", "time"] = "auto"
-    """Which training edges are held out to tune on. `auto` takes the latest if edges have times."""
+    """Which training edges are held out to tune on. `auto` takes both kinds if edges have times."""
     keep: OneOrMore[str] = field(default_factory=list)
     """As in `eval.links`: behaviours that keep the held-out pairs, though they look like copies."""
     dot_product: bool = False
@@ -198,10 +198,8 @@ class GraphFilter(Embedding):
         if self.validation != "auto":
             return self.validation
         target = routes.sources[routes.target]
-        times = target.edges.times
-        return (
-            "time" if times is not None and target.is_timed and times.min() > -np.inf else "random"
-        )
+        all_have_times = target.edges.times is not None and np.isfinite(target.edges.times).all()
+        return "both" if all_have_times and target.is_timed else "random"
 
     def _choose(self, routes: Routes) -> Choice:
         main, *others = families_of(routes, self.ignore, self.dot_product)
@@ -354,7 +352,7 @@ class GraphFilter(Embedding):
             self._spectra[name] = values, vectors
 
 
-_HOW = {"random": "at random", "time": "by time"}
+_HOW = {"random": "at random", "time": "by time", "both": "by time and at random"}
 
 
 def _parsed(paths: Iterable[Mapping[str, Any]]) -> list[FilterPath]:

@@ -24,6 +24,7 @@ _SHORTLIST, _WIDE_SHORTLIST = 144, 192
 _NORM_STEP = 0.15
 _MOST_EDGES_TO_DECOMPOSE_AGAIN = 4_000_000
 _LEAST_RANK = 16
+_CHEAP_PAIRS = 100_000_000
 _LEAST_Z_TO_MOVE, _LEAST_Z_TO_GROW = 1.0, 2.0
 _CLEAR_Z = 10.0  # more than fitting the weights to the same edges can explain
 
@@ -69,6 +70,11 @@ class Tuner:
 
     def __init__(self, folds: Sequence[Fold], main: Family, verbose: bool) -> None:
         self.folds, self.shape, self.verbose = list(folds), folds[0].routes.shape, verbose
+        users, items = folds[0].routes.seen.shape
+        # A simpler filter may lose a little only where it saves time that anyone would notice.
+        self._most_z_to_save = (
+            _LEAST_Z_TO_GROW if users * items > _CHEAP_PAIRS else _LEAST_Z_TO_MOVE
+        )
         self.popularity = [path for path in main.paths if path.step == POPULARITY]
         self.popular = [fold.best(self.popularity, _POPULAR_LIST) for fold in folds]
         # Without the second powers, whose weights start at 0, the first lists cost a third.
@@ -147,7 +153,7 @@ class Tuner:
         ):
             return
         fit = self._refit(paths)
-        if -self._gain(fit, "no second powers") < _LEAST_Z_TO_GROW:
+        if -self._gain(fit, "no second powers") < self._most_z_to_save:
             self.fit = fit
 
     def choose_rank(self) -> None:
@@ -156,7 +162,7 @@ class Tuner:
         chosen = self.fit
         for rank in reversed(lower_ranks):
             fit = self._refit(_cut_to_rank(chosen.paths, rank))
-            if -self._gain(fit, f"rank {rank}") >= _LEAST_Z_TO_GROW:
+            if -self._gain(fit, f"rank {rank}") >= self._most_z_to_save:
                 break
             chosen = fit
             self.shape = replace(self.shape, rank=rank)

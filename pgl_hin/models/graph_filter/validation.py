@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -16,7 +17,7 @@ from pgl_hin.models.graph_filter.paths import FilterPath
 from pgl_hin.models.graph_filter.routes import Routes, Shape
 from pgl_hin.models.graph_filter.scores import Filter
 
-Split = Literal["random", "time"]
+Split = Literal["random", "time", "both"]
 
 _HELD_OUT_SHARE = 0.1
 _MOST_FOLDS = 8
@@ -55,20 +56,24 @@ class Fold:
 
 
 def make_folds(
-    routes: Routes, split: Split, keep: Sequence[str], routes_of: Callable[[HeteroGraph], Routes]
+    routes: Routes, split: Split, keep: list[str], routes_of: Callable[[HeteroGraph], Routes]
 ) -> list[Fold]:
-    """One fold for a large graph or a split by time, and a few for a small graph."""
+    """One fold for a large graph or a split by time, and a few for a small graph.
+
+    `both` gives one fold of each kind.
+    """
     edges = sum(relation.matrix.nnz for relation in routes.graph.relations.values())
     wanted = int(np.clip(_QUERIES_TIMES_EDGES / max(edges, 1), _LEAST_QUERIES, _MOST_QUERIES))
+    wanted //= 2 if split == "both" else 1
 
     def fold(number: int, **options: object) -> Fold:
         seed = (routes.seed + 1 + number) % 2**63
-        options |= {"split": split, "keep": list(keep)}
-        training, held = hold_out(routes.graph, routes.relation, seed=seed, **options)
+        training, held = hold_out(routes.graph, routes.relation, seed=seed, keep=keep, **options)
         return Fold(routes_of(training), held.questions(training, wanted, seed))
 
-    if split == "time":
-        return [_fold_by_time(routes, fold)]
+    if split != "random":
+        latest = _fold_by_time(routes, partial(fold, split="time"))
+        return [latest] if split == "time" else [latest, fold(1, ratio=_HELD_OUT_SHARE)]
     folds = [fold(0, ratio=_HELD_OUT_SHARE)]
     count = min(_MOST_FOLDS, round(wanted / len(folds[0].questions.queries)))
     return folds + [fold(number, ratio=_HELD_OUT_SHARE) for number in range(1, count)]
