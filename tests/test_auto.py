@@ -209,6 +209,21 @@ class TestLabels:
             np.testing.assert_allclose(found.sum(axis=1), 1, atol=1e-4)
 
 
+def test_a_filter_that_is_late_keeps_its_tuning(shop, monkeypatch):
+    fit, clock = hin.GraphFilter.fit, [0]
+
+    def slow_fit(self, *arguments):
+        clock[0] += 200
+        return fit(self, *arguments)
+
+    monkeypatch.setattr(hin.GraphFilter, "fit", slow_fit)
+    monkeypatch.setattr(contest, "now", lambda: clock[0])
+    monkeypatch.setattr("pgl_hin.models.graph_filter.model._LEAST_EDGES_TO_TUNE", 10**6)
+    model = hin.Auto(models="graph_filter").fit(shop)
+    assert model.graph_.num_edges() == 1600
+    assert model.paths == model.chosen_["paths"]
+
+
 def test_the_real_recommenders_find_the_groups(shop, tmp_path):
     shop.add_nodes("tag", ["unused"])
     training, test = hin.hold_out(shop, PAIR, per_node=1)

@@ -22,6 +22,8 @@ class Candidate:
     keywords: dict[str, object] = field(default_factory=dict)
     asking: float = 0.0
     """The seconds that it is expected to take for the validation queries."""
+    keeps_tuning: bool = False
+    """Whether its `applied_to` is a whole fit with the settings that it has tuned."""
 
 
 def for_labels(graph: HeteroGraph, classes: int, multi_label: bool) -> list[Candidate]:
@@ -47,10 +49,12 @@ def for_links(graph: HeteroGraph, relation: tuple[str, ...], queries: int) -> li
     walks: dict[str, object] = {"embed_size": 64, "win_size": 3}
     there_and_back: dict[str, object] = {"meta_path": f"{src}-{dst}-{src}"}
     # The filter tunes itself on up to 5,000 queries, and tries each further relation on them.
-    tuning = 2e-3 * min(3 * graph.num_nodes(src), 5000) * len(graph.relations) ** 0.5
+    # Texts cost about as much as four relations.
+    sides = len(graph.relations) + 4 * any("text" in graph.nodes[t].strings for t in (src, dst))
+    tuning = 2e-3 * min(3 * graph.num_nodes(src), 5000) * sides**0.5
     filtering = 0.5 + tuning + 25 * edges + 200 * nodes
     candidates = [
-        Candidate("graph_filter", filtering, {}, 1e-3 * sweeps + 5e-3 * cells),
+        Candidate("graph_filter", filtering, {}, 1e-3 * sweeps + 5e-3 * cells, keeps_tuning=True),
         Candidate("graphsage", 6 + 300 * edges + 1000 * nodes, {}, 3e-3 * cells),
     ]
     if src == dst:

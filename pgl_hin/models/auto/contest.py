@@ -44,8 +44,11 @@ class Entry:
     def score(self) -> float:
         return self.marks.score if self.marks else -np.inf
 
-    def beats(self, other: "Entry") -> bool:
-        return self.marks is not None and other.marks is not None and self.marks.beats(other.marks)
+    def beats(self, other: "Entry", noises: float = 1.0) -> bool:
+        """Whether it leads by more than this multiple of the noise."""
+        if self.marks is None or other.marks is None:
+            return False
+        return self.score - other.score > noises * self.marks.noise(other.marks)
 
 
 class _OutOfTimeError(Exception):
@@ -120,13 +123,21 @@ class Contest:
             return self._unopposed(untried, "too little time to compare models in")
         if blend:
             winner = self._try_blends(winner)
-        for entry in (*self.models.values(), *self.blends):
-            entry.model = None
+        for name in self.models.keys() - winner.members.keys():
+            self.models[name].model = None
         report(f"Training {winner.name} on all the training data", self._verbose)
-        members = [self._build(name).fit(self._task.whole) for name in winner.members]
+        members = [self._refit(name) for name in winner.members]
         if len(members) == 1:
             return winner, members[0]
         return winner, self._blend(winner.members, members, trial=False)
+
+    def _refit(self, name: str) -> Model:
+        tried, self.models[name].model = self.models[name].model, None
+        is_late = now() + self._refit_cost(name) > self._deadline
+        if tried and is_late and self._candidates[name].keeps_tuning:
+            return tried.applied_to(self._task.whole)
+        del tried  # Two trained models might not fit in memory.
+        return self._build(name).fit(self._task.whole)
 
     def _described(self, name: str) -> dict[str, object]:
         return {"name": name, **self._candidates[name].keywords}

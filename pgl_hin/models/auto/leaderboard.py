@@ -6,6 +6,7 @@ from pgl_hin.core.text_table import aligned
 from pgl_hin.models.auto.contest import Contest, Entry
 
 Row: TypeAlias = dict[str, str | float | bool | None]
+_HALF_THE_NOISE = 0.5
 
 
 def rows_of(contest: Contest, winner: Entry) -> list[Row]:
@@ -42,15 +43,12 @@ def verdict(contest: Contest, winner: Entry) -> str:
     rivals = [*contest.models.values(), *contest.blends]
     baseline = max(contest.baselines, key=lambda entry: entry.score)
     against = f"{baseline.name} ({baseline.score:.4f})"
-    if not any(entry.beats(baseline) for entry in rivals):
-        is_ahead = any(entry.score > baseline.score for entry in rivals)
-        margin = " by more than the noise" if is_ahead else ""
-        return (
-            f"Nothing beats the baseline {against}{margin}. "
-            f"Chose {winner.name} ({winner.score:.4f})."
-        )
+    if not winner.beats(baseline, _HALF_THE_NOISE) and not any(e.beats(baseline) for e in rivals):
+        return f"Nothing beats the baseline {against}. Chose {winner.name} ({winner.score:.4f})."
     best = max(rivals, key=lambda entry: entry.score)
     text = f"Chose {winner.name} ({winner.score:.4f}); the best baseline is {against}."
+    if not winner.beats(baseline):
+        return f"{text} The validation is too small to be sure that they differ."
     if best.score > winner.score and not best.beats(winner):
         text += f" The lead of {best.name} is within the noise."
     return text
