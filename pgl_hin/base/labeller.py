@@ -18,7 +18,7 @@ from pgl_hin.linalg.top_k import top_k
 UNUSED, TRAIN, VALID, TEST = range(4)
 """The role of a node's label."""
 
-GivenLabels: TypeAlias = Mapping[str, Mapping[Any, Any]]
+GivenLabels: TypeAlias = Mapping[str, Mapping[Any, object]]
 """`{node type: {id: label or list of labels}}`. Ids and labels are compared as text."""
 
 # A float32 probability, the logit that it came from, a copy of either, and a boolean label.

@@ -30,7 +30,9 @@ Overrides = Mapping[str, object] | Sequence[str]
 class _Loader(yaml.SafeLoader):
     """Keys stay as written (a type may be called `no`), and 010 is ten, not eight."""
 
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+    def construct_mapping(
+        self, node: yaml.MappingNode, deep: bool = False
+    ) -> dict[Hashable, object]:
         seen = set()
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode) and key.value != "<<":
@@ -94,7 +96,7 @@ def merged(base: Tree, top: Tree) -> Tree:
     return result
 
 
-def absolute(path: Any, folder: Path) -> Any:
+def absolute(path: object, folder: Path) -> Any:
     if isinstance(path, list):
         return [absolute(item, folder) for item in path]
     if not isinstance(path, str | int):
@@ -112,7 +114,7 @@ def _is_path(key: str, value: Any, parent: str, folder: Path) -> bool:
     return key in PATH_KEYS or parent in ("nodes", "labels")
 
 
-def anchored(tree: Any, folder: Path, parent: str = "") -> Any:
+def anchored(tree: object, folder: Path, parent: str = "") -> Any:
     """The tree with its paths made absolute from `folder`."""
     if isinstance(tree, list):
         # The mappings in a list of fan-outs still have relations as their keys.
@@ -172,7 +174,7 @@ def plain(value: object, where: str = "config") -> Any:
     """A Python value as YAML would have given it. The run folder must be able to record it."""
     count = 0
 
-    def convert(value: object, where: str, depth: int) -> Any:
+    def convert(value: object, where: str, depth: int) -> object:
         nonlocal count
         count += 1
         if count > MAX_VALUES or depth > MAX_DEPTH:
@@ -197,7 +199,7 @@ def plain(value: object, where: str = "config") -> Any:
     return convert(value, where, 0)
 
 
-def override_values(overrides: Overrides) -> list[tuple[str, Any]]:
+def override_values(overrides: Overrides) -> list[tuple[str, object]]:
     """Each override's dotted key and its value. In `key=value`, the value is YAML."""
     if isinstance(overrides, Mapping):
         return list(plain(overrides, "overrides").items())
@@ -227,7 +229,7 @@ def _not_an_override(text: str) -> BadInputError:
     return BadInputError(f"-o {text!r:.80} is not key=value. Try model.embed_size=64.")
 
 
-def _with(tree: Any, parts: list[str], value: Any, key: str) -> Any:
+def _with(tree: object, parts: list[str], value: object, key: str) -> Any:
     if not parts:
         return merged(tree, value) if isinstance(tree, dict) and isinstance(value, dict) else value
     head, *rest = parts

@@ -41,7 +41,7 @@ class Scoring:
     """Shares of the labelled nodes to train a classifier on: 0.5, or for `eval` 0.05 to 0.9."""
     repeats: Count = 3
     """Random splits to average over."""
-    links: dict[str, Any] | None = None
+    links: Tree | None = None
     """Edges to hold out and predict."""
 
     def __post_init__(self) -> None:
@@ -61,7 +61,7 @@ class Scoring:
 @settings
 class _Scored:
     _: KW_ONLY
-    eval: dict[str, Any] = field(default_factory=dict)
+    eval: Tree = field(default_factory=dict)
     """How the result is scored."""
     seed: Seed = 0
     """Seeds the model, the splits and the scoring."""
@@ -72,16 +72,16 @@ class Rescoring(_Scored):
     """What `eval` takes."""
 
     _: KW_ONLY
-    labels: dict[str, Any] = field(default_factory=dict)
+    labels: Tree = field(default_factory=dict)
     """Label tables per node type, in place of the run's."""
 
 
 @settings
 class TopLevel(_Scored):
     _: KW_ONLY
-    graph: dict[str, Any] = field(default_factory=dict)
+    graph: Tree = field(default_factory=dict)
     """Where the data is."""
-    model: dict[str, Any] = field(default_factory=dict)
+    model: Tree = field(default_factory=dict)
     """`name`, and that model's keywords."""
     device: Device = "auto"
     """Where to train. `auto` takes a GPU that passes a self-check; `gpu` never falls back."""
@@ -131,7 +131,7 @@ class Run(Data):
         return yaml.safe_dump(tree, sort_keys=False, allow_unicode=True)
 
 
-def without_nulls(tree: Any) -> Any:
+def without_nulls(tree: object) -> Any:
     """null stands for the default, so it can undo a key of a `_BASE_` file."""
     if isinstance(tree, list):
         return [without_nulls(item) for item in tree]

@@ -110,7 +110,7 @@ def keys_of(cls: Any) -> list[str]:
     return [field.name for field in dataclasses.fields(cls)]
 
 
-def values_of(instance: Any) -> dict[str, Any]:
+def values_of(instance: object) -> dict[str, Any]:
     return {key: getattr(instance, key) for key in keys_of(instance)}
 
 

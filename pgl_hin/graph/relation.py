@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -59,7 +58,9 @@ class Relation:
         shape: tuple[int, int],
         weights: ArrayLike | None = None,
         features: dict[str, np.ndarray] | None = None,
-        **rest: Any,
+        *,
+        symmetry: bool = True,
+        pgl_name: str | None = None,
     ) -> "Relation":
         """Repeated edges become one, and their weights add up."""
         data = np.ones(len(sources), bool) if weights is None else _checked(weights, len(sources))
@@ -69,14 +70,19 @@ class Relation:
                 raise BadInputError(
                     "The weights of repeated edges add up past 3e38. Scale them down."
                 )
-            return cls(matrix, **rest)
+            return cls(matrix, symmetry=symmetry, pgl_name=pgl_name)
         features = {name: np.asarray(values) for name, values in features.items()}
         if any(len(values) != len(sources) for values in features.values()):
             raise BadInputError(f"An edge feature must have {len(sources):,} rows. Give one each.")
         order = np.lexsort((destinations, sources))
         indptr = np.concatenate([[0], np.cumsum(np.bincount(sources, minlength=shape[0]))])
         matrix = sparse.csr_array((data[order], destinations[order], indptr), shape=shape)
-        return cls(matrix, features={key: value[order] for key, value in features.items()}, **rest)
+        return cls(
+            matrix,
+            features={key: value[order] for key, value in features.items()},
+            symmetry=symmetry,
+            pgl_name=pgl_name,
+        )
 
     @property
     def weighted(self) -> bool:

@@ -1,9 +1,7 @@
 """Finds a pretrained text model, and loads it as PaddleNLP's `ErnieModel`."""
 
 import re
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import paddle
@@ -220,7 +218,7 @@ def _vocabulary(folder: Path) -> list[str]:
     return vocabulary
 
 
-def _shape(config: Mapping[str, Any]) -> JsonObject:
+def _shape(config: JsonObject) -> JsonObject:
     defaults = import_paddlenlp().transformers.ErnieConfig()
     return {key: config.get(key, getattr(defaults, key)) for key in _CONFIG_KEYS}
 
