@@ -250,6 +250,14 @@ class Classifier(Labeller):
         -------
         float or numpy.ndarray
             One threshold for all classes, or one for each of `classes_`.
+
+        Examples
+        --------
+        >>> import pgl_hin as hin
+        >>> g = hin.HeteroGraph.from_edges({("user", "item"): ([1, 2, 3, 4], [7, 7, 8, 8])})
+        >>> model = hin.GNetMine().fit(g, labels={"user": {1: "cook", 3: "joiner"}})
+        >>> model.thresholds()
+        0.5
         """
         return 0.5
 

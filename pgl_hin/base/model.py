@@ -239,6 +239,14 @@ class Model:
         -------
         dict
             Values that JSON can hold. It is empty for a model that has nothing to report.
+
+        Examples
+        --------
+        >>> import pgl_hin as hin
+        >>> g = hin.HeteroGraph.from_edges({("user", "item"): (["ann", "ann", "bo"], [7, 8, 7])})
+        >>> model = hin.PathSim("user-item-user").fit(g)
+        >>> model.training_summary()
+        {'unreached': {'user': 0}}
         """
         return {}
 

@@ -111,6 +111,15 @@ class Ranker(Model):
         -------
         Search
             Its `best(rows, k)` gives the rows and the scores of the best candidates.
+
+        Examples
+        --------
+        >>> import pgl_hin as hin
+        >>> g = hin.HeteroGraph.from_edges({("user", "item"): (["ann", "ann", "bo"], [7, 8, 7])})
+        >>> model = hin.PathSim("user-item-user").fit(g)
+        >>> search = model.search(model.similarity_scores("user", "user"), same_type=True)
+        >>> search.best(np.array([0]), 1)[0].tolist()
+        [[1]]
         """
         return Search(scores, seen, same_type)
 

@@ -163,6 +163,11 @@ class TextEncoder(paddle.nn.Layer):
         Returns
         -------
         A matrix with a row for each text.
+
+        Examples
+        --------
+        >>> encoder = TextEncoder.from_pretrained("ernie-3.0-nano-zh")  # doctest: +SKIP
+        >>> vectors = encoder.embed(["a red mug", "a desk"])  # doctest: +SKIP
         """
         distinct = {text: number for number, text in enumerate(dict.fromkeys(texts))}
         prompt = self.backbone.prompt(role)

@@ -238,6 +238,15 @@ class Recommender:
         -------
         Search
             It is exact, or uses the index that the recommender was given.
+
+        Examples
+        --------
+        >>> import pgl_hin as hin
+        >>> g = hin.HeteroGraph.from_edges({("user", "item"): (["ann", "ann", "bo"], [7, 8, 7])})
+        >>> model = hin.PathSim("user-item-user").fit(g)
+        >>> search = hin.Recommender(model).similarity_search("user", "user")
+        >>> search.best(np.array([0]), 1)[0].tolist()
+        [[1]]
         """
 
         def build() -> Search:
@@ -258,6 +267,15 @@ class Recommender:
         -------
         Search
             It is exact, or uses the index that the recommender was given.
+
+        Examples
+        --------
+        >>> import pgl_hin as hin
+        >>> g = hin.HeteroGraph.from_edges({("user", "item"): (["ann", "ann", "bo"], [7, 8, 7])})
+        >>> model = hin.PathSim("user-item-user").fit(g)
+        >>> search = hin.Recommender(model, relation=("user", "item")).link_search()
+        >>> search.best(np.array([1]), 1)[0].tolist()
+        [[1]]
         """
         if (relation := self.relation) is None:
             raise BadInputError(
