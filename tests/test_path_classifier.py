@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 from scipy import sparse, special
 
 import pgl_hin as hin
+from pgl_hin.features.directions import distinct_directions
+from pgl_hin.features.paths import Propagator
 from pgl_hin.models.path_classifier import correction, predictor, ridge, weighing
-from pgl_hin.models.path_classifier.paths import Propagator, steps_of
 from pgl_hin.models.path_classifier.views import MAX_VIEWS
-from pgl_hin.models.path_classifier.votes import REGRESSION, VIEW, Voter
+from pgl_hin.models.path_classifier.votes import REGRESSION, VIEW, Voter, round_trips
 
 Graph, COUNT = hin.HeteroGraph.from_edges, 900
 
@@ -58,15 +59,15 @@ def test_every_fold_is_a_ridge_regression_with_an_intercept(seed):
 
 
 def test_paths_are_products_of_their_steps(academic):
-    propagator = Propagator(academic, "author", steps_of(academic), 1)
-    trips = propagator.round_trips([(0, 1, 2, 3)])
+    propagator = Propagator(academic, "author", distinct_directions(academic), 1)
+    trips = round_trips(propagator, [(0, 1, 2, 3)])
     assert {"author-paper-author", "author-paper-conf-paper-author"} < set(
         map(propagator.title, trips)
     )
     values = np.random.default_rng(0).normal(size=(200, 3))
     pulled = dict(propagator.pull_each(trips, values))
     for trip in trips:
-        whole = reduce(np.matmul, (propagator.matrices[step].toarray() for step in trip))
+        whole = reduce(np.matmul, (propagator.matrix(step).toarray() for step in trip))
         np.testing.assert_allclose(pulled[trip], whole @ values, atol=1e-5)
         np.testing.assert_allclose(propagator.push(trip, values), whole.T @ values, atol=1e-5)
 

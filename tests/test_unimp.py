@@ -32,7 +32,7 @@ def make(**keys):
 
 
 def encoder_of(model):
-    propagated = model._inputs.propagated(model.graph_, model._averager("author"))
+    propagated = model._inputs.propagated(model.graph_, model._propagator("author"))
     encoder = model._encoder(model.network, "author", propagated)
     encoder.held_out = np.zeros(model.known("author", TRAIN).labels.shape, np.float32)
     return encoder

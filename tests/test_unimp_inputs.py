@@ -11,11 +11,12 @@ from scipy.special import softmax
 
 import pgl_hin as hin
 from pgl_hin.base.labeller import Known
-from pgl_hin.models.unimp.directions import directions_of
+from pgl_hin.features.directions import directions_of
+from pgl_hin.features.paths import Propagator
 from pgl_hin.models.unimp.linear import LinearModel
-from pgl_hin.models.unimp.propagation import Averager, Block
+from pgl_hin.models.unimp.propagation import Block, averages, short_paths, steps_against
 from pgl_hin.models.unimp.ridge import ridge
-from pgl_hin.models.unimp.votes import votes
+from pgl_hin.models.unimp.votes import round_trips, votes
 from pgl_hin.nn import TransformerConv
 from pgl_hin.nn.edges import Edges
 
@@ -83,9 +84,9 @@ def test_held_out_predictions_are_those_of_a_regression_without_the_row(seed):
 
 def test_without_inputs_the_linear_scores_are_the_class_frequencies():
     train = Known(np.arange(COUNT), np.eye(3, dtype=bool)[np.repeat([0, 1, 2], [280, 80, 40])])
-    averager, nothing = Averager(graph_of({}), [], "n", 1), np.empty((COUNT, 0), np.float32)
-    model, _ = LinearModel.fit(averager, nothing, train, multi_label=False, vote=True)
-    found = softmax(model.logits(averager, nothing, train)[0])
+    propagator, nothing = Propagator(graph_of({}), "n", [], 1), np.empty((COUNT, 0), np.float32)
+    model, _ = LinearModel.fit(propagator, nothing, train, multi_label=False, vote=True)
+    found = softmax(model.logits(propagator, nothing, train)[0])
     np.testing.assert_allclose(found, [0.7, 0.2, 0.1], atol=5e-3)
 
 
@@ -94,12 +95,12 @@ def test_no_held_out_vote_hears_the_nodes_own_label(seed):
     random = np.random.default_rng(seed)
     edges = {key: random.integers(30, size=(150, 2)) for key in (("n", "n"), ("n", "m"))}
     graph = hin.HeteroGraph.from_edges(edges, nodes={"n": range(31)})
-    averager = Averager(graph, directions_of(graph, True), "n", 1)
+    propagator = Propagator(graph, "n", steps_against(graph, directions_of(graph, True)), 1)
     rows, results = np.append(range(19), 30), []
     # Node 0 swaps labels with the isolated node 30, so the class frequencies stay as they are.
     for classes in (np.arange(20) % 2, [1, *np.arange(1, 19) % 2, 0]):
         train = Known(rows, np.eye(2, dtype=bool)[classes])
-        results.append(list(votes(averager, train, averager.round_trips(), 5, held_out=True)))
+        results.append(list(votes(propagator, train, round_trips(propagator), 5, held_out=True)))
     changes = np.abs(np.subtract(*results)).max(axis=2)
     assert changes[:, 0].max() < 1e-5
     assert (changes.max(axis=1) > 0.01).all()
@@ -122,13 +123,14 @@ def test_averages_are_products_of_the_row_normalised_matrices():
     matrices = {"n-n2n-n": within.T, "n-n2n-n backwards": within}
     matrices |= {"n-n2m-m": across.T, "n-n2m-m backwards": across}
     data = {t: {"x": random.normal(size=(graph.num_nodes(t), 2))} for t in "nm"}
-    averager = Averager(graph, directions_of(graph, True), "n", 1)
-    blocks = [Block(path, end, "x") for path, end in averager.paths()]
-    found = dict(averager.averages(blocks, data, {(t, "x"): np.eye(3, 2) for t in "nm"}))
+    propagator = Propagator(graph, "n", steps_against(graph, directions_of(graph, True)), 1)
+    blocks = [Block(path, propagator.end(path), "x") for path in short_paths(propagator)]
+    found = dict(averages(propagator, blocks, data, {(t, "x"): np.eye(3, 2) for t in "nm"}))
     assert len(found) == 1 + 3 + 7
     for block, rows in found.items():
         expected = data[block.node_type]["x"]
-        for title in block.path[::-1]:
+        for number in block.path[::-1]:
+            title = propagator.steps[number].opposite.title
             expected = matrices[title] @ expected / matrices[title].sum(1, keepdims=True).clip(1)
         np.testing.assert_allclose(rows, expected, atol=1e-5)
 

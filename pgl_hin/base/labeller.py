@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias, cast
 
 import numpy as np
 from typing_extensions import Self
@@ -92,6 +92,17 @@ class Labeller(Model):
 def likeliest(probabilities: np.ndarray) -> np.ndarray:
     """The column of each row's highest probability, or -1 for a row of zeros."""
     return np.where(probabilities.any(axis=1), probabilities.argmax(axis=1), -1)
+
+
+def above_thresholds(
+    probabilities: np.ndarray, thresholds: float | np.ndarray, at_least_one: bool = True
+) -> np.ndarray:
+    """The classes above their threshold and, where every node has a class, each row's likeliest."""
+    chosen = np.asarray(probabilities > thresholds)
+    if at_least_one:
+        highest = probabilities.max(axis=1, keepdims=True)
+        chosen |= (probabilities == highest) & (highest > 0)
+    return chosen
 
 
 class Clusterer(Labeller):
@@ -199,6 +210,8 @@ class Classifier(Labeller):
     """Whether, without `node_type`, the model takes the labels of all types together."""
     derived_features: ClassVar[tuple[str, ...]] = ()
     """The names of features that `fit` adds to `graph_`, which are not the nodes' own."""
+    # An annotation would make this a setting.
+    thresholds_ = cast("list[float] | None", None)
 
     _: KW_ONLY
     node_type: str | None = None
@@ -244,7 +257,7 @@ class Classifier(Labeller):
     def thresholds(self) -> float | np.ndarray:
         """With several labels per node, the probability that a class must pass to be given.
 
-        A model that chooses thresholds overrides this, with one number or one for each class.
+        It is one half, unless the model has chosen one for each class and set `thresholds_`.
 
         Returns
         -------
@@ -259,10 +272,13 @@ class Classifier(Labeller):
         >>> model.thresholds()
         0.5
         """
-        return 0.5
+        return 0.5 if self.thresholds_ is None else np.array(self.thresholds_)
 
     def chosen_classes(self, probabilities: np.ndarray) -> np.ndarray:
         """With several labels per node, which classes each row gets, as a boolean matrix.
+
+        A model with `thresholds_` also gives each row its likeliest class, unless some training
+        nodes are known to have none.
 
         Parameters
         ----------
@@ -274,7 +290,8 @@ class Classifier(Labeller):
         numpy.ndarray
             It has the same shape, and is true for the classes that are given.
         """
-        return np.asarray(probabilities > self.thresholds())
+        at_least_one = self.thresholds_ is not None and self._every_node_has_a_class()
+        return above_thresholds(probabilities, self.thresholds(), at_least_one)
 
     def labels_for(self, probabilities: np.ndarray) -> np.ndarray:
         """Turn probabilities into answers. Every score and every printed label comes from here.

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy import sparse
 
-from pgl_hin.base.labeller import Known
+from pgl_hin.base.labeller import Known, above_thresholds
 from pgl_hin.core.runtime import require_memory, serial_blas
 from pgl_hin.evaluation.label_metrics import Answers, f1_scores, top_class
 from pgl_hin.evaluation.node_splits import tuning_folds
@@ -20,7 +20,7 @@ from pgl_hin.evaluation.propagation import (
     with_equal_mass,
     with_prior,
 )
-from pgl_hin.evaluation.thresholds import above_thresholds, choose_thresholds
+from pgl_hin.evaluation.thresholds import choose_thresholds
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.nodes import Matrix
 from pgl_hin.linalg.dense_products import multiply

@@ -2,19 +2,10 @@
 
 import numpy as np
 
+from pgl_hin.base.labeller import above_thresholds
+
 _GRID = np.arange(0.02, 0.8, 0.02)
 _MOST_NODES = 20_000
-
-
-def above_thresholds(
-    probabilities: np.ndarray, thresholds: float | np.ndarray, at_least_one: bool = True
-) -> np.ndarray:
-    """The classes above their threshold and, where every node has a class, each row's likeliest."""
-    chosen = np.asarray(probabilities > thresholds)
-    if at_least_one:
-        highest = probabilities.max(axis=1, keepdims=True)
-        chosen |= (probabilities == highest) & (highest > 0)
-    return chosen
 
 
 def choose_thresholds(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -3,9 +3,9 @@
 import numpy as np
 import paddle
 from paddle.nn import functional
-from scipy.special import expit, softmax
 
 from pgl_hin.evaluation.ranking import area_under_roc
+from pgl_hin.linalg.logistic import probabilities_of
 
 
 def loss_of(logits: paddle.Tensor, labels: np.ndarray, multi_label: bool) -> paddle.Tensor:
@@ -16,13 +16,9 @@ def loss_of(logits: paddle.Tensor, labels: np.ndarray, multi_label: bool) -> pad
     return functional.cross_entropy(logits, paddle.to_tensor(labels.argmax(axis=1)))
 
 
-def probabilities(logits: np.ndarray, multi_label: bool) -> np.ndarray:
-    return np.asarray(expit(logits) if multi_label else softmax(logits, axis=1), np.float32)
-
-
 def score_of(logits: np.ndarray, labels: np.ndarray, multi_label: bool) -> float:
     """ROC-AUC for two classes or several labels per node, else accuracy; the error breaks ties."""
-    predicted = probabilities(logits, multi_label)
+    predicted = probabilities_of(logits, multi_label)
     tie_break = -1e-6 * float(np.abs(predicted - labels).mean())
     varied = labels.any(axis=0) & ~labels.all(axis=0)
     if varied.any() and (multi_label or labels.shape[1] == 2):
@@ -36,5 +32,5 @@ def score_of(logits: np.ndarray, labels: np.ndarray, multi_label: bool) -> float
 
 def quadratic_score(logits: np.ndarray, labels: np.ndarray, multi_label: bool) -> float:
     """1 less the Brier score. On a few nodes it is far steadier than their accuracy."""
-    errors = probabilities(logits, multi_label) - labels
+    errors = probabilities_of(logits, multi_label) - labels
     return 1 - float(np.square(errors).sum(axis=1).mean(dtype=np.float64))

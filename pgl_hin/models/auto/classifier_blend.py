@@ -15,7 +15,6 @@ from pgl_hin.base.labeller import GivenLabels, NodeSplit
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.settings import Share, group_of, including, settings
 from pgl_hin.evaluation.node_splits import split_for
-from pgl_hin.evaluation.thresholds import above_thresholds
 from pgl_hin.graph import as_graph
 from pgl_hin.linalg.sparse import inverse
 from pgl_hin.models.auto.members import Members, read_members, write_members
@@ -105,13 +104,7 @@ class ClassifierBlend(Classifier):
                 thresholds[columns] += share * member.thresholds()
                 class_votes[columns] += share
         self.probabilities_ = {target: sums * inverse(node_votes).astype(np.float32)}
-        self.thresholds_: list[float] = (thresholds * inverse(class_votes)).tolist()
-
-    def thresholds(self) -> np.ndarray:
-        return np.array(self.thresholds_)
-
-    def chosen_classes(self, probabilities: np.ndarray) -> np.ndarray:
-        return above_thresholds(probabilities, self.thresholds(), self._every_node_has_a_class())
+        self.thresholds_ = (thresholds * inverse(class_votes)).tolist()
 
     def _write_more(self, folder: Path) -> None:
         write_members(folder, self.members_)

@@ -13,6 +13,7 @@ from pgl_hin.base.labeller import TRAIN, VALID, GivenLabels
 from pgl_hin.core.settings import Count, group_of, settings
 from pgl_hin.evaluation.node_splits import split_for
 from pgl_hin.graph import GraphLike, as_graph
+from pgl_hin.linalg.logistic import probabilities_of
 from pgl_hin.models.erniesage.base import TextModel
 from pgl_hin.training.settings import Training
 
@@ -135,8 +136,6 @@ class ERNIESageClassifier(TextModel, Classifier):
     def _probabilities(self, network: "ERNIESageNode", vectors: np.ndarray) -> np.ndarray:
         import paddle
 
-        from pgl_hin.training.classification import probabilities
-
         with paddle.no_grad():
             logits = network.logits(paddle.to_tensor(vectors)).numpy()
-        return probabilities(logits, self.multi_label_)
+        return probabilities_of(logits, self.multi_label_)

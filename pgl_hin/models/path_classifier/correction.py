@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pgl_hin.core.runtime import map_tasks, slices
-from pgl_hin.models.path_classifier.weighing import losses_of, probabilities_of
+from pgl_hin.linalg.logistic import losses_of, probabilities_of
 
 _LEAST_NODES, _MOST_NODES = 200, 50_000
 _MEMBERS = 4

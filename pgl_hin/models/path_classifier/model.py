@@ -12,19 +12,21 @@ from typing_extensions import Self
 from pgl_hin.base import Checkpoints, Classifier
 from pgl_hin.base.labeller import TRAIN, VALID, GivenLabels, NodeSplit
 from pgl_hin.core import storage
+from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.log import report
 from pgl_hin.core.settings import OneOrMore, Share, settings
 from pgl_hin.core.storage import JsonObject
 from pgl_hin.evaluation.node_splits import split_for
-from pgl_hin.evaluation.thresholds import above_thresholds, choose_thresholds
+from pgl_hin.evaluation.thresholds import choose_thresholds
 from pgl_hin.features import NodeEncoder, fit_encoders
+from pgl_hin.features.directions import directions_from_json, distinct_directions
+from pgl_hin.features.paths import Blocks, Propagator
 from pgl_hin.graph import GraphLike, as_graph
+from pgl_hin.linalg.logistic import probabilities_of
 from pgl_hin.models.path_classifier.correction import Correction
-from pgl_hin.models.path_classifier.paths import Propagator, Step, steps_of
 from pgl_hin.models.path_classifier.predictor import Predictor, fit_predictor
-from pgl_hin.models.path_classifier.views import MAX_VIEWS, Blocks
+from pgl_hin.models.path_classifier.views import MAX_VIEWS
 from pgl_hin.models.path_classifier.votes import DIFFUSED, VIEW, Voter
-from pgl_hin.models.path_classifier.weighing import probabilities_of
 
 _DESCRIPTION = "path_classifier.json"
 _TABLES = ("view_means", "class_shares", "weights", "biases", "scaling", "offsets")
@@ -45,7 +47,7 @@ class PathClassifier(Classifier):
         Nodes by `classes_`. A training node's row is what the model says without that node's label.
     path_importances_ : dict of str to float
         Which paths mattered, as shares of the predictions' variance, largest first.
-    thresholds_ : list of float
+    thresholds_ : list of float or None
         With several labels per node, the probability that each class must pass.
 
     Examples
@@ -97,17 +99,15 @@ class PathClassifier(Classifier):
             The model itself.
         """
         (target,) = self._take_split(split_for(self, self._begin(graph), labels))
-        self._steps, self._encoders = (
-            steps_of(self.graph_),
-            fit_encoders(self.graph_, self.features),
-        )
+        self._steps = distinct_directions(self.graph_)
+        self._encoders = fit_encoders(self.graph_, self.features)
         propagator, blocks = self._inputs(target)
         train, valid = self.known(target, TRAIN), self.known(target, VALID)
         fitted = fit_predictor(propagator, blocks, train, valid, self.multi_label_, self.seed)
         self._predictor = fitted.predictor
 
         held_out = probabilities_of(fitted.held_out_logits, self.multi_label_)
-        self.thresholds_: list[float] = []
+        self.thresholds_ = None
         if self.multi_label_:
             truth = np.vstack([train.labels, valid.labels])
             self.thresholds_ = choose_thresholds(held_out, truth).tolist()
@@ -145,17 +145,17 @@ class PathClassifier(Classifier):
         model.probabilities_ = {target: probabilities}
         return model
 
-    def thresholds(self) -> np.ndarray:
-        return np.array(self.thresholds_)
-
-    def chosen_classes(self, probabilities: np.ndarray) -> np.ndarray:
-        return above_thresholds(probabilities, self.thresholds(), self._every_node_has_a_class())
-
     def training_summary(self) -> JsonObject:
         return {"paths": self.path_importances_}
 
     def _inputs(self, target: str) -> tuple[Propagator, Blocks]:
         graph = self.graph_
+        for step in self._steps:
+            if step.key not in graph.relations:
+                raise BadInputError(
+                    f"The graph lacks the relation {'-'.join(step.key)}, which the model learnt "
+                    "from. Add it."
+                )
         propagator = Propagator(graph, target, self._steps, self.threads)
         linked = {target, *(step.dst for step in self._steps)}
         return propagator, {t: self._encoders[t].blocks(graph.nodes[t]) for t in linked}
@@ -188,7 +188,7 @@ class PathClassifier(Classifier):
             return storage.map_array(folder / f"predictor_{name}.npy")
 
         described = storage.read_json(folder / _DESCRIPTION)
-        self._steps = [Step(*step) for step in described["steps"]]
+        self._steps = directions_from_json(described["steps"])
         self._encoders = {t: NodeEncoder.from_json(e) for t, e in described["encoders"].items()}
         voters = [Voter(kind, tuple(path), source) for kind, path, source in described["voters"]]
         views = sum(voter.kind == VIEW for voter in voters)

@@ -7,13 +7,13 @@ import numpy as np
 
 from pgl_hin.base.labeller import Known
 from pgl_hin.core.runtime import require_memory, slices
+from pgl_hin.features.paths import Blocks, Propagator
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.nodes import scattered
 from pgl_hin.models.path_classifier.correction import Correction, fit_correction
-from pgl_hin.models.path_classifier.paths import Propagator
 from pgl_hin.models.path_classifier.ridge import Regression, regress
-from pgl_hin.models.path_classifier.views import IDENTITY, Blocks
-from pgl_hin.models.path_classifier.votes import VIEW, Ballot, Voter, voters_of
+from pgl_hin.models.path_classifier.views import IDENTITY
+from pgl_hin.models.path_classifier.votes import VIEW, Ballot, Voter, round_trips, voters_of
 from pgl_hin.models.path_classifier.weighing import calibrate, weigh
 
 _FOLDS, _FOLDS_WITH_MANY_LABELS, _MANY_LABELS = 10, 5, 3000
@@ -84,7 +84,7 @@ def fit_predictor(
     # A last fold hides nothing. It judges the validation nodes, and is the one that is kept.
     visible = folds[:, None] != np.arange(folds.max() + 2)
     regression = regress(propagator, blocks, train, valid, visible, seed)
-    trips = propagator.round_trips([view.path for view in regression.views])
+    trips = round_trips(propagator, [view.path for view in regression.views])
     voters = voters_of(regression.views, trips)
     class_shares = train.labels.mean(axis=0).astype(np.float32)
     ballot = Ballot(propagator, blocks, voters, train, class_shares)
@@ -197,7 +197,7 @@ def _context(propagator: Propagator, blocks: Blocks, voters: Sequence[Voter]) ->
     """
     useful = [voter.path[:1] for voter in voters if voter.path]
     first_hops = list(dict.fromkeys([*useful, *propagator.onward(())]))[:_CORRECTED_STEPS]
-    degrees = [np.diff(propagator.matrices[number].indptr) for (number,) in first_hops]
+    degrees = [np.diff(propagator.matrix(number).indptr) for (number,) in first_hops]
     context = [np.log1p(each, dtype=np.float32)[:, None] for each in degrees]
     room = _MOST_CONTEXT_COLUMNS
     for path in [(), *first_hops]:

@@ -7,10 +7,10 @@ import numpy as np
 
 from pgl_hin.base.labeller import Known
 from pgl_hin.core.errors import BadInputError
+from pgl_hin.features.paths import Blocks, Propagator
 from pgl_hin.linalg.dense_products import multiply
 from pgl_hin.models.path_classifier import views
-from pgl_hin.models.path_classifier.paths import Propagator
-from pgl_hin.models.path_classifier.views import Blocks, View
+from pgl_hin.models.path_classifier.views import View
 
 _SAMPLED_NODES = 1500  # the views are chosen and weighed on so many labelled nodes
 _LEAST_WEIGHT_SHARE = 0.005

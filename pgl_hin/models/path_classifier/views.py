@@ -1,6 +1,6 @@
 """Views of a node: the mean, along one path, of one kind of data or of the nodes' identities."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,9 +8,9 @@ import numpy as np
 from scipy import linalg, sparse
 
 from pgl_hin.core.runtime import map_tasks
+from pgl_hin.features.paths import Blocks, Path, Propagator
 from pgl_hin.graph.nodes import Matrix
 from pgl_hin.linalg.dense_products import multiply
-from pgl_hin.models.path_classifier.paths import Path, Propagator
 
 IDENTITY = "identity"
 MAX_VIEWS = 24
@@ -23,9 +23,6 @@ _MOST_WORK_IN_ONE_HOP = 50_000
 _COMMON_COLUMN_SHARE = 1 / 30
 _LIKELIHOOD_ROUNDS = 2  # more would fit the indicators too closely, and validate worse
 _LEAST_NOISE_SHARE = 0.02
-
-Blocks = Mapping[str, Mapping[str, Matrix]]
-"""For each node type, the feature layer's matrices by kind."""
 
 
 class View(NamedTuple):
@@ -51,7 +48,7 @@ def walk_ends(propagator: Propagator, path: Path, rows: np.ndarray) -> sparse.cs
     """For each of these nodes, the probability that its walk ends at each node of the last type."""
     ends = sparse.eye_array(propagator.count, format="csr", dtype=np.float32)[rows]
     for number in path:
-        ends = ends @ propagator.matrices[number]
+        ends = ends @ propagator.matrix(number)
     return ends
 
 
@@ -95,13 +92,13 @@ def best_views(
             for path in sorted(level, key=lambda path: -promise[path])
             for onward in propagator.onward(path)
             if (length < _HOPS or propagator.end(onward) not in reached)
-            and _affordable(level[path], propagator.matrices[onward[-1]], length + 1)
+            and _affordable(level[path], propagator.matrix(onward[-1]), length + 1)
         ]
         if length:
             # A type that no shorter path reaches has the most to add.
             longer.sort(key=lambda path: propagator.end(path) in reached)
             del longer[_MOST_LONGER_PATHS:]
-        level = {path: level[path[:-1]] @ propagator.matrices[path[-1]] for path in longer}
+        level = {path: level[path[:-1]] @ propagator.matrix(path[-1]) for path in longer}
         reached |= set(map(propagator.end, level))
     return kept
 

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pgl_hin.base.labeller import Known
+from pgl_hin.features.diffusion import Hop, counted_labels, diffuse, mean_of, z_scores_of
+from pgl_hin.features.paths import Blocks, Path, Propagator
 from pgl_hin.linalg.dense_products import multiply
-from pgl_hin.models.path_classifier.paths import Path, Propagator
-from pgl_hin.models.path_classifier.views import Blocks, View
+from pgl_hin.models.path_classifier.views import View
 
 VIEW = "view"
 """One view's part of the regression."""
@@ -29,12 +30,30 @@ LABELS = "labels"
 
 
 _LEAST_LIFT = 0.1
+_MOST_ROUND_TRIPS, _MOST_TRIP_HOPS, _MOST_OPEN_TRIPS = 16, 4, 1000
+_DIFFUSION_ROUNDS, _DIFFUSION_DAMPING = 10, 0.85
 
 
 class Voter(NamedTuple):
     kind: str
     path: Path = ()
     source: str = ""
+
+
+def round_trips(propagator: Propagator, useful: Sequence[Path]) -> list[Path]:
+    """The shortest paths that lead back, between the pairs of types that `useful` ones join."""
+    pairs = [frozenset((step.src, step.dst)) for step in propagator.steps]
+    joined = dict.fromkeys(pairs[number] for path in useful for number in path)
+    ranks = {pair: rank for rank, pair in enumerate(joined)}
+    step_ranks = {number: ranks[pair] for number, pair in enumerate(pairs) if pair in ranks}
+    trips: list[Path] = []
+    ways: list[Path] = [()]
+    for _ in range(_MOST_TRIP_HOPS):
+        ways = [way for way in propagator.onward(*ways) if way[-1] in step_ranks]
+        ways.sort(key=lambda way: sum(step_ranks[number] for number in way))
+        del ways[_MOST_OPEN_TRIPS:]
+        trips += [way for way in ways if propagator.end(way) == propagator.target]
+    return trips[:_MOST_ROUND_TRIPS]
 
 
 def voters_of(views: Sequence[View], trips: Sequence[Path]) -> list[Voter]:
@@ -96,20 +115,17 @@ class Ballot:
         yield position[Voter(REGRESSION)], scores
 
         rows, shown = self.train.rows, visible[:, :, None]
-        # The last column counts the labels, so that far from all of them the vote is still a mean.
-        labels = np.zeros((*shape[:2], shape[2] + 1), np.float32)
-        labels[rows, :, :-1] = shown * (self.train.labels - self.class_shares)[:, None]
-        labels[rows, :, -1] = visible
-        spread = self.propagator.diffuse(labels.reshape(shape[0], -1)).reshape(labels.shape)
-        yield position[Voter(DIFFUSED)], spread[:, :, :-1] / spread[:, :, -1:].clip(1e-30)
+        labels = np.empty((*shape[:2], shape[2] + 1), np.float32)
+        for fold, own in enumerate(visible.T):
+            labels[:, fold] = counted_labels(
+                shape[0], rows[own], self.train.labels[own], self.class_shares
+            )
+        spread = self._diffused(labels.reshape(shape[0], -1)).reshape(labels.shape)
+        yield position[Voter(DIFFUSED)], mean_of(spread)
 
         trips = [voter.path for voter in self.voters if voter.kind == SMOOTHED]
         for trip, pulled in self.propagator.pull_each(trips, labels.reshape(shape[0], -1)):
-            met = pulled.reshape(labels.shape)
-            yield (
-                position[Voter(LABELS, trip)],
-                met[:, :, :-1] / np.sqrt(met[:, :, -1:].clip(1e-30)),
-            )
+            yield position[Voter(LABELS, trip)], z_scores_of(pulled.reshape(labels.shape))
 
         errors = np.zeros(shape, np.float32)
         errors[rows] = labels[rows, :, :-1] - shown * scores[rows]
@@ -122,8 +138,22 @@ class Ballot:
             lift = (1 + pulled.reshape(shape) / self.class_shares).clip(0)
             yield position[Voter(LOG_LIFT, trip)], np.log(lift + _LEAST_LIFT)
 
-        trust = np.sqrt(self.propagator.degrees(), dtype=np.float32)[:, None]
+        trust = np.sqrt(self._degrees(), dtype=np.float32)[:, None]
         trusted = trust * np.column_stack([beliefs, np.ones_like(trust)])
         for trip, pulled in self.propagator.pull_each(trips, trusted):
-            means = pulled[:, :-1] / pulled[:, -1:].clip(1e-30)
-            yield position[Voter(BY_DEGREE, trip)], means.reshape(shape)
+            yield position[Voter(BY_DEGREE, trip)], mean_of(pulled).reshape(shape)
+
+    def _diffused(self, values: np.ndarray) -> np.ndarray:
+        """Over all relations. Those that leave a type count alike, whatever their size."""
+        propagator, hops = self.propagator, []
+        for number, step in enumerate(propagator.steps):
+            weight = _DIFFUSION_DAMPING / len(propagator.leaving(step.src))
+            hops.append(Hop(step.src, step.dst, propagator.matrix(number), weight))
+        return diffuse(hops, propagator.target, values, _DIFFUSION_ROUNDS, propagator.threads)
+
+    def _degrees(self) -> np.ndarray:
+        """How many edges lead away from each node of the labelled type."""
+        degrees = np.zeros(self.propagator.count, np.int64)
+        for number in self.propagator.leaving(self.propagator.target):
+            degrees += np.diff(self.propagator.matrix(number).indptr)
+        return degrees

@@ -3,25 +3,14 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import special
 
+from pgl_hin.linalg.logistic import logits_of, losses_of, probabilities_of
 from pgl_hin.models.path_classifier.votes import DIFFUSED, REGRESSION, SMOOTHED, Voter
 
 _MOST_CELLS = 200_000  # of nodes by classes; a few dozen weights need no more
 _ROUNDS = 12
 _WEIGHT_DEVIATION, _SCALING_DEVIATION = 0.3, 0.05
 _MOST_SCALED_CLASSES = 12
-
-
-def probabilities_of(logits: np.ndarray, multi_label: bool) -> np.ndarray:
-    return np.asarray(special.expit(logits) if multi_label else special.softmax(logits, axis=1))
-
-
-def losses_of(logits: np.ndarray, labels: np.ndarray, multi_label: bool) -> np.ndarray:
-    """Each node's cross-entropy."""
-    if multi_label:
-        return np.asarray((np.logaddexp(0, logits) - labels * logits).sum(axis=1))
-    return np.asarray(-(labels * special.log_softmax(logits, axis=1)).sum(axis=1))
 
 
 def weigh(
@@ -43,7 +32,7 @@ def weigh(
     groups = np.unique(kinds, return_inverse=True)[1]
     trusted = np.isin(kinds, [REGRESSION, DIFFUSED, SMOOTHED])
     shares = class_shares.clip(1e-4, 1 - 1e-4)
-    base_rates = special.logit(shares) if multi_label else np.log(shares)
+    base_rates = logits_of(shares, multi_label)
     prior = np.append(0.5 * trusted / np.bincount(groups)[groups], base_rates)
     weights, biases = _bayesian_logistic(
         votes / sizes, labels, groups, prior, _WEIGHT_DEVIATION, multi_label

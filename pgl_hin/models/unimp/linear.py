@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-from scipy.special import expit, log_expit, log_softmax, logit
 
 from pgl_hin.base.labeller import Known
 from pgl_hin.core import storage
-from pgl_hin.models.unimp.propagation import Averager, MetaPath
+from pgl_hin.features.paths import Path as Trip
+from pgl_hin.features.paths import Propagator
+from pgl_hin.linalg.logistic import logits_of, losses_of, probabilities_of
 from pgl_hin.models.unimp.ridge import ridge
 from pgl_hin.models.unimp.votes import best_round_trips, rounds_for, votes
 
@@ -28,24 +29,29 @@ _CONFIDENCE = 0.8
 class LinearModel:
     weights: np.ndarray
     """The propagated columns by the classes, with a last row of biases."""
-    trips: list[MetaPath] = field(default_factory=list)
+    trips: list[Trip] = field(default_factory=list)
     rounds: int = 0
     gains: list[float] = field(default_factory=list)
     """The weight of each of the `votes` for those trips and rounds."""
 
     @classmethod
     def fit(
-        cls, averager: Averager, propagated: np.ndarray, train: Known, multi_label: bool, vote: bool
+        cls,
+        propagator: Propagator,
+        propagated: np.ndarray,
+        train: Known,
+        multi_label: bool,
+        vote: bool,
     ) -> tuple["LinearModel", np.ndarray]:
         """The model, and the training nodes' held-out logits. Labels have a say only if `vote`."""
         rows = propagated[train.rows]
         regression = ridge(rows, train.labels)
-        trips = best_round_trips(averager, train) if vote else []
-        rounds = rounds_for(averager, train) if vote else 0
-        cast = (each[train.rows] for each in votes(averager, train, trips, rounds, held_out=True))
+        trips = best_round_trips(propagator, train) if vote else []
+        rounds = rounds_for(propagator, train) if vote else 0
+        cast = (each[train.rows] for each in votes(propagator, train, trips, rounds, held_out=True))
         scores = np.stack([regression.held_out, *cast], axis=2)
         frequencies = (train.labels.sum(axis=0) + 1) / (len(rows) + 2)
-        prior = logit(frequencies) if multi_label else np.log(frequencies)
+        prior = logits_of(frequencies, multi_label)
         every = 1 + train.labels.size // _MOST_CELLS
         gains, shifts = _calibration(scores[::every], train.labels[::every], prior, multi_label)
         gains, biases = (_CONFIDENCE * gains).astype(np.float32), prior + _CONFIDENCE * shifts
@@ -54,10 +60,10 @@ class LinearModel:
         held_out = (scores @ gains + biases).astype(np.float32)
         return cls(weights, trips, rounds, gains[1:].tolist()), held_out
 
-    def logits(self, averager: Averager, propagated: np.ndarray, train: Known) -> np.ndarray:
+    def logits(self, propagator: Propagator, propagated: np.ndarray, train: Known) -> np.ndarray:
         """For every node of the labelled type."""
         logits = propagated @ self.weights[:-1] + self.weights[-1]
-        cast = votes(averager, train, self.trips, self.rounds, held_out=False)
+        cast = votes(propagator, train, self.trips, self.rounds, held_out=False)
         for gain, each in zip(self.gains, cast, strict=True):
             logits += np.float32(gain) * each
         return np.asarray(logits)
@@ -92,12 +98,8 @@ def _calibration(
 
     def loss_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
         logits = (columns @ point[:count]).reshape(labels.shape) + prior + point[count:]
-        if multi_label:
-            loss = -log_expit(np.where(labels, logits, -logits)).sum()
-            errors = expit(logits) - labels
-        else:
-            logs = log_softmax(logits, axis=1)
-            loss, errors = -logs[labels].sum(), np.exp(logs) - labels
+        loss = losses_of(logits, labels, multi_label).sum()
+        errors = probabilities_of(logits, multi_label) - labels
         gradient = np.append(errors.ravel() @ columns, errors.sum(axis=0))
         return loss + precisions @ point**2 / 2, gradient + precisions * point
 

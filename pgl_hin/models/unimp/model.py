@@ -13,6 +13,7 @@ from typing_extensions import Self
 from pgl_hin.base import Checkpoints, Classifier
 from pgl_hin.base.labeller import TRAIN, VALID, GivenLabels
 from pgl_hin.base.run_folder import StoredModel
+from pgl_hin.core import storage
 from pgl_hin.core.runtime import require_memory, serial_blas
 from pgl_hin.core.settings import (
     Count,
@@ -27,14 +28,16 @@ from pgl_hin.core.settings import (
 )
 from pgl_hin.core.storage import FORMAT_VERSION
 from pgl_hin.evaluation.node_splits import split_for
-from pgl_hin.evaluation.thresholds import above_thresholds, choose_thresholds
+from pgl_hin.evaluation.thresholds import choose_thresholds
+from pgl_hin.features.directions import Direction, directions_from_json, directions_of
+from pgl_hin.features.paths import Propagator
 from pgl_hin.graph import HeteroGraph, as_graph
+from pgl_hin.linalg.logistic import probabilities_of
 from pgl_hin.models.unimp import version1
-from pgl_hin.models.unimp.directions import Direction, directions_of
 from pgl_hin.models.unimp.filling import FILLED, Filling, without_filled
 from pgl_hin.models.unimp.linear import LinearModel
 from pgl_hin.models.unimp.node_inputs import NodeInputs
-from pgl_hin.models.unimp.propagation import Averager
+from pgl_hin.models.unimp.propagation import steps_against
 from pgl_hin.training.network import History, TrainedNetwork, computing
 from pgl_hin.training.settings import Epochs, Training
 
@@ -45,6 +48,7 @@ if TYPE_CHECKING:
     from pgl_hin.training.labels import LabelTask
 
 _TABLES_PER_LAYER, _TABLES_TO_PROPAGATE = 7, 3
+_STEPS = "steps.json"
 _DEFAULT_LAYERS = 2
 _PLACE_SIZE = 64
 _MOST_EPOCHS = 2000
@@ -165,7 +169,7 @@ class UniMP(Classifier):
             self.history_: History = loop.run(checkpoints, run)
             self._trained = TrainedNetwork(self.history_, network)
             probabilities = self._predict(encoder, node_type)
-        self.thresholds_: list[float] | None = None
+        self.thresholds_ = None
         if self.multi_label_:
             valid = self.known(node_type, VALID)
             self.thresholds_ = choose_thresholds(probabilities[valid.rows], valid.labels).tolist()
@@ -190,7 +194,7 @@ class UniMP(Classifier):
         with self._trained.in_use(self.device, self.threads):
             group_of(self, Filling).refill(model.graph_, self.graph_, self.text_version_)
             model._inputs = self._inputs.moved(model.graph_, self.graph_)
-            propagated = model._inputs.propagated(model.graph_, model._averager(node_type))
+            propagated = model._inputs.propagated(model.graph_, model._propagator(node_type))
             encoder = model._encoder(self.network, node_type, propagated)
             model.probabilities_ = {node_type: model._predict(encoder, node_type)}
         return model
@@ -206,14 +210,6 @@ class UniMP(Classifier):
     def loss_(self) -> list[float]:
         """The mean loss of each epoch."""
         return list(self.history_["loss"])
-
-    def thresholds(self) -> float | np.ndarray:
-        return super().thresholds() if self.thresholds_ is None else np.array(self.thresholds_)
-
-    def chosen_classes(self, probabilities: np.ndarray) -> np.ndarray:
-        if self.thresholds_ is None:
-            return super().chosen_classes(probabilities)
-        return above_thresholds(probabilities, self.thresholds(), self._every_node_has_a_class())
 
     def training_summary(self) -> dict[str, Any]:
         return self._trained.summary()
@@ -249,25 +245,26 @@ class UniMP(Classifier):
     def _directions(self) -> list[Direction]:
         return directions_of(self.graph_, self.reverse_messages)
 
-    def _averager(self, node_type: str) -> Averager:
-        return Averager(self.graph_, self._directions(), node_type, self.threads)
+    def _propagator(self, node_type: str) -> Propagator:
+        return Propagator(self.graph_, node_type, self._steps, self.threads)
 
     def _fit_inputs(self, node_type: str) -> tuple[np.ndarray, np.ndarray]:
         """Returns the propagated columns, and the training nodes' held-out linear logits."""
         from pgl_hin.models.unimp.neighbourhoods import edge_schema
 
-        graph, directions, averager = self.graph_, self._directions(), self._averager(node_type)
-        train = self.known(node_type, TRAIN)
+        graph, directions = self.graph_, self._directions()
+        self._steps = steps_against(graph, directions)
+        propagator, train = self._propagator(node_type), self.known(node_type, TRAIN)
         self.schema_ = edge_schema(graph, directions)
         place_size = 0 if group_of(self, Filling).fill_features == "none" else _PLACE_SIZE
         inputs = NodeInputs.fit(
             graph, directions, self.features, place_size, self.seed, self.threads
         )
         if self.propagated_size:
-            inputs = inputs.propagating(graph, averager, train, self.propagated_size, self.seed)
-        self._inputs, propagated = inputs, inputs.propagated(graph, averager)
+            inputs = inputs.propagating(graph, propagator, train, self.propagated_size, self.seed)
+        self._inputs, propagated = inputs, inputs.propagated(graph, propagator)
         self._linear, held_out = LinearModel.fit(
-            averager, propagated, train, self.multi_label_, vote=self.label_rate > 0
+            propagator, propagated, train, self.multi_label_, vote=self.label_rate > 0
         )
         return propagated, held_out
 
@@ -298,7 +295,7 @@ class UniMP(Classifier):
 
         graph, directions, train = self.graph_, self._directions(), self.known(node_type, TRAIN)
         matrices = self._inputs.matrices(graph, directions, propagated)
-        linear = self._linear.logits(self._averager(node_type), propagated, train)
+        linear = self._linear.logits(self._propagator(node_type), propagated, train)
         return GraphEncoder(
             network,
             InputRows(graph, matrices, list(self._inputs.encoders), node_type, train),
@@ -326,15 +323,14 @@ class UniMP(Classifier):
         )
 
     def _predict(self, encoder: "GraphEncoder", node_type: str) -> np.ndarray:
-        from pgl_hin.training.classification import probabilities
-
         logits = encoder.exact_logits(np.arange(self.graph_.num_nodes(node_type)))
-        return probabilities(logits, self.multi_label_)
+        return probabilities_of(logits, self.multi_label_)
 
     def _write_more(self, folder: Path) -> None:
         self._trained.write(folder)
         self._inputs.write(folder)
         self._linear.write(folder)
+        storage.write_json(folder / _STEPS, self._steps)
 
     def _read_more(self, folder: Path) -> None:
         self._trained = TrainedNetwork.read(folder, self.history_)
@@ -342,7 +338,9 @@ class UniMP(Classifier):
         if version1.describes_nodes(self.schema_):
             self._inputs, self.schema_ = version1.split_schema(self.schema_)
             self._linear = LinearModel(np.zeros((1, len(self.classes_)), np.float32))
+            self._steps = []
         else:
+            self._steps = directions_from_json(storage.read_json(folder / _STEPS))
             self._inputs, self._linear = NodeInputs.read(folder), LinearModel.read(folder)
 
     @classmethod

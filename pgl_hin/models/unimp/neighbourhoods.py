@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from typing import TypedDict
 
 import numpy as np
+from scipy import sparse
 
 from pgl_hin.core.errors import BadInputError
+from pgl_hin.features.directions import Direction
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.relation import Relation
-from pgl_hin.models.unimp.directions import Direction
 from pgl_hin.models.unimp.scaling import Scaling, scaling_of, standardised
 from pgl_hin.nn.edges import Edges
 from pgl_hin.sampling.neighbours import FanOut, Links, NeighbourSampler, Sample
@@ -51,6 +52,16 @@ def _edge_columns(relation: Relation) -> np.ndarray:
     return np.hstack(parts, dtype=np.float32)
 
 
+def _numbered_incoming(graph: HeteroGraph, direction: Direction) -> list[sparse.csr_array]:
+    """Receivers by senders, parallel edges apart. An entry is its edge's place in the relation."""
+    relation = graph.relations[direction.key]
+    given = relation.matrix
+    matrix = sparse.csr_array((np.arange(given.nnz), given.indices, given.indptr), given.shape)
+    if direction.src == direction.dst and relation.symmetry:
+        return [matrix, matrix.T.tocsr()]
+    return [matrix if direction.backwards else matrix.T.tocsr()]
+
+
 class Neighbourhoods:
     """Cuts the edges that each layer needs out of a graph."""
 
@@ -73,10 +84,10 @@ class Neighbourhoods:
                 raise BadInputError(f"The model was trained with {key[1]} {trained}. Keep it so.")
             columns = _edge_columns(graph.relations[key])
             columns = standardised(columns, schema["edges"][title], title)
-            matrices = [direction.incoming(graph)]
+            matrices = [direction.opposite.edges(graph)]
             if columns.shape[1]:
-                matrices = direction.numbered_incoming(graph)
-            receivers, senders = graph.span(direction.receiver), graph.span(direction.sender)
+                matrices = _numbered_incoming(graph, direction)
+            receivers, senders = graph.span(direction.dst), graph.span(direction.src)
             for matrix in matrices:
                 links.append(Links(key[1], matrix, receivers, senders, weighted=False))
                 self._kinds.append(schema["kinds"].index(direction.title))

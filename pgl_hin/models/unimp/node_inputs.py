@@ -12,11 +12,12 @@ from pgl_hin.core.distributed import world
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.runtime import serial_blas
 from pgl_hin.features import NodeEncoder, fit_encoders, place_in_graph
+from pgl_hin.features.directions import Direction
+from pgl_hin.features.paths import Propagator
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.nodes import Matrix, Nodes
-from pgl_hin.models.unimp.directions import Direction
 from pgl_hin.models.unimp.filling import FILLED, carried_over, without_filled
-from pgl_hin.models.unimp.propagation import Averager, Block, Propagation, with_fixed_signs
+from pgl_hin.models.unimp.propagation import Block, Propagation, with_fixed_signs
 from pgl_hin.models.unimp.scaling import Scaling, StandardisedFeatures, scaling_of, standardised
 
 _DESCRIPTION = "inputs.json"
@@ -54,9 +55,7 @@ class NodeInputs:
                 encoders[node_type] = NodeEncoder.fit(node_type, nodes, names)
         degrees: dict[str, dict[str, Scaling]] = {node_type: {} for node_type in graph.nodes}
         for direction in directions:
-            degrees[direction.receiver][direction.title] = scaling_of(
-                _log_degrees(graph, direction)
-            )
+            degrees[direction.dst][direction.title] = scaling_of(_log_degrees(graph, direction))
         places = {}
         if place_size and graph.num_edges():
             vectors = graph.by_index(place_in_graph(graph, place_size, seed, threads))
@@ -65,10 +64,10 @@ class NodeInputs:
         return cls(encoders, degrees, places)
 
     def propagating(
-        self, graph: HeteroGraph, averager: Averager, train: Known, width: int, seed: int
+        self, graph: HeteroGraph, propagator: Propagator, train: Known, width: int, seed: int
     ) -> "NodeInputs":
         """A copy that also gives the labelled type `width` propagated columns at most."""
-        propagation = Propagation.fit(averager, self._data(graph), train, width, seed)
+        propagation = Propagation.fit(propagator, self._data(graph), train, width, seed)
         for array in (*propagation.reductions, *propagation.projections):
             world().broadcast(array)  # Ranks on unlike processors would round differently.
         return replace(self, propagation=propagation)
@@ -89,12 +88,12 @@ class NodeInputs:
             widths.append(max(width, 1))  # Paddle has no empty weight matrix.
         return widths
 
-    def propagated(self, graph: HeteroGraph, averager: Averager) -> np.ndarray:
+    def propagated(self, graph: HeteroGraph, propagator: Propagator) -> np.ndarray:
         """The propagated columns of the labelled type. There may be none."""
         if self.propagation is None:
-            return np.empty((averager.count, 0), np.float32)
+            return np.empty((propagator.count, 0), np.float32)
         with serial_blas():  # As in `fit`, so that the same graph gives the same bits.
-            vectors = self.propagation.vectors(averager, self._data(graph))
+            vectors = self.propagation.vectors(propagator, self._data(graph))
         vectors *= np.float32(_PROPAGATED_LENGTH)
         return vectors
 
@@ -186,4 +185,4 @@ def _own_columns(encoder: NodeEncoder | StandardisedFeatures, nodes: Nodes) -> l
 
 def _log_degrees(graph: HeteroGraph, direction: Direction) -> np.ndarray:
     """Attention averages over the neighbours, so by itself it cannot count them."""
-    return np.log1p(np.diff(direction.incoming(graph).indptr), dtype=np.float32)[:, None]
+    return np.log1p(np.diff(direction.opposite.edges(graph).indptr), dtype=np.float32)[:, None]

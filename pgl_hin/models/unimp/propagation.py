@@ -10,25 +10,21 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from pgl_hin.base.labeller import Known
+from pgl_hin.base.scores import unit_rows
 from pgl_hin.core.runtime import slices
+from pgl_hin.features.directions import Direction
+from pgl_hin.features.paths import Blocks, Path, Propagator
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.nodes import Matrix
 from pgl_hin.linalg.dense_products import multiply
-from pgl_hin.linalg.sparse import inverse, transitions
+from pgl_hin.linalg.sparse import inverse
 from pgl_hin.linalg.svd import truncated_svd
-from pgl_hin.models.unimp.directions import Direction
 from pgl_hin.models.unimp.ridge import ridge
 
-Data = Mapping[str, Mapping[str, Matrix]]
-"""For each node type, a matrix for each kind of data."""
-MetaPath = tuple[str, ...]
-"""The titles of some directions, from the one that arrives at the labelled type outwards."""
-
 _RANK = 256
-_MOST_LONGER_PATHS = 48
+MOST_LONGER_PATHS = 48
 _MOST_PATHS_FOR_A_LONGER_HOP = 12
 _MOST_HOPS = 4
 _MOST_BLOCKS = 24
@@ -41,7 +37,7 @@ _ROWS_PER_PRODUCT = 1 << 13
 class Block(NamedTuple):
     """One kind of data of one type, averaged along a meta-path."""
 
-    path: MetaPath
+    path: Path
     node_type: str
     kind: str
 
@@ -69,29 +65,31 @@ class Propagation:
     @classmethod
     def fit(
         cls,
-        averager: "Averager",
-        data: Data,
+        propagator: Propagator,
+        data: Blocks,
         train: Known,
         width: int,
         seed: int,
     ) -> "Propagation":
         """Choose and weigh the blocks, and reduce them to `width` columns at most."""
-        target, random = averager.target, np.random.default_rng(seed)
+        target, random = propagator.target, np.random.default_rng(seed)
         candidates = [
-            Block(path, node_type, kind)
-            for path, node_type in averager.paths()
-            for kind in data[node_type]
+            Block(path, propagator.end(path), kind)
+            for path in short_paths(propagator)
+            for kind in data[propagator.end(path)]
         ]
         reductions = {
-            (node_type, kind): _reduction(data[node_type][kind], seed, averager.threads)
+            (node_type, kind): _reduction(data[node_type][kind], seed, propagator.threads)
             for node_type, kind in _sources_of(candidates)
         }
         judges = random.permutation(len(train.rows))[:_SAMPLED_NODES]
-        sample = random.permutation(averager.count)[:_SAMPLED_NODES]
+        sample = random.permutation(propagator.count)[:_SAMPLED_NODES]
         merits, samples = {}, {}
-        for block, rows in averager.averages(candidates, data, reductions):
-            merits[block] = ridge(rows[train.rows[judges]], train.labels[judges]).explained
-            samples[block] = rows[sample]
+        for block, rows in averages(propagator, candidates, data, reductions):
+            judged = _evened_out(block, rows[train.rows[judges]])
+            merits[block] = ridge(judged, train.labels[judges]).explained
+            samples[block] = _evened_out(block, rows[sample])
+            del rows  # The next table must not stand beside this one.
             if len(samples) > _MOST_BLOCKS:
                 del samples[min(samples, key=lambda block: merits[block])]
         best = max(merits.values(), default=0.0)
@@ -102,111 +100,71 @@ class Propagation:
         )
         return cls(target, blocks, [reductions[each] for each in _sources_of(blocks)], projections)
 
-    def vectors(self, averager: "Averager", data: Data) -> np.ndarray:
+    def vectors(self, propagator: Propagator, data: Blocks) -> np.ndarray:
         """A row for each node of the labelled type. Its mean squared length is about 1."""
         reductions = dict(zip(self.sources, self.reductions, strict=True))
         projections = dict(zip(self.blocks, self.projections, strict=True))
-        result = np.zeros((averager.count, self.width), np.float32)
-        for block, rows in averager.averages(self.blocks, data, reductions):
+        result = np.zeros((propagator.count, self.width), np.float32)
+        for block, rows in averages(propagator, self.blocks, data, reductions):
             for part in slices(len(rows), _ROWS_PER_PRODUCT):
-                result[part] += _projected(rows[part], projections[block], averager.threads)
+                evened = _evened_out(block, rows[part])
+                result[part] += _projected(evened, projections[block], propagator.threads)
+            del rows, evened  # The next table must not stand beside this one.
         return result
 
 
-class Averager:
-    """Averages rows along the meta-paths that lead to the `target` type of one graph."""
+def steps_against(graph: HeteroGraph, directions: Sequence[Direction]) -> list[Direction]:
+    """A path leads from a node to those whose messages reach it. Large relations stand first."""
+    by_size = sorted(directions, key=lambda direction: -graph.num_edges(direction.key))
+    return [direction.opposite for direction in by_size]
 
-    def __init__(
-        self, graph: HeteroGraph, directions: Sequence[Direction], target: str, threads: int | None
-    ) -> None:
-        self.target, self.count, self.threads = target, graph.num_nodes(target), threads
-        self.graph = graph
-        by_size = sorted(directions, key=lambda direction: -graph.num_edges(direction.key))
-        self._directions = {direction.title: direction for direction in by_size}
-        self._means: dict[str, sparse.csr_array] = {}
 
-    def paths(self) -> list[tuple[MetaPath, str]]:
-        """Each path with the type at its far end: up to two hops, and more where paths are few."""
-        paths: list[tuple[MetaPath, str]] = [((), self.target)]
-        level = self._onward(paths)
+def short_paths(propagator: Propagator) -> list[Path]:
+    """Those of up to two hops, and longer ones where paths are few."""
+    level = propagator.onward(())
+    paths = [(), *level]
+    for hops in range(2, _MOST_HOPS + 1):
+        level = propagator.onward(*level[:MOST_LONGER_PATHS])[:MOST_LONGER_PATHS]
+        if hops > 2 and len(paths) + len(level) > _MOST_PATHS_FOR_A_LONGER_HOP:
+            break
         paths += level
-        for hops in range(2, _MOST_HOPS + 1):
-            level = self._onward(level[:_MOST_LONGER_PATHS])[:_MOST_LONGER_PATHS]
-            if hops > 2 and len(paths) + len(level) > _MOST_PATHS_FOR_A_LONGER_HOP:
-                break
-            paths += level
-        return paths
+    return paths
 
-    def round_trips(self) -> list[MetaPath]:
-        """The meta-paths of one or two hops that lead back to the labelled type."""
-        first = self._onward([((), self.target)])
-        trips = [path for path, end in (*first, *self._onward(first)) if end == self.target]
-        # Those that return along the relation that they left by stand first.
-        trips.sort(key=lambda trip: len({self._directions[title].key for title in trip}))
-        return trips[: len(first) + _MOST_LONGER_PATHS]
 
-    def _onward(self, paths: Sequence[tuple[MetaPath, str]]) -> list[tuple[MetaPath, str]]:
-        return [
-            ((*path, title), direction.sender)
-            for path, end in paths
-            for title, direction in self._directions.items()
-            if direction.receiver == end
+def averages(
+    propagator: Propagator,
+    blocks: Sequence[Block],
+    data: Blocks,
+    reductions: Mapping[tuple[str, str], np.ndarray],
+) -> Iterator[tuple[Block, np.ndarray]]:
+    """Each block's rows, which are shared. A block whose relations are missing is left out."""
+    titles = [step.opposite.title for step in propagator.steps]
+    for source in _sources_of(blocks):
+        node_type, kind = source
+        paths = [
+            block.path
+            for block in blocks
+            if (block.node_type, block.kind) == source and propagator.can_follow(block.path)
         ]
-
-    def averages(
-        self, blocks: Sequence[Block], data: Data, reductions: Mapping[tuple[str, str], np.ndarray]
-    ) -> Iterator[tuple[Block, np.ndarray]]:
-        """Each block's rows, which are shared. A block whose relations are missing is left out."""
-        for source in _sources_of(blocks):
-            node_type, kind = source
-            own = [
-                block
-                for block in blocks
-                if (block.node_type, block.kind) == source
-                and all(title in self._directions for title in block.path)
-            ]
-            if not own:
-                continue
-            reduced = _projected(data[node_type][kind], reductions[source], self.threads)
-            # In this order, a path often extends the one before it, and goes on from its rows.
-            reached: MetaPath = ()
-            rows = reduced
-            for block in sorted(own, key=lambda block: block.path[::-1]):
-                hops = block.path[::-1]
-                if hops[: len(reached)] != reached:
-                    reached, rows = (), reduced
-                for title in hops[len(reached) :]:
-                    rows = multiply(self._mean(title), rows, self.threads)
-                reached = hops
-                yield block, _with_unit_rows(rows) if hops else rows
-
-    def without_returns(self, trip: MetaPath, rows: np.ndarray) -> np.ndarray:
-        """The average along one or two hops, less the walks that end where they began."""
-        if not all(title in self._directions for title in trip):
-            return np.zeros_like(rows)
-        hops, result = [self._mean(title) for title in trip], rows
-        for hop in hops[::-1]:
-            result = multiply(hop, result, self.threads)
-        returns = hops[0].diagonal() if len(hops) == 1 else hops[0].multiply(hops[1].T).sum(axis=1)
-        return np.asarray(result - returns[:, None] * rows)
-
-    def _mean(self, title: str) -> sparse.csr_array:
-        if title not in self._means:
-            incoming = self._directions[title].incoming(self.graph)
-            self._means[title] = transitions(incoming).astype(np.float32)
-        return self._means[title]
+        if not paths:
+            continue
+        paths.sort(key=lambda path: [titles[number] for number in reversed(path)])
+        # No name holds on to a table here, so that each is freed once its paths are done.
+        pulled = propagator.pull_each(
+            paths, _projected(data[node_type][kind], reductions[source], propagator.threads)
+        )
+        for path, rows in pulled:
+            yield Block(path, node_type, kind), rows
+            del rows
 
 
 def _sources_of(blocks: Sequence[Block]) -> list[tuple[str, str]]:
     return list(dict.fromkeys((block.node_type, block.kind) for block in blocks))
 
 
-def _with_unit_rows(rows: np.ndarray) -> np.ndarray:
+def _evened_out(block: Block, rows: np.ndarray) -> np.ndarray:
     """A mean over many nodes is short, so lengths are evened out. A few columns need theirs."""
-    if rows.shape[1] < 16:
-        return rows
-    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
-    return np.asarray(rows * inverse(lengths).astype(np.float32)[:, None])
+    return unit_rows(rows) if block.path and rows.shape[1] >= 16 else rows
 
 
 def _projected(matrix: Matrix, projection: np.ndarray, threads: int | None) -> np.ndarray:
