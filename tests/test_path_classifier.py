@@ -1,5 +1,6 @@
 """PathClassifier: its parts against slow versions, leaks, awkward data and updated graphs."""
 
+import weakref
 from functools import reduce
 
 import numpy as np
@@ -223,3 +224,14 @@ def test_a_config_without_a_split_ends_with_a_score(tmp_path):
     scores = hin.train(config).metrics_["labels"]["author"]
     assert (scores["part"], scores["nodes"]) == ("test", 80)
     assert scores["micro_f1"] > 0.9
+
+
+def test_a_table_is_freed_once_no_path_needs_it(academic):
+    propagator = Propagator(academic, "author", distinct_directions(academic), 1)
+    there_and_back = round_trips(propagator, [(0, 1, 2, 3)])[0]
+    paths = [there_and_back * times for times in range(4)]
+    tables = []
+    for _, table in propagator.pull_each(paths, np.ones((200, 2), np.float32)):
+        tables.append(weakref.ref(table))
+        assert sum(each() is not None for each in tables) == 1
+    assert len(tables) == 4

@@ -168,6 +168,14 @@ def test_it_learns_and_layer_wise_inference_is_exact(graph, samples, monkeypatch
     assert_same_arrays(model.applied_to(graph).probabilities_, model.probabilities_, 1e-5)
 
 
+@pytest.mark.parametrize("samples", [None, 4])
+def test_inputs_that_are_read_in_place_give_the_same_answers(graph, samples, monkeypatch):
+    copied = make(epochs=2, samples=samples).fit(graph)
+    monkeypatch.setattr("pgl_hin.models.unimp.encoder._MOST_COPIED_NODES", 70)
+    in_place = make(epochs=2, samples=samples).fit(graph)
+    assert_same_arrays(in_place.probabilities_, copied.probabilities_, 1e-5)
+
+
 def test_several_labels_per_node():
     x = np.random.default_rng(0).normal(size=(300, 3))
     (graph := hin.HeteroGraph.from_edges({("n", "n"): (range(300), range(300))})).set_features(

@@ -24,6 +24,7 @@ def place_in_graph(
     # The shift ranks directions by their eigenvalue rather than by its size.
     shift = sparse.diags_array(0.5 * (degrees > 0))
     matrix = sparse.csr_array(scaled(links, scale, scale) + shift, dtype=np.float32)
+    del links
     vectors = truncated_svd(matrix, width, iterations=6, seed=seed, threads=threads)[0]
     vectors *= inverse(np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
     return graph.by_type(np.pad(vectors, ((0, 0), (0, width - vectors.shape[1]))))

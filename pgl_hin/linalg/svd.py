@@ -52,8 +52,10 @@ def truncated_svd(
             allowed, since_basis = max(1, min(affordable, allowed + 1, _MOST_PRODUCTS)), 0
         else:
             columns /= max(float(np.abs(columns[:, 0]).max()), 1e-30)  # against an overflow
-    left, right = columns, multiply(transposed, columns, threads)
+    right = multiply(transposed, columns, threads)
+    del transposed
     squares, vectors = np.linalg.eigh((right.T @ right).astype(np.float64))
     values = np.sqrt(squares[::-1][:rank].clip(1e-30)).astype(np.float32)
     rotation = vectors[:, ::-1][:, :rank].astype(np.float32)
-    return left @ rotation, values, right @ (rotation / values)
+    right = right @ (rotation / values)  # This frees the wider table before `left` is made.
+    return columns @ rotation, values, right

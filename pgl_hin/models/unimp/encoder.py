@@ -18,6 +18,7 @@ from pgl_hin.sampling.neighbours import FanOut
 from pgl_hin.training.labels import LabelBatch
 
 _NODES_PER_PIECE = 2048
+_MOST_COPIED_NODES = 1 << 15  # More would amount to a second copy of a large graph's inputs.
 
 
 class InputRows:
@@ -44,11 +45,13 @@ class InputRows:
             positions = np.flatnonzero((nodes >= span.start) & (nodes < span.stop))
             for part in slices(len(positions), _NODES_PER_PIECE):
                 rows = nodes[positions[part]] - span.start
-                features = [matrix[rows] for matrix in matrices]
                 label_rows = self._label_rows[rows] if node_type == self._target else None
-                pieces.append(
-                    Piece(self._numbers[node_type], positions[part], features, label_rows)
-                )
+                number, places = self._numbers[node_type], positions[part]
+                if len(nodes) > _MOST_COPIED_NODES:
+                    pieces.append(Piece(number, places, matrices, label_rows, rows))
+                else:
+                    features = [matrix[rows] for matrix in matrices]
+                    pieces.append(Piece(number, places, features, label_rows))
         return pieces
 
 
@@ -140,18 +143,25 @@ class GraphEncoder:
 
     def _layer_by_layer(self, targets: np.ndarray) -> np.ndarray:
         """Two tables of node states stay in main memory, and a batch of edges on the device."""
-        neighbourhoods, layers, states = self._neighbourhoods, self.network.layers, None
+        neighbourhoods, layers = self._neighbourhoods, self.network.layers
+        states = self._input_states()
         for layer in layers:
             nodes = targets if layer is layers[-1] else np.arange(neighbourhoods.num_nodes)
             own, done = nodes[world().share(len(nodes))], 0
             result = np.empty((len(own), layer.output_size), np.float32)
             for batch in neighbourhoods.batches(own):
                 read, edges = neighbourhoods.block(batch, -1, 0, 0)
-                if states is None:
-                    x = self.network.input(self._inputs.pieces(read), self._labels())
-                else:
-                    x = paddle.to_tensor(states[read])
+                x = paddle.to_tensor(states[read])
                 result[done : done + len(batch)] = layer(edges, x).numpy()
                 done += len(batch)
             states = world().join(result)
-        return np.asarray(states)
+        return states
+
+    def _input_states(self) -> np.ndarray:
+        """The input layer's result for every node, so that no batch computes a node again."""
+        count, layer = self._neighbourhoods.num_nodes, self.network.input
+        own, labels = np.arange(count)[world().share(count)], self._labels()
+        states = np.empty((len(own), layer.label_weight.shape[1]), np.float32)
+        for part in slices(len(own), _MOST_COPIED_NODES):
+            states[part] = layer(self._inputs.pieces(own[part]), labels).numpy()
+        return world().join(states)

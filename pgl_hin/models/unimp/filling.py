@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from pgl_hin.base.checkpoints import Checkpoints, starting_point
 from pgl_hin.core.distributed import world
 from pgl_hin.core.errors import BadInputError, unknown
 from pgl_hin.core.settings import PathText, settings
-from pgl_hin.core.storage import FORMAT_VERSION
+from pgl_hin.core.storage import FORMAT_VERSION, JsonObject
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.metapath import paths_to_each_type
 from pgl_hin.training.settings import Training
@@ -52,7 +52,7 @@ class Filling:
         target: str,
         training: Training,
         checkpoints: Checkpoints | None,
-        run: dict[str, Any],
+        run: JsonObject,
     ) -> None:
         self._fill_from_text(graph, FORMAT_VERSION)
         if not (types := self._types_to_fill(graph, "metapath2vec")):
@@ -69,13 +69,12 @@ class Filling:
             paths = (
                 paths_to_each_type(graph, target) if self.meta_path == "auto" else self.meta_path
             )
-            shared: Any = {
-                "seed": training.seed,
-                "threads": training.threads,
-                "verbose": training.verbose,
-            }
             model = MetaPath2Vec(
-                paths, device="cpu" if training.device == "cpu" else "auto", **shared
+                paths,
+                device="cpu" if training.device == "cpu" else "auto",
+                seed=training.seed,
+                threads=training.threads,
+                verbose=training.verbose,
             )
             learnt = model.fit(graph).embeddings_
             vectors = [learnt.get(t, zeros) for t, zeros in zip(types, vectors, strict=True)]

@@ -62,7 +62,8 @@ class LinearModel:
 
     def logits(self, propagator: Propagator, propagated: np.ndarray, train: Known) -> np.ndarray:
         """For every node of the labelled type."""
-        logits = propagated @ self.weights[:-1] + self.weights[-1]
+        logits = propagated @ self.weights[:-1]
+        logits += self.weights[-1]
         cast = votes(propagator, train, self.trips, self.rounds, held_out=False)
         for gain, each in zip(self.gains, cast, strict=True):
             logits += np.float32(gain) * each

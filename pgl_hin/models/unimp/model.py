@@ -4,7 +4,7 @@ import copy
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -26,18 +26,18 @@ from pgl_hin.core.settings import (
     keys_of,
     settings,
 )
-from pgl_hin.core.storage import FORMAT_VERSION
+from pgl_hin.core.storage import FORMAT_VERSION, JsonObject
 from pgl_hin.evaluation.node_splits import split_for
 from pgl_hin.evaluation.thresholds import choose_thresholds
 from pgl_hin.features.directions import Direction, directions_from_json, directions_of
 from pgl_hin.features.paths import Propagator
-from pgl_hin.graph import HeteroGraph, as_graph
+from pgl_hin.graph import GraphLike, HeteroGraph, as_graph
 from pgl_hin.linalg.logistic import probabilities_of
 from pgl_hin.models.unimp import version1
 from pgl_hin.models.unimp.filling import FILLED, Filling, without_filled
 from pgl_hin.models.unimp.linear import LinearModel
 from pgl_hin.models.unimp.node_inputs import NodeInputs
-from pgl_hin.models.unimp.propagation import steps_against
+from pgl_hin.models.unimp.propagation import RANK, steps_against
 from pgl_hin.training.network import History, TrainedNetwork, computing
 from pgl_hin.training.settings import Epochs, Training
 
@@ -47,7 +47,7 @@ if TYPE_CHECKING:
     from pgl_hin.sampling.neighbours import FanOut
     from pgl_hin.training.labels import LabelTask
 
-_TABLES_PER_LAYER, _TABLES_TO_PROPAGATE = 7, 3
+_TABLES_PER_LAYER, _TABLES_TO_PROPAGATE, _TABLES_TO_VOTE = 7, 2, 7
 _STEPS = "steps.json"
 _DEFAULT_LAYERS = 2
 _PLACE_SIZE = 64
@@ -135,14 +135,14 @@ class UniMP(Classifier):
 
     def fit(
         self,
-        graph: Any,
+        graph: GraphLike,
         checkpoints: Checkpoints | None = None,
         *,
         labels: GivenLabels | None = None,
     ) -> Self:
         (node_type,) = self._take_split(split_for(self, self._begin(graph), labels))
         run, training = self.identity(self.graph_), self._training(node_type)
-        self._check_room()
+        self._check_room(node_type)
         with computing(training.device, self.threads):
             import paddle
 
@@ -176,7 +176,7 @@ class UniMP(Classifier):
         self.probabilities_ = {node_type: probabilities}
         return self
 
-    def applied_to(self, graph: Any) -> Self:
+    def applied_to(self, graph: GraphLike) -> Self:
         """Label the nodes of an updated graph without training again. Threads may share the model.
 
         Parameters
@@ -211,10 +211,10 @@ class UniMP(Classifier):
         """The mean loss of each epoch."""
         return list(self.history_["loss"])
 
-    def training_summary(self) -> dict[str, Any]:
+    def training_summary(self) -> JsonObject:
         return self._trained.summary()
 
-    def identity(self, graph: HeteroGraph) -> dict[str, Any]:
+    def identity(self, graph: HeteroGraph) -> JsonObject:
         return super().identity(without_filled(graph))
 
     def _training(self, node_type: str) -> Training:
@@ -231,13 +231,22 @@ class UniMP(Classifier):
         values["epochs"] = epochs
         return Training(**values)
 
-    def _check_room(self) -> None:
+    def _check_room(self, node_type: str) -> None:
+        """The inputs stay throughout. Propagation, the votes and the layers need room in turn."""
+        graph = self.graph_
         tables = 2 if self.samples else _TABLES_PER_LAYER * (len(self.fan_outs()) - 1) + 4
-        columns = tables * self.hidden_size * self.num_heads
-        columns += _TABLES_TO_PROPAGATE * self.propagated_size
+        working_columns = max(
+            _TABLES_TO_PROPAGATE * RANK if self.propagated_size else 0,
+            _TABLES_TO_VOTE * len(self.classes_) if self.label_rate else 0,
+            tables * self.hidden_size * self.num_heads,
+        )
+        cells = (_PLACE_SIZE + working_columns) * graph.num_nodes()
+        cells += self.propagated_size * graph.num_nodes(node_type)
+        for nodes in graph.nodes.values():
+            cells += sum(matrix.size for matrix in nodes.features.values())
         remedy = "Lower hidden_size or propagated_size"
         require_memory(
-            4 * columns * self.graph_.num_nodes(),
+            4 * cells,
             "The nodes' states",
             f"{remedy}." if self.samples else f"{remedy}, or train by sampling, with samples: 10.",
         )
@@ -294,8 +303,9 @@ class UniMP(Classifier):
         from pgl_hin.models.unimp.neighbourhoods import Neighbourhoods
 
         graph, directions, train = self.graph_, self._directions(), self.known(node_type, TRAIN)
-        matrices = self._inputs.matrices(graph, directions, propagated)
+        # In this order, the tables of the votes are gone before the inputs take their room.
         linear = self._linear.logits(self._propagator(node_type), propagated, train)
+        matrices = self._inputs.matrices(graph, directions, propagated)
         return GraphEncoder(
             network,
             InputRows(graph, matrices, list(self._inputs.encoders), node_type, train),

@@ -29,11 +29,14 @@ class Piece:
     """Their input columns, in a few dense or sparse matrices."""
     label_rows: np.ndarray | None
     """In the labelled type, each node's row among the training labels, or -1."""
+    rows: np.ndarray | None = None
+    """If given, `features` are those of the whole type, and these rows are taken when read."""
 
     def columns(self, rate: float, key: int) -> list[tuple[slice, Matrix]]:
         """Each matrix with its place among the columns. Sparse ones get the dropout of `key`."""
         parts, first = [], 0
-        for number, matrix in enumerate(self.features):
+        for number, given in enumerate(self.features):
+            matrix = given if self.rows is None else given[self.rows]
             if rate and not isinstance(matrix, np.ndarray):
                 values = kernels.dropped(matrix.data, rate, steps.dropout_key(key, number))
                 matrix = sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)

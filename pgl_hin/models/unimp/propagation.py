@@ -15,7 +15,7 @@ from pgl_hin.base.labeller import Known
 from pgl_hin.base.scores import unit_rows
 from pgl_hin.core.runtime import slices
 from pgl_hin.features.directions import Direction
-from pgl_hin.features.paths import Blocks, Path, Propagator
+from pgl_hin.features.paths import Path, Propagator
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.nodes import Matrix
 from pgl_hin.linalg.dense_products import multiply
@@ -23,7 +23,10 @@ from pgl_hin.linalg.sparse import inverse
 from pgl_hin.linalg.svd import truncated_svd
 from pgl_hin.models.unimp.ridge import ridge
 
-_RANK = 256
+Data = Mapping[str, dict[str, Matrix]]
+"""For each type, a matrix for each kind of data. Each is taken out once reduced, to free it."""
+
+RANK = 256
 MOST_LONGER_PATHS = 48
 _MOST_PATHS_FOR_A_LONGER_HOP = 12
 _MOST_HOPS = 4
@@ -66,7 +69,7 @@ class Propagation:
     def fit(
         cls,
         propagator: Propagator,
-        data: Blocks,
+        data: Data,
         train: Known,
         width: int,
         seed: int,
@@ -100,7 +103,7 @@ class Propagation:
         )
         return cls(target, blocks, [reductions[each] for each in _sources_of(blocks)], projections)
 
-    def vectors(self, propagator: Propagator, data: Blocks) -> np.ndarray:
+    def vectors(self, propagator: Propagator, data: Data) -> np.ndarray:
         """A row for each node of the labelled type. Its mean squared length is about 1."""
         reductions = dict(zip(self.sources, self.reductions, strict=True))
         projections = dict(zip(self.blocks, self.projections, strict=True))
@@ -134,7 +137,7 @@ def short_paths(propagator: Propagator) -> list[Path]:
 def averages(
     propagator: Propagator,
     blocks: Sequence[Block],
-    data: Blocks,
+    data: Data,
     reductions: Mapping[tuple[str, str], np.ndarray],
 ) -> Iterator[tuple[Block, np.ndarray]]:
     """Each block's rows, which are shared. A block whose relations are missing is left out."""
@@ -151,7 +154,7 @@ def averages(
         paths.sort(key=lambda path: [titles[number] for number in reversed(path)])
         # No name holds on to a table here, so that each is freed once its paths are done.
         pulled = propagator.pull_each(
-            paths, _projected(data[node_type][kind], reductions[source], propagator.threads)
+            paths, _projected(data[node_type].pop(kind), reductions[source], propagator.threads)
         )
         for path, rows in pulled:
             yield Block(path, node_type, kind), rows
@@ -181,10 +184,10 @@ def with_fixed_signs(vectors: np.ndarray) -> np.ndarray:
 
 
 def _reduction(matrix: Matrix, seed: int, threads: int | None) -> np.ndarray:
-    if matrix.shape[1] <= _RANK:
+    if matrix.shape[1] <= RANK:
         basis = np.eye(matrix.shape[1], dtype=np.float32)
     else:
-        basis = with_fixed_signs(truncated_svd(matrix, _RANK, 2, seed, threads)[2])
+        basis = with_fixed_signs(truncated_svd(matrix, RANK, 2, seed, threads)[2])
     mean = matrix.sum(axis=0, dtype=np.float64) / max(matrix.shape[0], 1)
     return np.vstack([basis, mean @ basis], dtype=np.float32)
 

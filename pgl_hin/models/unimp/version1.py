@@ -1,12 +1,16 @@
 """Turns a UniMP run of format version 1 into the settings and data that give its answers."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 from pgl_hin.base.run_folder import StoredModel
+from pgl_hin.core.storage import JsonObject
 from pgl_hin.models.unimp.filling import FILLED
 from pgl_hin.models.unimp.node_inputs import NodeInputs
 from pgl_hin.models.unimp.scaling import StandardisedFeatures
+
+if TYPE_CHECKING:
+    from pgl_hin.models.unimp.neighbourhoods import EdgeSchema
 
 
 def migrate(stored: StoredModel) -> None:
@@ -25,8 +29,9 @@ def describes_nodes(schema: Mapping[str, object]) -> bool:
     return "nodes" in schema
 
 
-def split_schema(schema: Mapping[str, Any]) -> tuple[NodeInputs, Any]:
+def split_schema(stored: Mapping[str, object]) -> tuple[NodeInputs, "EdgeSchema"]:
     """The nodes' part of such a schema as inputs, and the edges' part."""
+    schema = cast(JsonObject, stored)
     encoders = {
         node_type: StandardisedFeatures(node_type, schema["features"][node_type], scaling)
         for node_type, scaling in schema["nodes"].items()
