@@ -19,6 +19,7 @@ from common import DATA, ROOT, heading, layout, row, seconds
 
 import pgl_hin as hin
 from pgl_hin.config import load_config
+from pgl_hin.core.runtime import slices
 from pgl_hin.evaluation.ranking import area_under_roc
 
 RELATION = ("user", "item")
@@ -89,9 +90,9 @@ def pair_auc(model, path):
     for kind in np.unique(table[:, 0]):
         relation, own = ("product", f"link_{kind}", "product"), table[table[:, 0] == kind]
         sources, items = (graph.rows("product", own[:, column]) for column in (1, 2))
-        factors = model.link_scores(relation)
-        scores = np.einsum("ij,ij->i", factors.queries(sources), factors.items[items])
-        scores = scores * factors.scale[items] + factors.bias[items]
+        scorer, scores = model.link_scores(relation), np.empty(len(own))
+        for part in slices(len(own), 1000):
+            scores[part] = scorer.block(sources[part])[:, items[part]].diagonal()
         is_link, is_new = own[:, 3] == 1, graph.adjacency(relation)[sources, items] == 0
         wrong = scores[~is_link]
         found.append(

@@ -49,8 +49,6 @@ def paddle_models(ernie):
 
 
 def results_of(model):
-    if model.name == "graphsage":
-        return model.embeddings_
     weights = {name: tensor.numpy() for name, tensor in model.network.state_dict().items()}
     return weights | getattr(model, "embeddings_", {}) | getattr(model, "probabilities_", {})
 

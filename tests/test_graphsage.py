@@ -11,6 +11,7 @@ from conftest import Interrupting, assert_same_arrays, gradients
 from test_link_task import IdEncoder, groups
 
 import pgl_hin as hin
+from pgl_hin.models.graphsage.encoder import GraphEncoder
 from pgl_hin.models.graphsage.fitting import Fitting
 from pgl_hin.models.graphsage.neighbourhoods import Neighbourhoods
 from pgl_hin.models.graphsage.settings import Architecture
@@ -57,7 +58,9 @@ def test_lightgcn_is_the_published_formula(res_alpha):
     if res_alpha:
         expected = 0.6 * ids + 0.4 * step @ (0.6 * ids + 0.4 * step @ ids)
     expected /= np.linalg.norm(expected, axis=1, keepdims=True).clip(1e-9)
-    np.testing.assert_allclose(fitting.vectors(graph)[0][0], expected, 0, 1e-5)
+    np.testing.assert_allclose(
+        GraphEncoder.of(fitting.network, graph, {}).vectors(np.arange(200)), expected, 0, 1e-5
+    )
 
 
 @pytest.mark.parametrize("layer", ["lightgcn", "sage", "gat", "gin"])
@@ -141,6 +144,35 @@ def test_features_place_an_item_without_edges_and_nothing_else_does():
     blind = hin.GraphSage(layer="gin", relation=BUY, attributes=[], **QUICK).fit(graph)
     assert not blind.reached_["item"][-2:].any()
     assert not blind.vectors("item")[-2:].any()
+
+
+def test_what_was_viewed_is_recommended_where_purchases_follow_views(tmp_path):
+    views = np.random.default_rng(0).integers(200, size=(2, 3000))
+    graph = hin.HeteroGraph.from_edges({BUY: tuple(views[:, :900]), VIEW: tuple(views)})
+    training, test = hin.hold_out(graph, BUY, ratio=0.2)
+    hin.GraphSage(relation=BUY, **QUICK).fit(training).save(tmp_path)
+    assert hin.evaluate_links(hin.load(tmp_path), test, 25)["scores"]["model"]["recall"] == 1
+    plain = hin.GraphSage(relation=BUY, use_other_links=False, **QUICK).fit(training)
+    assert hin.evaluate_links(plain, test, 25)["scores"]["model"]["recall"] < 0.9
+
+
+@pytest.mark.parametrize("options", [{}, {"layer": "sage", "combine": "gatne"}])
+def test_a_loaded_model_serves_a_reordered_graph_and_a_new_user(options, tmp_path):
+    def shop(edges, order):
+        graph = hin.HeteroGraph.from_edges(edges, nodes={"item": order, "user": order})
+        graph.set_features("item", range(100), np.arange(100)[:, None] // 20)
+        return graph
+
+    edges = {key: two_tastes().adjacency(key).nonzero() for key in (BUY, VIEW)}
+    hin.GraphSage(relation=BUY, **QUICK | options).fit(shop(edges, range(100))).save(tmp_path)
+    model, backwards = hin.load(tmp_path), range(99, -1, -1)
+    same = model.applied_to(shop(dict(reversed(edges.items())), backwards))
+    assert_same_arrays({t: v[::-1] for t, v in same.embeddings_.items()}, model.embeddings_)
+    edges[BUY] = np.hstack([edges[BUY], [[100] * 4, [41, 45, 50, 58]]]).T
+    items = hin.Recommender(model.applied_to(shop(edges, backwards))).recommend([100], k=3)[0]
+    assert set(items.astype(int).ravel() // 20) == {2}
+    with pytest.raises(hin.InputError, match="view"):
+        model.applied_to(shop({BUY: edges[BUY]}, backwards))
 
 
 def test_defaults_keep_up_with_popularity_where_nothing_else_matters():

@@ -91,6 +91,13 @@ class Target:
         entries = self.graph.relations[key].matrix.tocoo()
         return (entries.row, entries.col) if key[0] == self.src else (entries.col, entries.row)
 
+    def links(self, key: RelationKey) -> sparse.csr_array:
+        """A relation as a matrix of src by dst nodes, whichever way it runs."""
+        relation = self.graph.relations[key]
+        if self.src == self.dst:
+            return relation.undirected
+        return relation.forward if key[0] == self.src else relation.backward
+
     def pairs(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """One number for each pair. Within one type, both directions get the same."""
         if self.src == self.dst:

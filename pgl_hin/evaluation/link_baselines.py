@@ -108,14 +108,9 @@ def already_linked(graph: HeteroGraph, relation: tuple[str, ...]) -> dict[str, A
     target, seen = Target(graph, relation), graph.adjacency(relation)
     baselines = {}
     for key in target.others:
-        other = graph.relations[key]
         if target.holds(key, *seen.nonzero()).all():
             continue
-        if target.src == target.dst:
-            links = other.undirected
-        else:
-            links = other.forward if key[0] == target.src else other.backward
-        baselines[key[1]] = AlreadyLinked(links, seen)
+        baselines[key[1]] = AlreadyLinked(target.links(key), seen)
     return baselines
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from pgl_hin.base.search import Search
 from pgl_hin.evaluation.ranking import Questions
@@ -48,10 +49,19 @@ class LinkValidation:
         self._left_out[truth.nonzero()] = False
 
     def scores(
-        self, sources: np.ndarray, candidates: np.ndarray, biases: Sequence[np.ndarray]
+        self,
+        sources: np.ndarray,
+        candidates: np.ndarray,
+        biases: Sequence[np.ndarray],
+        bonus: sparse.csr_array | None = None,
     ) -> list[float]:
-        """The NDCG of these vectors' dot products, plus each bias of all destinations in turn."""
+        """The NDCG of these vectors' dot products, plus each bias of all destinations in turn.
+
+        `bonus` is all sources by all destinations, and is added too.
+        """
         table = sources @ candidates.T
+        if bonus is not None:
+            table += bonus[self.sources][:, self.candidates].toarray()
         table[self._left_out] = -np.inf
         eligible = np.ones(len(candidates), bool)
         searches = (Search(_ScoreTable(table, b[self.candidates], eligible)) for b in biases)

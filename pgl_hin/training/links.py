@@ -1,12 +1,13 @@
 """The link task: batches of pairs, negatives, the loss and validation, for any encoder."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 import paddle
 from paddle.nn import functional
+from scipy import sparse
 
 from pgl_hin.nn.cpu import steps
 from pgl_hin.nn.cpu.sampled_softmax import sampled_softmax
@@ -18,6 +19,8 @@ from pgl_hin.training.ranks import owners, shared_out
 # The weights of popularity that validation tries, as multiples of the temperature. By Bayes' rule
 # 1 would be right for a perfect fit. The last one ranks by little else than popularity.
 _POPULARITY_WEIGHTS = (0, 0.25, 0.5, 0.75, 1, 1.5, 2, 4, 32)
+# The same for a link of another relation. It must raise the validation score by this factor.
+_LINK_WEIGHTS, _LEAST_LINK_GAIN = (1, 2, 4, 8, 16), 1.03
 _LEFT_OUT = -1e4
 
 
@@ -158,29 +161,57 @@ class LinkTask:
         """The NDCG of the validation pairs, at the best weight of popularity."""
         return max(self._scores_by_weight().values(), default=None)
 
-    def popularity_weight(self) -> float:
+    def popularity_weight(self, bonus: sparse.csr_array | None = None) -> float:
         """The given weight, or else the one that validates best with the encoder as it is now.
 
-        Without validation pairs, it is what the loss assumes.
+        Without validation pairs, it is what the loss assumes. `bonus` is added to the scores.
         """
         if self._linking.popularity_weight is not None:
             return self._linking.popularity_weight
-        if scores := self._scores_by_weight():
+        if scores := self._scores_by_weight(bonus):
             return max(scores, key=scores.__getitem__)
         return self._linking.temperature if self._linking.loss_type == "softmax" else 0.0
 
-    def _scores_by_weight(self) -> dict[float, float]:
+    def score_weights(
+        self, links: Mapping[str, sparse.csr_array]
+    ) -> tuple[float, dict[str, float]]:
+        """The `popularity_weight`, and a weight for each of the matrices that is worth adding.
+
+        Each matrix is sources by destinations. Their weights are chosen in turn, twice over.
+        """
+        popularity = self.popularity_weight()
+        if (validation := self._validation) is None or not links:
+            return popularity, {}
+        vectors, biases = self._validation_vectors(validation), [popularity * self._popularity]
+
+        def bonus_of(weights: Mapping[str, float]) -> sparse.csr_array:
+            empty = sparse.csr_array(self._pairs.edges.shape, dtype=np.float32)
+            return sum((weight * links[name] for name, weight in weights.items()), empty)
+
+        weights: dict[str, float] = {}
+        (best,) = validation.scores(*vectors, biases)
+        for name in [*links] * min(len(links), 2):
+            trials = [weights | {name: each * self._linking.temperature} for each in _LINK_WEIGHTS]
+            scores = [validation.scores(*vectors, biases, bonus_of(trial))[0] for trial in trials]
+            if max(scores) > best * (1 if name in weights else _LEAST_LINK_GAIN):
+                best, weights = max(scores), trials[int(np.argmax(scores))]
+        return self.popularity_weight(bonus_of(weights)) if weights else popularity, weights
+
+    def _validation_vectors(self, validation: LinkValidation) -> tuple[np.ndarray, np.ndarray]:
+        sources = validation.sources + self._source_offset
+        candidates = validation.candidates + self._destination_offset
+        nodes, places = np.unique(np.concatenate([sources, candidates]), return_inverse=True)
+        vectors = self._encoder.vectors(nodes)[places]
+        return vectors[: len(sources)], vectors[len(sources) :]
+
+    def _scores_by_weight(self, bonus: sparse.csr_array | None = None) -> dict[float, float]:
         if (validation := self._validation) is None:
             return {}
         weights = [multiple * self._linking.temperature for multiple in _POPULARITY_WEIGHTS]
         if self._linking.popularity_weight is not None:
             weights = [self._linking.popularity_weight]
-        sources = validation.sources + self._source_offset
-        candidates = validation.candidates + self._destination_offset
-        nodes, places = np.unique(np.concatenate([sources, candidates]), return_inverse=True)
-        vectors = self._encoder.vectors(nodes)[places]
         biases = [weight * self._popularity for weight in weights]
-        scores = validation.scores(vectors[: len(sources)], vectors[len(sources) :], biases)
+        scores = validation.scores(*self._validation_vectors(validation), biases, bonus)
         return dict(zip(weights, scores, strict=True))
 
 
@@ -196,7 +227,7 @@ class JointLinkTask:
     """
 
     def __init__(self, learning: Sequence[LinkTask], judged: Sequence[LinkTask]) -> None:
-        self._judged, self.network = judged, learning[0].network
+        self.judged, self.network = judged, learning[0].network
         turns = [(task, step) for task in learning for step in range(task.steps)]
         self._turns = sorted(turns, key=lambda turn: (turn[1] + 0.5) / turn[0].steps)
         self.steps = len(turns)
@@ -206,9 +237,5 @@ class JointLinkTask:
         return task.loss(epoch, own_step)
 
     def validate(self) -> float | None:
-        scores = [score for task in self._judged if (score := task.validate()) is not None]
+        scores = [score for task in self.judged if (score := task.validate()) is not None]
         return float(np.mean(scores)) if scores else None
-
-    def popularity_weights(self) -> list[float]:
-        """The `popularity_weight` of each judged task."""
-        return [task.popularity_weight() for task in self._judged]

@@ -9,10 +9,7 @@ import paddle
 from pgl_hin.base import Checkpoints
 from pgl_hin.core.runtime import require_memory
 from pgl_hin.features import NodeEncoder
-from pgl_hin.graph import HeteroGraph
-from pgl_hin.models.graphsage.encoder import GraphEncoder, feature_matrix
-from pgl_hin.models.graphsage.neighbourhoods import Neighbourhoods
-from pgl_hin.models.graphsage.network import GraphSageNetwork
+from pgl_hin.models.graphsage.encoder import GraphEncoder, new_network
 from pgl_hin.models.graphsage.settings import Architecture
 from pgl_hin.training.link_pairs import LinkPairs
 from pgl_hin.training.links import JointLinkTask, LinkTask
@@ -60,15 +57,8 @@ class Fitting:
             "Lower embed_size.",
         )
         paddle.seed(self.seed % 2**31)
-        self.network = GraphSageNetwork(
-            architecture, graph.num_nodes(), columns, len(graph.relations), len(self.targets)
-        )
-        self._encoder = GraphEncoder(
-            self.network,
-            Neighbourhoods(graph, architecture),
-            feature_matrix(graph, self.encoders),
-            sampling=architecture.samples is not None,
-        )
+        self.network = new_network(graph, architecture, self.encoders, len(self.targets))
+        self._encoder = GraphEncoder.of(self.network, graph, self.encoders)
         # Training cannot reach the id vector of a node without edges, so noise would stay in it.
         ids = np.random.default_rng(self.seed).standard_normal(self.network.ids.shape, np.float32)
         ids *= _INITIAL_DEVIATION * self._encoder.neighbourhoods.has_edge[:, None]
@@ -112,15 +102,3 @@ class Fitting:
         stage = Stage("Training", training.epochs, until_converged=until_converged)
         averaging = 1 - 1 / (_AVERAGED_EPOCHS * task.steps)
         return Loop(task, training, groups, [stage], averaging).run(checkpoints, identity)
-
-    def vectors(self, graph: HeteroGraph) -> tuple[np.ndarray, np.ndarray]:
-        """Views by nodes by width, from all edges of a graph; and whether each node has a vector.
-
-        GATNE has a view for each target, and any other network has one.
-        """
-        encoder = replace(self._encoder, neighbourhoods=Neighbourhoods(graph, self.architecture))
-        nodes, reached = np.arange(graph.num_nodes()), encoder.reached()
-        views = range(max(len(self.network.attention), 1))
-        vectors = np.stack([replace(encoder, target=view).vectors(nodes) for view in views])
-        vectors[:, ~reached] = 0
-        return vectors, reached & vectors.any(axis=(0, 2))

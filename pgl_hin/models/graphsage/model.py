@@ -1,8 +1,10 @@
 """GraphSage: id vectors and features, passed along the graph and trained to predict links."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, replace
-from typing import Annotated, Any, ClassVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -10,7 +12,9 @@ from typing_extensions import Self
 
 from pgl_hin.base import Checkpoints, Embedding
 from pgl_hin.base.scores import Scores, cosines, unit_rows
+from pgl_hin.core import storage
 from pgl_hin.core.errors import BadInputError, unknown
+from pgl_hin.core.runtime import prepare_paddle
 from pgl_hin.core.settings import (
     Count,
     OneOrMore,
@@ -22,15 +26,20 @@ from pgl_hin.core.settings import (
     settings,
 )
 from pgl_hin.features import NodeEncoder, fit_encoders
-from pgl_hin.graph import HeteroGraph
+from pgl_hin.graph import HeteroGraph, as_graph
+from pgl_hin.models.graphsage.defaults import default_temperature, has_pairs
+from pgl_hin.models.graphsage.scores import other_links, with_other_links
 from pgl_hin.models.graphsage.settings import Architecture
 from pgl_hin.sampling.walks import MetaPaths, MetaPathWalks
 from pgl_hin.training.link_pairs import Linking, LinkPairs, log_popularity
-from pgl_hin.training.network import computing
+from pgl_hin.training.network import TrainedNetwork, computing
 from pgl_hin.training.settings import Epochs, Training
 
+if TYPE_CHECKING:
+    from pgl_hin.models.graphsage.network import GraphSageNetwork
+
+_ENCODERS = "encoders.json"
 _MOST_EPOCHS, _EPOCHS_WITHOUT_VALIDATION = 300, 20
-_HIGHEST_TEMPERATURE = 0.5
 
 
 @settings
@@ -61,6 +70,8 @@ class GraphSage(Embedding):
         The relations that the model predicts.
     popularity_weights_ : list of float
         For each of them, the weight of log popularity in a link score.
+    link_weights_ : list of dict
+        For each of them, what a link of each other relation adds to its pair's score.
     history_ : dict
         Each epoch's `loss` and `validation` score.
 
@@ -81,6 +92,7 @@ class GraphSage(Embedding):
         "history_",
         "relations_",
         "popularity_weights_",
+        "link_weights_",
         "temperatures_",
     )
 
@@ -93,6 +105,8 @@ class GraphSage(Embedding):
     """The attributes to read. By default, all."""
     use_features: bool = True
     """Whether features, attributes and the words of texts are part of a node's input."""
+    use_other_links: bool = True
+    """Whether a link of another relation, such as a view, may add to its pair's score."""
     meta_path: MetaPaths | None = None
     """Learn from nodes that are near each other in walks along these paths, instead of edges."""
     walk_len: Annotated[int, Field(ge=2, le=1000)] = 4
@@ -132,30 +146,71 @@ class GraphSage(Embedding):
         whole = self._begin(graph)
         targets = self._targets(whole)
         self.graph_ = targets[0].linking.without_negatives(whole)
-        encoders = self._encoders(self.graph_) if self.use_features else {}
+        self.relations_ = [list(pairs.relation) for pairs in targets]
+        self.temperatures_ = [pairs.linking.temperature for pairs in targets]
+        self._encoders = self._fit_encoders(self.graph_) if self.use_features else {}
         lessons = self._lessons(targets)
         validates = any(len(pairs.valid) for pairs in targets)
         training = self._training(validates)
         with computing(training.device, self.threads):
             from pgl_hin.models.graphsage.fitting import Fitting
 
-            fitting = Fitting(group_of(self, Architecture), targets, encoders, self.seed)
+            fitting = Fitting(group_of(self, Architecture), targets, self._encoders, self.seed)
             task = fitting.task(lessons, self.batch_size)
             open_ended = self.epochs is None and validates
             identity = self.identity(whole)
             self.history_ = fitting.run(task, training, open_ended, checkpoints, identity)
-            self.popularity_weights_ = task.popularity_weights()
-            vectors, reached = fitting.vectors(self.graph_)
-        self.relations_ = [list(pairs.relation) for pairs in targets]
-        self.temperatures_ = [pairs.linking.temperature for pairs in targets]
-        # A single view is `embeddings_` itself, and is not stored twice.
-        self.relation_vectors_ = vectors if len(vectors) > 1 else vectors[:0].copy()
-        # The first type is the default in queries.
-        node_types = list(dict.fromkeys([self.relations_[0][0], *self.graph_.nodes]))
-        self.embeddings_ = self.graph_.by_type(unit_rows(vectors.sum(axis=0)), node_types)
-        self.reached_ = self.graph_.by_type(reached, node_types)
-        self._report_unreached(training.verbose)
+            self._trained = TrainedNetwork(self.history_, fitting.network)
+            self.popularity_weights_, self.link_weights_ = [], []
+            for pairs, judged in zip(targets, task.judged, strict=True):
+                links = other_links(pairs.graph, pairs.relation) if self.use_other_links else {}
+                popularity, of_links = judged.score_weights(links)
+                self.popularity_weights_.append(popularity)
+                self.link_weights_.append(of_links)
+            self._embed()
         return self
+
+    def applied_to(self, graph: Any) -> Self:
+        """Answer for an updated graph, without training again.
+
+        A known node keeps its id vector. A new one has none, and gets its place from its neighbours
+        and its features alone.
+
+        Parameters
+        ----------
+        graph : HeteroGraph, PGL graph or NetworkX graph
+            It has the node types, relations and kinds of features of the training graph.
+
+        Returns
+        -------
+        GraphSage
+            A copy with that graph's vectors. This model stays as it is.
+        """
+        self.require_trained()
+        old, new = self.graph_, self._linking(None, 1).without_negatives(as_graph(graph))
+        if differing := [*old.nodes.keys() ^ new.nodes, *old.relations.keys() ^ new.relations]:
+            raise BadInputError(
+                f"Only one of this graph and the training graph has {differing[0]!r}. Give the "
+                "same node types and relations, or train again."
+            )
+        model = copy.copy(self)
+        # The weights follow the order of the types and of the relations.
+        nodes = {node_type: new.nodes[node_type] for node_type in old.nodes}
+        model.graph_ = HeteroGraph(nodes, {key: new.relations[key] for key in old.relations})
+        weights = dict(self._trained.weights())
+        ids = []
+        for node_type, known in old.by_type(weights["ids"]).items():
+            rows = old.nodes[node_type].rows_of(nodes[node_type])
+            ids.append(np.pad(known, ((0, 1), (0, 0)))[rows])  # Row -1 is the added zeros.
+        model._trained = TrainedNetwork(self.history_, weights=weights | {"ids": np.vstack(ids)})
+        model._embed()
+        return model
+
+    @property
+    def network(self) -> "GraphSageNetwork":
+        """The trained `paddle.nn.Layer`."""
+        self.require_trained()
+        return self._trained.layer(self._new_network)
 
     @property
     def relation_(self) -> list[str] | None:
@@ -180,19 +235,50 @@ class GraphSage(Embedding):
             return scores
         counted = tuple(self.relations_[learnt[0]]) if len(learnt) == 1 else relation
         weight = float(np.mean([self.popularity_weights_[number] for number in learnt]))
-        return replace(scores, bias=weight * log_popularity(self.graph_.adjacency(counted)))
+        scores = replace(scores, bias=weight * log_popularity(self.graph_.adjacency(counted)))
+        link_weights = self.link_weights_[learnt[0]] if len(learnt) == 1 else {}
+        return with_other_links(scores, self.graph_, counted, link_weights)
 
     def training_summary(self) -> dict[str, Any]:
-        summary = super().training_summary() | {"epochs": len(self.loss_)}
-        if self.loss_:
-            summary["loss"] = self.loss_[-1]
-        if scores := self.history_["validation"]:
-            summary["validation"] = max(scores)
         chosen = {
             "temperatures": self.temperatures_,
             "popularity_weights": self.popularity_weights_,
+            "link_weights": self.link_weights_,
         }
-        return summary | chosen
+        return super().training_summary() | self._trained.summary() | chosen
+
+    def _new_network(self) -> "GraphSageNetwork":
+        prepare_paddle()
+        from pgl_hin.models.graphsage.encoder import new_network
+
+        architecture = group_of(self, Architecture)
+        return new_network(self.graph_, architecture, self._encoders, len(self.relations_))
+
+    def _embed(self) -> None:
+        """Compute the vectors from all edges of `graph_`."""
+        training = self._training(validates=True)
+        with self._trained.in_use(training.device, self.threads):
+            from pgl_hin.models.graphsage.encoder import GraphEncoder
+
+            network = self._trained.layer(self._new_network)
+            vectors, reached = GraphEncoder.of(network, self.graph_, self._encoders).all_vectors()
+        # A single view is `embeddings_` itself, and is not stored twice.
+        self.relation_vectors_ = vectors if len(vectors) > 1 else vectors[:0].copy()
+        # The first type is the default in queries.
+        node_types = list(dict.fromkeys([self.relations_[0][0], *self.graph_.nodes]))
+        self.embeddings_ = self.graph_.by_type(unit_rows(vectors.sum(axis=0)), node_types)
+        self.reached_ = self.graph_.by_type(reached, node_types)
+        self._report_unreached(training.verbose)
+
+    def _write_more(self, folder: Path) -> None:
+        self._trained.write(folder)
+        storage.write_json(folder / _ENCODERS, {t: e.to_json() for t, e in self._encoders.items()})
+
+    def _read_more(self, folder: Path) -> None:
+        self._trained = TrainedNetwork.read(folder, self.history_)
+        stored = storage.read_json(folder / _ENCODERS)
+        self._encoders = {t: NodeEncoder.from_json(each) for t, each in stored.items()}
+        self.device = "auto"  # This machine may lack the device that trained the model.
 
     def _linking(self, relation: tuple[str, ...] | None, temperature: float) -> Linking:
         values = {key: getattr(self, key) for key in keys_of(Linking)}
@@ -205,7 +291,7 @@ class GraphSage(Embedding):
             values["epochs"] = _MOST_EPOCHS if validates else _EPOCHS_WITHOUT_VALIDATION
         return Training(**values)
 
-    def _encoders(self, graph: HeteroGraph) -> dict[str, NodeEncoder]:
+    def _fit_encoders(self, graph: HeteroGraph) -> dict[str, NodeEncoder]:
         encoders = fit_encoders(graph, self.features)
         if self.attributes is None:
             return encoders
@@ -224,10 +310,10 @@ class GraphSage(Embedding):
         relations: list[tuple[str, ...]]
         if self.relation or linking.negative_relation:
             relations = [linking.relation_in(graph)]
-        elif not (relations := [key for key in graph.relations if _has_pairs(graph, key)]):
+        elif not (relations := [key for key in graph.relations if has_pairs(graph, key)]):
             raise BadInputError("The graph has no edge between two nodes to learn from. Add some.")
         linkings = [
-            self._linking(relation, self.temperature or _temperature(graph, relation))
+            self._linking(relation, self.temperature or default_temperature(graph, relation))
             for relation in relations
         ]
         return LinkPairs.together(graph, linkings, self.seed)
@@ -252,22 +338,3 @@ def _overlap(one: Sequence[str], other: Sequence[str]) -> bool:
     """Whether two relations have the same ends, and the same name if both have one."""
     same_name = len(one) == 2 or len(other) == 2 or one[1] == other[1]
     return same_name and (one[0], one[-1]) == (other[0], other[-1])
-
-
-def _has_pairs(graph: HeteroGraph, relation: tuple[str, ...]) -> bool:
-    rows, columns = graph.adjacency(relation).nonzero()
-    return bool((rows != columns).any() if relation[0] == relation[-1] else len(rows))
-
-
-def _temperature(graph: HeteroGraph, relation: tuple[str, ...]) -> float:
-    """Low enough to single out a node's partners, and the higher the fewer edges a vector has.
-
-    A partner is 1 / density times as likely as any node, so the logits must span the log of that.
-    A high temperature smooths the vectors, which keeps a few edges from being learnt by heart.
-    """
-    edges = graph.adjacency(relation)
-    if not (count := edges.count_nonzero()):
-        return _HIGHEST_TEMPERATURE
-    sources, destinations = (np.count_nonzero(edges.sum(axis=axis)) for axis in (1, 0))
-    span, edges_per_node = np.log(sources * destinations / count), count / (sources + destinations)
-    return float(1 / max(span * np.cbrt(edges_per_node) / 2, 1 / _HIGHEST_TEMPERATURE))

@@ -37,7 +37,7 @@ class GraphSageNetwork(nn.Layer):
         num_targets: int,
     ) -> None:
         super().__init__()
-        self._architecture, width = architecture, architecture.embed_size
+        self.architecture, width = architecture, architecture.embed_size
         zeros = initializer.Constant(0)
         self.ids = self.create_parameter([num_nodes, width], default_initializer=zeros)
         self.features = None
@@ -71,16 +71,16 @@ class GraphSageNetwork(nn.Layer):
 
     def _input_share(self) -> float:
         """The weight of a node's own input in its result."""
-        return _hop_shares(self._architecture)[0]
+        return _hop_shares(self.architecture)[0]
 
     def _convolve(
         self, inputs: paddle.Tensor, neighbourhood: Neighbourhood, relations: Sequence[int]
     ) -> paddle.Tensor:
         """The wanted nodes' vectors after all layers, along these relations."""
-        alpha, rows = self._architecture.res_alpha, neighbourhood.rows
+        alpha, rows = self.architecture.res_alpha, neighbourhood.rows
         if not len(self.layers) and neighbourhood.nodes is None:
             messages = neighbourhood.layers[0][relations[0]]
-            return smooth(messages, inputs, _hop_shares(self._architecture), rows)
+            return smooth(messages, inputs, _hop_shares(self.architecture), rows)
         hidden, hops = inputs, [inputs]
         for depth, layer in enumerate(neighbourhood.layers):
             convolutions = self.layers[depth] if len(self.layers) else [propagate] * len(layer)
