@@ -55,7 +55,9 @@ def step_seconds(graph, batch_size, steps):
 
     try:
         with patch.object(Loop, "_step", timed):
-            hin.GraphSage(batch_size=batch_size, valid_ratio=0, verbose=False).fit(graph)
+            hin.GraphSage(embed_size=64, batch_size=batch_size, valid_ratio=0, verbose=False).fit(
+                graph
+            )
     except TimeoutError:
         pass
     return np.median(times[1:])

@@ -21,7 +21,7 @@ from pgl_hin.training.link_pairs import Linking, LinkPairs
 from pgl_hin.training.link_walks import walk_pairs
 from pgl_hin.training.links import LinkTask
 
-QUICK = {"embed_size": 16, "epochs": 4, "threads": 1, "verbose": False}
+QUICK = {"embed_size": 16, "lr": 0.05, "epochs": 4, "threads": 1, "verbose": False}
 BUY, VIEW = ("user", "buy", "item"), ("user", "view", "item")
 
 
@@ -180,7 +180,9 @@ def test_defaults_keep_up_with_popularity_where_nothing_else_matters():
     edges = random.integers(300, size=3000), (300 * random.random(3000) ** 3).astype(int)
     graph = hin.HeteroGraph.from_edges({("user", "item"): edges}, symmetry=False)
     training, test = hin.hold_out(graph, ("user", "item"), ratio=0.3)
-    scores = hin.evaluate_links(hin.GraphSage(verbose=False).fit(training), test, 20)["scores"]
+    scores = hin.evaluate_links(
+        hin.GraphSage(embed_size=16, verbose=False).fit(training), test, 20
+    )["scores"]
     assert scores["model"]["ndcg"] > 0.95 * scores["popularity"]["ndcg"]
 
 

@@ -1,4 +1,4 @@
-# It learns from purchases, carts and views alike, and is tested on purchases.
+# It predicts purchases. Carts and views carry messages, and add to their own pairs' scores.
 _BASE_: [../data/tmall.yaml]
-model: {name: graphsage}
+model: {name: graphsage, relation: [user, buy, item]}
 save_dir: ../../output/tmall_graphsage

@@ -18,8 +18,6 @@ from pgl_hin.training.network import History
 from pgl_hin.training.settings import Training
 
 _INITIAL_DEVIATION = 0.1
-_STEPS_PER_EPOCH = 32
-_LEAST_BATCH, _LARGEST_BATCH, _LARGEST_UNFUSED_BATCH = 256, 1 << 17, 1024
 _SHARED_NEGATIVES = 1024
 _FEATURE_RATE_SHARE, _LAYER_RATE_SHARE = 0.3, 0.1
 _AVERAGED_EPOCHS = 2
@@ -64,15 +62,8 @@ class Fitting:
         ids *= _INITIAL_DEVIATION * self._encoder.neighbourhoods.has_edge[:, None]
         self.network.ids.set_value(ids)
 
-    def task(
-        self, lessons: Sequence[tuple[int, LinkPairs]], batch_size: int | None
-    ) -> JointLinkTask:
+    def task(self, lessons: Sequence[tuple[int, LinkPairs]], batch_size: int) -> JointLinkTask:
         """It learns from these pairs, each for its numbered target, and validates the targets."""
-        if batch_size is None:
-            linking = self.targets[0].linking
-            largest = _LARGEST_BATCH if linking.shares_a_softmax else _LARGEST_UNFUSED_BATCH
-            total = sum(len(pairs.train) for _, pairs in lessons)
-            batch_size = int(np.clip(-(-total // _STEPS_PER_EPOCH), _LEAST_BATCH, largest))
         tasks = {}
         for target, pairs in (*enumerate(self.targets), *lessons):
             if pairs not in tasks:

@@ -27,7 +27,12 @@ from pgl_hin.core.settings import (
 )
 from pgl_hin.features import NodeEncoder, fit_encoders
 from pgl_hin.graph import HeteroGraph, as_graph
-from pgl_hin.models.graphsage.defaults import default_temperature, has_pairs
+from pgl_hin.models.graphsage.defaults import (
+    default_batch_size,
+    default_rate,
+    default_temperature,
+    has_pairs,
+)
 from pgl_hin.models.graphsage.scores import other_links, with_other_links
 from pgl_hin.models.graphsage.settings import Architecture
 from pgl_hin.sampling.walks import MetaPaths, MetaPathWalks
@@ -121,8 +126,9 @@ class GraphSage(Embedding):
     """Pairs per step, over all ranks. By default, a 32nd of them."""
     epochs: Epochs | None = None
     """Passes over the pairs. By default, as many as improve the validation score."""
-    lr: Positive = 0.05
-    """AdamW's peak rate for the id vectors. Features get 0.3 of it, and layers a tenth."""
+    patience: Count | None = 8
+    lr: Positive | None = None
+    """The ids' peak rate, by default 0.02 to 0.05. Features get 0.3 of it, and layers a tenth."""
 
     def __post_init__(self) -> None:
         group_of(self, Architecture)
@@ -151,12 +157,13 @@ class GraphSage(Embedding):
         self._encoders = self._fit_encoders(self.graph_) if self.use_features else {}
         lessons = self._lessons(targets)
         validates = any(len(pairs.valid) for pairs in targets)
-        training = self._training(validates)
+        batch_size = self.batch_size or default_batch_size([pairs for _, pairs in lessons])
+        training = self._training(validates, batch_size)
         with computing(training.device, self.threads):
             from pgl_hin.models.graphsage.fitting import Fitting
 
             fitting = Fitting(group_of(self, Architecture), targets, self._encoders, self.seed)
-            task = fitting.task(lessons, self.batch_size)
+            task = fitting.task(lessons, batch_size)
             open_ended = self.epochs is None and validates
             identity = self.identity(whole)
             self.history_ = fitting.run(task, training, open_ended, checkpoints, identity)
@@ -256,7 +263,7 @@ class GraphSage(Embedding):
 
     def _embed(self) -> None:
         """Compute the vectors from all edges of `graph_`."""
-        training = self._training(validates=True)
+        training = self._training()
         with self._trained.in_use(training.device, self.threads):
             from pgl_hin.models.graphsage.encoder import GraphEncoder
 
@@ -285,10 +292,11 @@ class GraphSage(Embedding):
         values |= {"relation": relation, "temperature": temperature}
         return Linking(**values)
 
-    def _training(self, validates: bool) -> Training:
+    def _training(self, validates: bool = True, batch_size: int = 1) -> Training:
         values = {key: getattr(self, key) for key in keys_of(Training)}
         if self.epochs is None:
             values["epochs"] = _MOST_EPOCHS if validates else _EPOCHS_WITHOUT_VALIDATION
+        values["lr"] = self.lr or default_rate(batch_size)
         return Training(**values)
 
     def _fit_encoders(self, graph: HeteroGraph) -> dict[str, NodeEncoder]:

@@ -13,7 +13,7 @@ class Architecture:
     _: KW_ONLY
     layer: Literal["lightgcn", "sage", "gat", "gin"] = "lightgcn"
     """The convolution. `lightgcn` has no weights, and is the fastest."""
-    embed_size: Annotated[int, Field(ge=1, le=4096)] = 64
+    embed_size: Annotated[int, Field(ge=1, le=4096)] = 128
     """The width of the vectors."""
     num_layers: Annotated[int, Field(ge=0, le=16)] | None = None
     """Hops. By default the length of `samples`, or else 3 for `lightgcn` and 1 for the others."""
