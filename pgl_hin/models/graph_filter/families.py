@@ -12,7 +12,7 @@ from pgl_hin.models.graph_filter.steps import LowRank, band_edges
 USUAL_POPULARITY, USUAL_ACTIVITY = 0.25, -0.5
 """The exponents that tuning starts from, and leaves only as far as the data asks."""
 _SIDE_WEIGHT, _SPECTRUM_WEIGHT, _COSINE_WEIGHT, _POPULARITY_WEIGHT = 0.3, 0.2, 1e-4, 1e-4
-_UNTUNED_POPULARITY = 0.03
+_UNTUNED_POPULARITY = 0.1
 
 
 def _paths(

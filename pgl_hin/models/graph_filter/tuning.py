@@ -26,6 +26,7 @@ _MOST_EDGES_TO_DECOMPOSE_AGAIN = 4_000_000
 _LEAST_RANK = 16
 _CHEAP_PAIRS = 100_000_000
 _LEAST_Z_TO_MOVE, _LEAST_Z_TO_GROW = 1.0, 2.0
+_FEW_USERS = 30
 _CLEAR_Z = 10.0  # more than fitting the weights to the same edges can explain
 
 
@@ -192,7 +193,9 @@ class Tuner:
         is_ahead = scores["filter"]["ndcg"] > scores["popularity"]["ndcg"]
         if is_ahead and (is_clear or self._beats_popularity_on_other_users()):
             return Choice(self.shape, paths, scores)
-        report("No filter beats popularity on held-out edges, so that is used.", self.verbose)
+        report(
+            "No filter clearly beats popularity on held-out edges, so that is used.", self.verbose
+        )
         return Choice(self.shape, self.popularity, scores | {"filter": scores["popularity"]})
 
     def _beats_popularity_on_other_users(self) -> bool:
@@ -206,9 +209,14 @@ class Tuner:
             fit = fit_weights(lists, self.fit.paths, self.fit.sharpness, counted)
             scores[~counted] = fit.scores[~counted]
 
-        def ndcg(scores: np.ndarray) -> float:
-            """Over the whole shortlist, which is less noisy than its top."""
+        def gains(scores: np.ndarray) -> np.ndarray:
+            """Discounted hits over the whole shortlist, which are less noisy than its top."""
             best = np.argsort(np.where(lists.present, -scores, np.inf), axis=1)
-            return ranking_metrics(np.take_along_axis(lists.hits, best, 1), lists.answers)["ndcg"]
+            discounts = 1 / np.log2(np.arange(best.shape[1]) + 2)
+            return np.asarray(np.take_along_axis(lists.hits, best, 1) @ discounts / lists.answers)
 
-        return ndcg(scores) > ndcg(lists.parts(self.popularity[0])[:, 0])
+        by_query = gains(scores) - gains(lists.parts(self.popularity[0])[:, 0])
+        by_user = np.bincount(lists.users, by_query)
+        # A few users are predicted from each other's edges, so their errors are not independent.
+        least_z = _LEAST_Z_TO_MOVE + _FEW_USERS / len(np.unique(lists.users))
+        return bool(by_user.sum() > least_z * np.linalg.norm(by_user))
