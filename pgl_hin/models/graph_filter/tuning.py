@@ -26,7 +26,7 @@ _MOST_EDGES_TO_DECOMPOSE_AGAIN = 4_000_000
 _LEAST_RANK = 16
 _CHEAP_PAIRS = 100_000_000
 _LEAST_Z_TO_MOVE, _LEAST_Z_TO_GROW = 1.0, 2.0
-_FEW_USERS = 30
+_LEAST_Z_OVER_POPULARITY, _FEW_USERS, _USER_GROUPS = 0.25, 40, 5
 _CLEAR_Z = 10.0  # more than fitting the weights to the same edges can explain
 
 
@@ -193,19 +193,18 @@ class Tuner:
         is_ahead = scores["filter"]["ndcg"] > scores["popularity"]["ndcg"]
         if is_ahead and (is_clear or self._beats_popularity_on_other_users()):
             return Choice(self.shape, paths, scores)
-        report(
-            "No filter clearly beats popularity on held-out edges, so that is used.", self.verbose
-        )
+        report("No filter beats popularity on held-out edges, so that is used.", self.verbose)
         return Choice(self.shape, self.popularity, scores | {"filter": scores["popularity"]})
 
     def _beats_popularity_on_other_users(self) -> bool:
-        """With few users, a fit can win by chance. So each half is scored by the other's fit."""
+        """With few users, a fit can win by chance. So each is scored by a fit to others."""
         lists = self.lists
-        halves = np.unique(lists.users, return_inverse=True)[1] % 2 == 0
-        if halves.all():
+        users, numbers = np.unique(lists.users, return_inverse=True)
+        if len(users) < _USER_GROUPS:
             return False
         scores = np.empty_like(self.fit.scores)
-        for counted in (halves, ~halves):
+        for group in range(_USER_GROUPS):
+            counted = numbers % _USER_GROUPS != group
             fit = fit_weights(lists, self.fit.paths, self.fit.sharpness, counted)
             scores[~counted] = fit.scores[~counted]
 
@@ -218,5 +217,5 @@ class Tuner:
         by_query = gains(scores) - gains(lists.parts(self.popularity[0])[:, 0])
         by_user = np.bincount(lists.users, by_query)
         # A few users are predicted from each other's edges, so their errors are not independent.
-        least_z = _LEAST_Z_TO_MOVE + _FEW_USERS / len(np.unique(lists.users))
+        least_z = _LEAST_Z_OVER_POPULARITY + _FEW_USERS / len(users)
         return bool(by_user.sum() > least_z * np.linalg.norm(by_user))
