@@ -38,6 +38,10 @@ class InputRows:
         self._label_rows = np.full(graph.num_nodes(target), -1)
         self._label_rows[train.rows] = np.arange(len(train.rows))
 
+    def release(self) -> None:
+        """Let go of the matrices, which are most of a large graph's memory."""
+        del self._matrices
+
     def pieces(self, nodes: np.ndarray) -> list[Piece]:
         pieces = []
         for node_type, matrices in self._matrices.items():
@@ -115,7 +119,10 @@ class GraphEncoder:
         return np.asarray(world().join(np.concatenate(logits)) + self._linear[rows])
 
     def exact_logits(self, rows: np.ndarray) -> np.ndarray:
-        """From all of the nodes' neighbours, also where training samples them."""
+        """From all of the nodes' neighbours, also where training samples them.
+
+        This is the encoder's last use, since it may give up its inputs to make room.
+        """
         self._kept_fields.clear()
         with paddle.no_grad():
             if self._batch_size or world().size > 1:
@@ -145,6 +152,7 @@ class GraphEncoder:
         """Two tables of node states stay in main memory, and a batch of edges on the device."""
         neighbourhoods, layers = self._neighbourhoods, self.network.layers
         states = self._input_states()
+        self._inputs.release()
         for layer in layers:
             nodes = targets if layer is layers[-1] else np.arange(neighbourhoods.num_nodes)
             own, done = nodes[world().share(len(nodes))], 0

@@ -157,6 +157,7 @@ class UniMP(Classifier):
             paddle.seed(self.seed % 2**31)
             network = self._new_network()
             encoder = self._encoder(network, node_type, propagated)
+            del propagated  # Only the encoder holds it now, and can free it.
             encoder.held_out = held_out
             open_ended = self.epochs is None and VALID in self.roles_[node_type]
             loop = Loop(
@@ -196,6 +197,7 @@ class UniMP(Classifier):
             model._inputs = self._inputs.moved(model.graph_, self.graph_)
             propagated = model._inputs.propagated(model.graph_, model._propagator(node_type))
             encoder = model._encoder(self.network, node_type, propagated)
+            del propagated
             model.probabilities_ = {node_type: model._predict(encoder, node_type)}
         return model
 
