@@ -55,7 +55,7 @@ def for_links(graph: HeteroGraph, relation: tuple[str, ...], queries: int) -> li
     filtering = 0.5 + tuning + 25 * edges + 200 * nodes
     candidates = [
         Candidate("graph_filter", filtering, {}, 1e-3 * sweeps + 5e-3 * cells, keeps_tuning=True),
-        Candidate("graphsage", 6 + 300 * edges + 1000 * nodes, {}, 3e-3 * cells),
+        Candidate("graphsage", 6 + 450 * edges + 1500 * nodes, {}, 3e-3 * cells),
     ]
     if src == dst:
         return [
