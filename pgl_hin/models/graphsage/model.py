@@ -319,7 +319,10 @@ class GraphSage(Embedding):
         if self.relation or linking.negative_relation:
             relations = [linking.relation_in(graph)]
         elif not (relations := [key for key in graph.relations if has_pairs(graph, key)]):
-            raise BadInputError("The graph has no edge between two nodes to learn from. Add some.")
+            raise BadInputError(
+                "The graph has no edge to learn from, since loops and edges of weight zero do not "
+                "count. Add some others."
+            )
         linkings = [
             self._linking(relation, self.temperature or default_temperature(graph, relation))
             for relation in relations
