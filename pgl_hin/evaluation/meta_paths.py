@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
@@ -17,7 +17,7 @@ from pgl_hin.core.settings import RelationSpec, settings
 from pgl_hin.evaluation.marks import Marks
 from pgl_hin.evaluation.node_splits import choosing_rows
 from pgl_hin.evaluation.path_judges import Judge, Mixture, Target, judge_for, pull, steps_along
-from pgl_hin.graph import HeteroGraph, as_graph
+from pgl_hin.graph import GraphLike, HeteroGraph, as_graph
 from pgl_hin.graph.metapath import PathSpec, round_trips, there_and_back
 
 AUTO = "auto"
@@ -47,7 +47,7 @@ def default_target(graph: HeteroGraph) -> str | None:
     return max(counts, key=counts.__getitem__, default=None)
 
 
-def candidate_paths(graph: Any, target: Target = None, seed: int = 0) -> list[Candidate]:
+def candidate_paths(graph: GraphLike, target: Target = None, seed: int = 0) -> list[Candidate]:
     """List the symmetric meta-paths from the target's type, best first.
 
     Parameters

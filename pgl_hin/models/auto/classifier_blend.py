@@ -4,7 +4,7 @@ import copy
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -15,7 +15,7 @@ from pgl_hin.base.labeller import GivenLabels, NodeSplit
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.settings import Share, group_of, including, settings
 from pgl_hin.evaluation.node_splits import split_for
-from pgl_hin.graph import as_graph
+from pgl_hin.graph import GraphLike, as_graph
 from pgl_hin.linalg.sparse import inverse
 from pgl_hin.models.auto.members import Members, read_members, write_members
 
@@ -59,7 +59,7 @@ class ClassifierBlend(Classifier):
 
     def fit(
         self,
-        graph: Any,
+        graph: GraphLike,
         checkpoints: Checkpoints | None = None,
         *,
         labels: GivenLabels | None = None,
@@ -82,7 +82,7 @@ class ClassifierBlend(Classifier):
         self._average(target)
         return self
 
-    def applied_to(self, graph: Any) -> Self:
+    def applied_to(self, graph: GraphLike) -> Self:
         model, graph = copy.copy(self), as_graph(graph)
         model._move_to(graph)
         model.members_ = [member.applied_to(graph) for member in self.members_]

@@ -13,7 +13,7 @@ from pgl_hin.core.errors import BadInputError, unknown
 from pgl_hin.core.log import report
 from pgl_hin.core.settings import Device, OneOrMore, Positive, RelationSpec, Share, settings
 from pgl_hin.evaluation.node_splits import split_nodes
-from pgl_hin.graph import HeteroGraph, as_graph
+from pgl_hin.graph import GraphLike, HeteroGraph, as_graph
 from pgl_hin.models.auto import contest, leaderboard
 from pgl_hin.models.auto.candidates import Candidate
 from pgl_hin.models.auto.ranker_blend import relation_in
@@ -87,7 +87,7 @@ class Auto(Chooser):
 
     def fit(  # type: ignore[override]
         self,
-        graph: Any,
+        graph: GraphLike,
         checkpoints: Checkpoints | None = None,
         *,
         labels: GivenLabels | None = None,

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from typing_extensions import Self
@@ -15,7 +15,7 @@ from pgl_hin.base.search import Search
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.log import report
 from pgl_hin.core.settings import RelationSpec, group_of, including, settings
-from pgl_hin.graph import HeteroGraph
+from pgl_hin.graph import GraphLike, HeteroGraph
 from pgl_hin.linalg.top_k import top_k
 from pgl_hin.models.auto.members import Members, read_members, write_members
 
@@ -106,14 +106,14 @@ class RankerBlend(Ranker):
     relation: RelationSpec | None = None
     """What to recommend: `[src, dst]` or `[src, name, dst]`; by default, the only relation."""
 
-    def fit(self, graph: Any, checkpoints: Checkpoints | None = None) -> Self:
+    def fit(self, graph: GraphLike, checkpoints: Checkpoints | None = None) -> Self:
         graph = self._begin(graph)
         relation = relation_in(graph, self.relation)
         offered = {"seed": self.seed, "threads": self.threads, "relation": relation}
         members = group_of(self, Members).built(Ranker, offered)
         return self.joining(graph, [member.fit(graph) for member in members])
 
-    def joining(self, graph: Any, members: Sequence[Ranker]) -> Self:
+    def joining(self, graph: GraphLike, members: Sequence[Ranker]) -> Self:
         """Take members that have been trained on `graph` already."""
         graph = self._begin(graph)
         self.relation_, self.members_ = list(relation_in(graph, self.relation)), list(members)
@@ -126,7 +126,7 @@ class RankerBlend(Ranker):
         self.reached_ = reached
         return self
 
-    def applied_to(self, graph: Any) -> Self:
+    def applied_to(self, graph: GraphLike) -> Self:
         """A copy for an updated graph. A member that has a vector for each node is trained again.
 
         Parameters

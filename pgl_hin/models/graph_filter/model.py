@@ -18,7 +18,7 @@ from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.log import report
 from pgl_hin.core.runtime import require_memory
 from pgl_hin.core.settings import OneOrMore, RelationSpec, build, settings
-from pgl_hin.graph import HeteroGraph, as_graph
+from pgl_hin.graph import GraphLike, HeteroGraph, as_graph
 from pgl_hin.models.graph_filter.explaining import Reason, reasons_for
 from pgl_hin.models.graph_filter.families import families_of, untuned_paths
 from pgl_hin.models.graph_filter.paths import FilterPath
@@ -103,7 +103,7 @@ class GraphFilter(Embedding):
     verbose: bool = True
     """Show what was chosen on standard error."""
 
-    def fit(self, graph: Any, checkpoints: Checkpoints | None = None) -> Self:
+    def fit(self, graph: GraphLike, checkpoints: Checkpoints | None = None) -> Self:
         """Choose the settings that were left out, and then fit on all edges.
 
         Parameters
@@ -143,7 +143,7 @@ class GraphFilter(Embedding):
         self.reached_ = {node_type: own.any(axis=1) for node_type, own in vectors.items()}
         return self
 
-    def applied_to(self, graph: Any) -> Self:
+    def applied_to(self, graph: GraphLike) -> Self:
         """A copy for an updated graph, fitted with the same choices and without tuning.
 
         Parameters

@@ -26,7 +26,7 @@ from pgl_hin.core.settings import (
     settings,
 )
 from pgl_hin.features import NodeEncoder, fit_encoders
-from pgl_hin.graph import HeteroGraph, as_graph
+from pgl_hin.graph import GraphLike, HeteroGraph, as_graph
 from pgl_hin.models.graphsage.defaults import (
     default_batch_size,
     default_rate,
@@ -134,7 +134,7 @@ class GraphSage(Embedding):
         group_of(self, Architecture)
         self._linking(self.relation, 1).require_negatives()
 
-    def fit(self, graph: Any, checkpoints: Checkpoints | None = None) -> Self:
+    def fit(self, graph: GraphLike, checkpoints: Checkpoints | None = None) -> Self:
         """Train on a graph.
 
         Parameters
@@ -177,7 +177,7 @@ class GraphSage(Embedding):
             self._embed()
         return self
 
-    def applied_to(self, graph: Any) -> Self:
+    def applied_to(self, graph: GraphLike) -> Self:
         """Answer for an updated graph, without training again.
 
         A known node keeps its id vector. A new one has none, and gets its place from its neighbours
