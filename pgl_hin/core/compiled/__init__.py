@@ -7,16 +7,19 @@ helpers used across files live in this package, and `kernel` keys the cache on i
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numba
+
+Compiled: TypeAlias = Any
+"""A function that numba compiles. Its types are those that numba infers for each call."""
 
 _HELPER_DIGEST = zlib.crc32(
     b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 )
 
 
-def kernel(function: Callable[..., Any], **options: Any) -> Any:
+def kernel(function: Callable[..., object], **options: object) -> Compiled:
     """Compile a function that Python threads call: cached on disk, and free of the GIL."""
     function.__qualname__ += f"_{_HELPER_DIGEST:08x}"
     options |= {"nogil": True, "error_model": "numpy"}
@@ -26,12 +29,12 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
         return numba.njit(function, **options)
 
 
-def float_kernel(function: Callable[..., Any]) -> Any:
+def float_kernel(function: Callable[..., object]) -> Compiled:
     """A kernel that may reorder sums of floats, so that its loops run on vectors."""
     return kernel(function, fastmath={"reassoc", "contract", "nsz", "arcp"})
 
 
-def helper(function: Callable[..., Any]) -> Any:
+def helper(function: Callable[..., object]) -> Compiled:
     """Compile a function that is inlined into the kernels that call it."""
     # Without numba's runtime, a helper cannot allocate, and passing arrays costs no atomic counts.
     return numba.njit(function, forceinline=True, _nrt=False, error_model="numpy")

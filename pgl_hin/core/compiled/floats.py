@@ -22,7 +22,7 @@ def exp_below_zero(x: float32) -> float32:
 
 @helper
 def dropout_gain(key: int, number: int, rate: float) -> float32:
-    """0 with chance `rate`, else 1 / (1 - rate): the same whenever key and number are."""
+    """0 with probability `rate`, else 1 / (1 - rate): the same whenever key and number are."""
     bits = uint32(uint32(number) * uint32(0x9E3779B9) + uint32(key))
     bits = uint32(uint32(bits ^ (bits >> uint32(16))) * uint32(0x7FEB352D))
     bits = uint32(uint32(bits ^ (bits >> uint32(15))) * uint32(0x846CA68B))

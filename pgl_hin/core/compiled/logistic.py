@@ -5,13 +5,12 @@ targets are what sixteen vector registers hold: 2 x 6 sums when scoring, and six
 their six gradients when updating. Rows are named by address and padded to whole vectors.
 """
 
-from typing import Any
-
 import numpy as np
 
 from pgl_hin.core.compiled import helper
 from pgl_hin.core.compiled.simd import (
     VECTOR_BYTES,
+    Vector,
     fma,
     lane_sums,
     load,
@@ -24,17 +23,18 @@ from pgl_hin.core.compiled.simd import (
 
 TARGETS = 6
 
-Six = tuple[Any, Any, Any, Any, Any, Any]
+Six = tuple[int, int, int, int, int, int]
+"""The addresses of six rows."""
 
 
 @helper
-def load_row(matrix: np.ndarray, row: int) -> Any:
+def load_row(matrix: np.ndarray, row: int) -> Vector:
     """A row of a float32 matrix that is one vector wide."""
     return load(np.intp(matrix.ctypes.data) + row * VECTOR_BYTES)
 
 
 @helper
-def _load_six(rows: Six, at: int) -> Six:
+def _load_six(rows: Six, at: int) -> tuple[Vector, ...]:
     a, b, c, d, e, f = rows
     return load(a + at), load(b + at), load(c + at), load(d + at), load(e + at), load(f + at)
 
@@ -79,8 +79,8 @@ def descend(
     targets: Six,
     row_bytes: int,
     scores: np.ndarray,
-    labels: Any,
-    rates: Any,
+    labels: Vector,
+    rates: Vector,
     upcoming: Six,
     entering: int,
 ) -> None:
@@ -127,7 +127,7 @@ def descend(
 
 
 @helper
-def _add(address: int, value: Any) -> None:
+def _add(address: int, value: Vector) -> None:
     store(address, load(address) + value)
 
 

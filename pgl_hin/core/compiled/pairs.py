@@ -26,7 +26,7 @@ class Sampling(NamedTuple):
     """Whether only earlier nodes predict later ones."""
     neg_num: int
     keep: np.ndarray
-    """Each node's chance of surviving subsampling; empty for none."""
+    """Each node's probability of surviving subsampling; empty for none."""
     noise: np.ndarray
     """An alias table over node indices, with a segment for each pool of negatives."""
     pools: np.ndarray

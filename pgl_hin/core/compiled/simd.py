@@ -6,12 +6,19 @@ vectors out. Everything here is target-neutral LLVM IR. Memory is named by byte 
 
 import operator
 from collections.abc import Callable
-from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.datamodel import DataModelManager
+from numba.core.typing import Signature
 from numba.extending import intrinsic, models, overload, register_model
+
+from pgl_hin.core.compiled import Compiled
+
+Emitter = Callable[..., "ir.Value | None"]
+"""It takes a builder and LLVM values, emits instructions, and returns their result."""
 
 LANES = 8
 VECTOR_BYTES = 4 * LANES
@@ -21,24 +28,26 @@ _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTS = ir.VectorType(_I32, LANES)
 
 
-class _VectorType(types.Type):
-    pass
+class Vector(types.Type):
+    """Eight floats in one register."""
 
 
-vector = _VectorType("float32x8")
+vector = Vector("float32x8")
 
 
-@register_model(_VectorType)
+@register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, numba_type: Any) -> None:
+    def __init__(self, manager: DataModelManager, numba_type: Vector) -> None:
         super().__init__(manager, numba_type, _FLOATS)
 
 
-def _instruction(signature: Any) -> Callable[[Callable[..., Any]], Any]:
+def _instruction(signature: Signature) -> Callable[[Emitter], Compiled]:
     """Turn `emit(builder, *values)` into a function that numba code can call."""
 
-    def define(emit: Callable[..., Any]) -> Any:
-        def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+    def define(emit: Emitter) -> Compiled:
+        def generate(
+            context: BaseContext, builder: ir.IRBuilder, _: Signature, values: tuple[ir.Value, ...]
+        ) -> ir.Value:
             result = emit(builder, *values)
             return context.get_dummy_value() if signature.return_type == types.void else result
 
@@ -52,25 +61,25 @@ def _instruction(signature: Any) -> Callable[[Callable[..., Any]], Any]:
     return define
 
 
-def _call(builder: Any, name: str, returns: Any, *values: Any) -> Any:
+def _call(builder: ir.IRBuilder, name: str, returns: ir.Type, *values: ir.Value) -> ir.Value:
     kind = ir.FunctionType(returns, [value.type for value in values])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
 
 
-def _shuffle(builder: Any, a: Any, b: Any, lanes: list[int]) -> Any:
+def _shuffle(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, lanes: list[int]) -> ir.Value:
     return builder.shuffle_vector(a, b, ir.Constant(_INTS, lanes))
 
 
-def _fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
+def _fma(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, c: ir.Value) -> ir.Value:
     return _call(builder, "llvm.fmuladd.v8f32", _FLOATS, a, b, c)
 
 
-def _splat(builder: Any, value: Any) -> Any:
+def _splat(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
     first = builder.insert_element(ir.Constant(_FLOATS, None), value, _I32(0))
     return _shuffle(builder, first, first, [0] * LANES)
 
 
-def _constant(value: float) -> Any:
+def _constant(value: float) -> ir.Value:
     return ir.Constant(_FLOATS, [value] * LANES)
 
 
@@ -79,31 +88,31 @@ splat = _instruction(vector(types.float32))(_splat)
 
 
 @_instruction(vector(types.intp))
-def load(builder: Any, address: Any) -> Any:
+def load(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
     return builder.load(builder.inttoptr(address, _FLOATS.as_pointer()), align=4)
 
 
 @_instruction(vector(types.intp))
-def load_splat(builder: Any, address: Any) -> Any:
+def load_splat(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
     """The float at an address, in every lane."""
     return _splat(builder, builder.load(builder.inttoptr(address, ir.FloatType().as_pointer())))
 
 
 @_instruction(types.uint64(types.intp))
-def load_word(builder: Any, address: Any) -> Any:
+def load_word(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
     """Eight bytes from any address, aligned or not."""
     return builder.load(builder.inttoptr(address, ir.IntType(64).as_pointer()), align=1)
 
 
 @_instruction(types.void(types.intp, vector))
-def store(builder: Any, address: Any, value: Any) -> None:
+def store(builder: ir.IRBuilder, address: ir.Value, value: ir.Value) -> None:
     builder.store(value, builder.inttoptr(address, _FLOATS.as_pointer()), align=4)
 
 
-def _prefetching(to_write: bool) -> Any:
+def _prefetching(to_write: bool) -> Compiled:
     """Start fetching a cache line. Any address is harmless."""
 
-    def emit(builder: Any, address: Any) -> None:
+    def emit(builder: ir.IRBuilder, address: ir.Value) -> None:
         pointer = builder.inttoptr(address, ir.IntType(8).as_pointer())
         options = _I32(int(to_write)), _I32(3), _I32(1)
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, *options)
@@ -115,7 +124,7 @@ prefetch, prefetch_to_read = _prefetching(True), _prefetching(False)
 
 
 @_instruction(vector(types.UniTuple(vector, LANES)))
-def lane_sums(builder: Any, packed: Any) -> Any:
+def lane_sums(builder: ir.IRBuilder, packed: ir.Value) -> ir.Value:
     """Lane i of the result is the sum of the lanes of the i-th vector."""
     parts = cgutils.unpack_tuple(builder, packed)
     pairs = ([0, 2, 8, 10, 4, 6, 12, 14], [1, 3, 9, 11, 5, 7, 13, 15])
@@ -129,7 +138,7 @@ def lane_sums(builder: Any, packed: Any) -> Any:
 
 
 @_instruction(vector(vector))
-def sigmoid(builder: Any, x: Any) -> Any:
+def sigmoid(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
     """1 / (1 + exp(-x)), within 1e-6."""
     power = builder.fmul(x, _constant(-1.4426950408889634))
     # The clamp keeps gradients clear of denormal numbers, which are slow.
@@ -145,7 +154,7 @@ def sigmoid(builder: Any, x: Any) -> Any:
     return builder.fdiv(_constant(1.0), _fma(builder, series, scale, _constant(1.0)))
 
 
-def _define_operator(symbol: Callable[..., Any], name: str) -> None:
+def _define_operator(symbol: Callable[..., object], name: str) -> None:
     apply = _instruction(vector(vector, vector))(lambda builder, a, b: getattr(builder, name)(a, b))
     overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if a == b == vector else None)
 

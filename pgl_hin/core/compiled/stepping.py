@@ -32,9 +32,9 @@ def next_edge(
 
 
 @helper
-def restarted(node: int, start: int, chance: float, state: uint64) -> tuple[int, uint64]:
+def restarted(node: int, start: int, probability: float, state: uint64) -> tuple[int, uint64]:
     state, bits = advance(state)
-    return (start if fraction(bits) < chance and node >= 0 else node), state
+    return (start if fraction(bits) < probability and node >= 0 else node), state
 
 
 @helper
