@@ -46,18 +46,9 @@ def changes(train):
         yield training.trained
 
 
-def shared_array(memory, shape, dtype):
-    """The simulator's own looks and then stores, so two threads can each get a private array."""
-    line = sys._getframe(1).f_lineno
-    return memory._allocations.setdefault(line, np.empty(shape, getattr(dtype, "name", dtype)))
-
-
 def simulate(path):
-    from numba.cuda.simulator.kernelapi import FakeCUDAShared
-
     from pgl_hin.models.skipgram.gpu.self_check import on_gpu
 
-    FakeCUDAShared.array = shared_array
     np.seterr(over="ignore")  # the random streams wrap around
     np.savez(path, *changes(lambda *walks: on_gpu(*walks, 1)))
 

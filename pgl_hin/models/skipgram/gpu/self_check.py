@@ -23,6 +23,7 @@ _MOST_DIFFERENCE, _MOST_EXTRA_LOSS = 0.05, 0.1
 def trial_job(corpus: Corpus, objective: Objective, width: int, lr: float = 0.025) -> Job:
     """A job whose outputs are random too, so that the first steps already move both tables."""
     job = new_job(corpus, objective, width, 1, lr)
+    job.tables[0].inputs[:] = 0  # The rows of skipped types would hold whatever was in memory.
     job.randomise(np.random.default_rng(0))
     tables = job.tables[0]
     tables.outputs[:] = np.random.default_rng(0).normal(0, width**-0.5, tables.outputs.shape)
