@@ -75,10 +75,11 @@ def test_nodes_of_one_topic_have_nearby_places(academic):
     assert (similarities.argmax(axis=1) % 4 == np.arange(200) % 4).mean() > 0.8
 
 
-def test_the_compiled_product_equals_scipy():
+@pytest.mark.parametrize("width", [15, 37, 64, 130])
+def test_the_compiled_product_equals_scipy(width):
     random = np.random.default_rng(0)
-    matrix = sparse.csr_array(random.random((900, 500)) * (random.random((900, 1)) < 0.3))
-    dense = random.normal(size=(500, 37))
+    matrix = sparse.csr_array(random.random((900, 500)) * (random.random((900, 1)) < 0.7))
+    dense = random.normal(size=(500, width))
     np.testing.assert_allclose(multiply(matrix, dense), matrix @ dense, atol=1e-3)
 
 

@@ -33,7 +33,9 @@ def multiply(
     def task(number: int) -> None:
         first, last = bounds[number : number + 2]
         indptr = matrix.indptr[first : last + 1]
-        multiply_rows(indptr, matrix.indices, matrix.data, dense, result[first:last])
+        multiply_rows(
+            indptr, matrix.indices, matrix.data, dense, dense[:0], 0.0, result[first:last]
+        )
 
     map_tasks(task, range(len(bounds) - 1), threads)
     return result

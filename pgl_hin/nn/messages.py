@@ -10,6 +10,7 @@ from paddle.nn import functional
 from scipy import sparse
 
 from pgl_hin.core.runtime import map_tasks
+from pgl_hin.linalg.product_kernel import multiply_rows
 from pgl_hin.nn.cpu import link_kernels, steps
 
 _WORK_PER_TASK = 1 << 23
@@ -71,7 +72,7 @@ def _product(
     def run(task: int) -> None:
         first, last = bounds[task : task + 2]
         edges = indptr[first : last + 1], indices, matrix.data
-        link_kernels.add_messages(*edges, values, own[first:last], float(weight), out[first:last])
+        multiply_rows(*edges, values, own[first:last], float(weight), out[first:last])
 
     map_tasks(run, range(tasks), steps.threads())
     return out

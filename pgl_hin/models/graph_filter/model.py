@@ -74,7 +74,6 @@ class GraphFilter(Embedding):
     """
 
     name: ClassVar[str] = "graph_filter"
-    reads_node_data: ClassVar[bool] = True
     saved_values: ClassVar[tuple[str, ...]] = ("relation_", "chosen_", "validation_")
     unreached_problem: ClassVar[str] = "has no edge that leads to a vector"
 
