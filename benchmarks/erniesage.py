@@ -17,6 +17,8 @@ ROWS = {
     "edge": {"variant": "edge", "max_seqlen": 32},
     "neighbour": {"variant": "neighbour", "max_seqlen": 32},
     "node": {},
+    "frozen": {"epochs": 0},
+    "frozen text": {"epochs": 0, "samples": []},
 }
 BATCH, STEPS, LENGTH = 16, 2, 40
 

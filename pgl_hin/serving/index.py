@@ -43,7 +43,10 @@ class IndexedSearch(Search):
         except ImportError as error:
             raise BadInputError("The index needs FAISS. Run: pip install faiss-cpu") from error
         if not isinstance(exact.scores, Factors):
-            raise BadInputError("This model's score is no dot product. Use the exact search.")
+            raise BadInputError(
+                "This model's score is no dot product. Use the exact search, or train graph_filter "
+                "with dot_product: true, or graphsage with use_other_links: false."
+            )
         if not 0 < recall <= 1:
             raise BadInputError(f"recall must be above 0 and at most 1, not {recall}.")
         super().__init__(exact.scores, exact.seen, exact.same_type)
