@@ -282,7 +282,11 @@ def test_edges_with_times_are_validated_by_time_and_reveal_their_order():
     steps = np.tile(np.arange(8), 120)
     items = (users * 7 + steps) % 50
     graph = hin.HeteroGraph.from_edges({BUY: (users, items, None, {"time": steps})})
-    _, recall = recalls(graph, k=1, split={"per_node": 1, "split": "time"}, **FEW_TRIALS)
+    latest = {"per_node": 1, "split": "time"}
+    _, recall = recalls(graph, k=1, split=latest, validation="time", **FEW_TRIALS)
+    assert recall["model"] > 0.95
+    # The default also tunes for gaps in a history, so an item from before it may come first.
+    _, recall = recalls(graph, k=3, split=latest, **FEW_TRIALS)
     assert recall["model"] > 0.95
 
 

@@ -125,7 +125,8 @@ def test_averages_are_products_of_the_row_normalised_matrices():
     data = {t: {"x": random.normal(size=(graph.num_nodes(t), 2))} for t in "nm"}
     propagator = Propagator(graph, "n", steps_against(graph, directions_of(graph, True)), 1)
     blocks = [Block(path, propagator.end(path), "x") for path in short_paths(propagator)]
-    found = dict(averages(propagator, blocks, data, {(t, "x"): np.eye(3, 2) for t in "nm"}))
+    consumed = {node_type: dict(kinds) for node_type, kinds in data.items()}
+    found = dict(averages(propagator, blocks, consumed, {(t, "x"): np.eye(3, 2) for t in "nm"}))
     assert len(found) == 1 + 3 + 7
     for block, rows in found.items():
         expected = data[block.node_type]["x"]

@@ -140,7 +140,10 @@ def averages(
     data: Data,
     reductions: Mapping[tuple[str, str], np.ndarray],
 ) -> Iterator[tuple[Block, np.ndarray]]:
-    """Each block's rows, which are shared. A block whose relations are missing is left out."""
+    """Each block's rows, which are shared. A block whose relations are missing is left out.
+
+    The matrices are taken out of `data` as they are used, so that their memory is freed.
+    """
     titles = [step.opposite.title for step in propagator.steps]
     for source in _sources_of(blocks):
         node_type, kind = source
