@@ -26,6 +26,7 @@ from pgl_hin.io.dialect import Wanted
 from pgl_hin.io.header import find_named_row, is_header, lacks_name_for_row_numbers, usual_names
 from pgl_hin.io.specs import Source
 from pgl_hin.io.table import Table
+from pgl_hin.io.text import for_arrow_threads
 
 MAX_ROW_BYTES = 1 << 23
 _SAMPLE_ROWS = 200
@@ -140,7 +141,7 @@ def _parse_regular(text: _Text, start: int, width: int) -> list[pa.ChunkedArray]
     names = [str(column) for column in range(width)]
     try:
         table = pyarrow.csv.read_csv(
-            pa.py_buffer(body),
+            for_arrow_threads(body),
             pyarrow.csv.ReadOptions(column_names=names, block_size=MAX_ROW_BYTES),
             pyarrow.csv.ParseOptions(
                 delimiter=sep, quote_char=text.quoted and '"', newlines_in_values=text.quoted

@@ -18,6 +18,7 @@ from pgl_hin.io.delimited import CODECS, MAX_ROW_BYTES, Data, load_text, read_de
 from pgl_hin.io.dialect import Wanted
 from pgl_hin.io.specs import Source
 from pgl_hin.io.table import Table, all_match
+from pgl_hin.io.text import for_arrow_threads
 
 _ENDINGS = {
     "parquet": (".parquet", ".pq"),
@@ -69,13 +70,15 @@ def _json_lines(data: Data) -> pa.Table:
     if data[:100].lstrip().startswith(b"["):
         raise ValueError("it holds one JSON array, not an object on each line")
     blocks = json.ReadOptions(block_size=MAX_ROW_BYTES)
-    table = json.read_json(pa.BufferReader(data), blocks)
+    table = json.read_json(pa.BufferReader(for_arrow_threads(data)), blocks)
     # Arrow takes text that looks like a date for one, which would change such ids.
     dated = [(field.name, TEXT) for field in table.schema if pa.types.is_temporal(field.type)]
     if not dated:
         return table
     options = json.ParseOptions(explicit_schema=pa.schema(dated))
-    return json.read_json(pa.BufferReader(data), blocks, options).select(table.column_names)
+    return json.read_json(pa.BufferReader(for_arrow_threads(data)), blocks, options).select(
+        table.column_names
+    )
 
 
 def _matrix_market(data: Data) -> pa.Table:

@@ -19,6 +19,7 @@ from pgl_hin.graph.ids import TEXT
 from pgl_hin.graph.nodes import SPLIT, Matrix
 from pgl_hin.graph.relation import Relation, RelationKey, relation_key
 from pgl_hin.io.specs import GraphSource
+from pgl_hin.io.text import for_arrow_threads
 
 _Folder = Path | zipfile.Path
 _ROWS_PER_BLOCK = 500
@@ -92,7 +93,7 @@ def _features(cells: list[str]) -> Matrix:
 def _edges(path: _Folder, kinds: JsonObject, types: dict[str, str]) -> Mapping[RelationKey, object]:
     columns = {"src": TEXT, "dst": TEXT, "kind": TEXT, "weight": pa.float64()}
     links = pyarrow.csv.read_csv(
-        pa.py_buffer(path.read_bytes()),
+        for_arrow_threads(path.read_bytes()),
         pyarrow.csv.ReadOptions(column_names=list(columns)),
         pyarrow.csv.ParseOptions(delimiter="\t"),
         pyarrow.csv.ConvertOptions(column_types=columns),

@@ -1,5 +1,6 @@
-"""Turns columns into lines of text, a whole column at a time."""
+"""Turns columns into lines of text a whole column at a time, and hands text to Arrow."""
 
+import mmap
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,6 +12,8 @@ from pgl_hin.graph.ids import TEXT
 # Everything that `str.split` takes for a space, after the escape character itself.
 _ESCAPED = "%" + "".join(chr(code) for code in range(0x3001) if chr(code).isspace())
 _FORMULA_START = r"[=+\-@\t\r]"
+
+_MOST_COPIED_BYTES = 1 << 24
 
 
 def joined_cells(cells: Sequence[str | pa.Array | pa.ChunkedArray], sep: str) -> pa.Array:
@@ -49,3 +52,16 @@ def tsv_cells(column: pa.Array) -> pa.Array:
 def without_formula_escape(column: pa.Array) -> pa.Array:
     """Take off the "'" that `tsv_cells` puts before text that looks like a formula."""
     return pc.replace_substring_regex(column, f"^'({_FORMULA_START})", r"\1")
+
+
+def for_arrow_threads(data: bytes | memoryview | mmap.mmap) -> pa.Buffer:
+    """The bytes as a buffer for a parser that has threads of its own.
+
+    Such a thread may drop a buffer of Python's after the parser has returned, which aborts the
+    process if Python is exiting by then. That needs a very short job, so only those get a copy.
+    """
+    if len(data) > _MOST_COPIED_BYTES:
+        return pa.py_buffer(data)
+    copy = pa.BufferOutputStream()
+    copy.write(data)
+    return copy.getvalue()
