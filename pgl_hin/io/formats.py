@@ -69,16 +69,14 @@ def _json_lines(data: Data) -> pa.Table:
 
     if data[:100].lstrip().startswith(b"["):
         raise ValueError("it holds one JSON array, not an object on each line")
-    blocks = json.ReadOptions(block_size=MAX_ROW_BYTES)
-    table = json.read_json(pa.BufferReader(for_arrow_threads(data)), blocks)
+    buffer, blocks = for_arrow_threads(data), json.ReadOptions(block_size=MAX_ROW_BYTES)
+    table = json.read_json(pa.BufferReader(buffer), blocks)
     # Arrow takes text that looks like a date for one, which would change such ids.
     dated = [(field.name, TEXT) for field in table.schema if pa.types.is_temporal(field.type)]
     if not dated:
         return table
     options = json.ParseOptions(explicit_schema=pa.schema(dated))
-    return json.read_json(pa.BufferReader(for_arrow_threads(data)), blocks, options).select(
-        table.column_names
-    )
+    return json.read_json(pa.BufferReader(buffer), blocks, options).select(table.column_names)
 
 
 def _matrix_market(data: Data) -> pa.Table:
