@@ -1,12 +1,14 @@
 """What every model that yields vectors offers."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from pgl_hin.base.ranker import NodeId, Ranker
-from pgl_hin.base.scores import Scores, cosines
+from pgl_hin.base.scores import Factors, Scores, cosines, unit_rows
+from pgl_hin.base.visitors import Part, Reasons, Visitors
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.log import report
 
@@ -85,6 +87,31 @@ class Embedding(Ranker):
 
     def similarity_scores(self, src: str, dst: str) -> Scores:
         return cosines(self.vectors(src), self.vectors(dst), self.reached_[dst])
+
+    @property
+    def reads_text(self) -> bool:
+        return type(self).embed_text is not Embedding.embed_text
+
+    def visitor_scores(self, relation: tuple[str, ...], visitors: Visitors) -> Scores:
+        """By default, a text is embedded with the visitor's nodes as its neighbours."""
+        if not visitors.has_text:
+            return super().visitor_scores(relation, visitors)
+        neighbours = visitors.with_own_edges(self.graph_, relation).neighbours(self.graph_)
+        vectors = self.embed_text([text or "" for text in visitors.texts], neighbours)
+        dst = relation[-1]
+        items = self._kept(("cosines", dst), lambda: self.similarity_scores(dst, dst))
+        assert isinstance(items, Factors)
+        return items.asked_by(unit_rows(vectors))
+
+    def link_reasons(self, relation: tuple[str, ...], visitor: Visitors, item: int) -> Reasons:
+        """By default, the evidence for a text is the item's score for that text alone."""
+        if not visitor.has_text:
+            return super().link_reasons(relation, visitor, item)
+        score = self.visitor_scores(relation, visitor.texts_alone()).block(np.array([0]))[0, item]
+        parts = super().link_reasons(relation, replace(visitor, texts=[None]), item).parts
+        own_parts = [part for part in parts if part.node_type]
+        alone = not visitor.has_events and visitor.users[0] < 0
+        return Reasons([Part("text", float(score)), *own_parts], bool(alone))
 
     def embed_text(self, texts: Sequence[str], neighbours: Neighbours | None = None) -> np.ndarray:
         """Give vectors to texts that are not in the graph. Only a model that reads text can.

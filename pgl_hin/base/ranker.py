@@ -1,16 +1,22 @@
 """Models that rank nodes for a query."""
 
-from collections.abc import Iterable
-from typing import ClassVar
+from collections.abc import Callable, Hashable, Iterable
+from typing import ClassVar, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from pgl_hin.base import zero_weights
+from pgl_hin.base.cache import Cache
+from pgl_hin.base.fold_in import FoldIn
+from pgl_hin.base.like_users import LikeUsers
 from pgl_hin.base.model import Model
-from pgl_hin.base.scores import Scores
+from pgl_hin.base.scores import Factors, Scores
 from pgl_hin.base.search import Search
+from pgl_hin.base.visitors import Reasons, Visitors
 from pgl_hin.core.errors import BadInputError
+
+T = TypeVar("T")
 
 NodeId = str | int
 """Ids are compared as text, so 7 and "7" are the same node."""
@@ -91,6 +97,123 @@ class Ranker(Model):
         (1, 2)
         """
         return self.similarity_scores(relation[0], relation[-1])
+
+    @property
+    def reads_text(self) -> bool:
+        """Whether `visitor_scores` takes visitors who bring a text."""
+        return False
+
+    def personal_rows(self, relation: tuple[str, ...]) -> np.ndarray:
+        """Which sources the model knows something of. `Recommender` gives the others popular items.
+
+        Parameters
+        ----------
+        relation : tuple of str
+            As for `link_scores`.
+
+        Returns
+        -------
+        numpy.ndarray
+            A boolean for each source node. By default, whether training reached it.
+
+        Examples
+        --------
+        >>> import pgl_hin as hin
+        >>> g = hin.HeteroGraph.from_edges({("user", "item"): ([1], [7])}, nodes={"user": [2]})
+        >>> hin.PathSim("user-item-user").fit(g).personal_rows(("user", "item")).tolist()
+        [False, True]
+        """
+        if relation[0] in self.reached_:
+            return self.reached_[relation[0]]
+        return zero_weights.has_positive_edge(self.graph_, relation[0])
+
+    def visitor_scores(self, relation: tuple[str, ...], visitors: Visitors) -> Scores:
+        """How likely an edge of a relation is for askers who bring a history or a text.
+
+        By default, a history is folded in where `link_scores` are `Factors`. Otherwise the users
+        with the most similar histories lend their scores.
+
+        Parameters
+        ----------
+        relation : tuple of str
+            As for `link_scores`.
+        visitors : Visitors
+            All of them have a text, or none has. Each has a text or at least one event.
+
+        Returns
+        -------
+        Scores
+            Query i is visitor i. `Factors` that share `items` with `link_scores` can use its index.
+
+        Examples
+        --------
+        >>> import pgl_hin as hin
+        >>> from pgl_hin.base.visitors import History
+        >>> g = hin.HeteroGraph.from_edges({("user", "item"): (["ann", "ann", "bo"], [7, 8, 7])})
+        >>> visitor = Visitors(History.of("item", 2, [np.array([0])]), np.array([-1]), [None])
+        >>> model = hin.NetMF(embed_size=2).fit(g)
+        >>> model.visitor_scores(("user", "item"), visitor).block(np.array([0])).shape
+        (1, 2)
+        """
+        strangers = self._as_strangers(relation, visitors)
+        return self._stand_in(relation).scores(strangers)
+
+    def link_reasons(self, relation: tuple[str, ...], visitor: Visitors, item: int) -> Reasons:
+        """Why an asker gets an item. `Recommender.explain` sorts these parts and names their nodes.
+
+        By default they are the parts of the score that the asker's history would get from
+        `visitor_scores`. For a known user, that is only evidence.
+
+        Parameters
+        ----------
+        relation : tuple of str
+            As for `link_scores`.
+        visitor : Visitors
+            One asker, who may be a known user and nothing else.
+        item : int
+            The row of the item.
+
+        Returns
+        -------
+        Reasons
+            Its `parts`, and whether they add up to the score.
+
+        Examples
+        --------
+        >>> import pgl_hin as hin
+        >>> from pgl_hin.base.visitors import History
+        >>> g = hin.HeteroGraph.from_edges({("user", "item"): (["ann", "ann", "bo"], [7, 8, 7])})
+        >>> bo = Visitors(History.of("item", 2, [np.array([], int)]), np.array([1]), [None])
+        >>> hin.NetMF(embed_size=2).fit(g).link_reasons(("user", "item"), bo, 1).additive
+        False
+        """
+        reasons = self._stand_in(relation).reasons(self._as_strangers(relation, visitor), item)
+        return Reasons(reasons.parts, reasons.additive and visitor.has_events)
+
+    def _as_strangers(self, relation: tuple[str, ...], visitors: Visitors) -> Visitors:
+        if visitors.has_text:
+            raise BadInputError(f"{self.name} does not read text. Train erniesage for that.")
+        return visitors.with_own_edges(self.graph_, relation)
+
+    def _stand_in(self, relation: tuple[str, ...]) -> FoldIn | LikeUsers:
+        def build() -> FoldIn | LikeUsers:
+            scores, known = self.shared_link_scores(relation), self.personal_rows(relation)
+            if isinstance(scores, Factors):
+                return FoldIn(self.graph_, relation, scores, known)
+            return LikeUsers(self.graph_, relation, scores, known)
+
+        return self._kept(("stand-in", relation), build)
+
+    def shared_link_scores(self, relation: tuple[str, ...]) -> Scores:
+        """`link_scores`, computed once for all who ask."""
+        return self._kept(("link scores", relation), lambda: self.link_scores(relation))
+
+    def _kept(self, key: Hashable, build: Callable[[], T]) -> T:
+        """What `build` gives, kept until the model is fitted again or applied to another graph."""
+        kept: tuple[object, Cache] | None = vars(self).get("_kept_for_graph")
+        if kept is None or kept[0] is not self.graph_:
+            kept = self._kept_for_graph = self.graph_, Cache()
+        return kept[1].get(key, build)
 
     def search(
         self, scores: Scores, seen: sparse.csr_array | None = None, same_type: bool = False

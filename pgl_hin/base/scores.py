@@ -1,5 +1,6 @@
 """How well each candidate answers a query, and the best k of them."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -48,6 +49,13 @@ class Factors:
     @cached_property
     def _has_bias(self) -> bool:
         return self.bias is not None and bool(self.bias.any())
+
+    def asked_by(self, vectors: np.ndarray) -> "Factors":
+        """The same candidates for other queries, of which query i has `vectors[i]`."""
+        _ = self._offsets, self._has_bias  # Computed before the copy, they serve every copy.
+        factors = copy.copy(self)
+        factors.queries = vectors.__getitem__
+        return factors
 
     def is_blank(self, vectors: np.ndarray) -> np.ndarray:
         """Whether each query's vector would score every candidate 0, and so has no answers."""

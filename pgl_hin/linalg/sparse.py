@@ -34,6 +34,17 @@ def scaled(
     return sparse.csr_array((data, matrix.indices, matrix.indptr), matrix.shape)
 
 
+def entries_of_rows(matrix: sparse.csr_array, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each entry of some rows, its row's position in `rows` and its place in `matrix.data`.
+
+    SciPy's own indexing takes ten times as long for a few rows.
+    """
+    starts = matrix.indptr[rows]
+    counts = matrix.indptr[rows + 1] - starts
+    positions = np.repeat(np.arange(len(rows)), counts)
+    return positions, np.arange(len(positions)) + (starts + counts - counts.cumsum())[positions]
+
+
 def transitions(matrix: sparse.csr_array) -> sparse.csr_array:
     """The probabilities of a step along each edge. The row of a dead end sums to 0."""
     return scaled(matrix, inverse(matrix.sum(axis=1, dtype=float)))
