@@ -51,6 +51,8 @@ from .pipeline.training import train as train
 from .sampling.walks import walk as walk
 from .serving import Recommender as Recommender
 from .serving.exporting import export as export
+from .text import TextVectors as TextVectors
+from .text import forget_texts as forget_texts
 
 __version__: str
 __all__: list[str]

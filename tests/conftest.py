@@ -1,4 +1,5 @@
 import os
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,11 @@ from pgl_hin.core.runtime import prepare_paddle
 from pgl_hin.io.generate import academic_network, shop
 
 ROOT = Path(__file__).resolve().parents[1]
+
+# This is set on import, so that doctests and subprocesses keep out of the user's cache too.
+_TEXT_CACHE = tempfile.TemporaryDirectory(prefix="pgl_hin_cache_")
+os.environ["PGL_HIN_CACHE_DIR"] = _TEXT_CACHE.name
+os.environ.pop("PGL_HIN_CACHE_MB", None)
 
 prepare_paddle()
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)

@@ -21,7 +21,9 @@ from paddlenlp.transformers import BertTokenizer, ErnieModel, ErnieTokenizer
 from safetensors.numpy import load_file, save_file
 
 import pgl_hin as hin
-from pgl_hin.nn import TextEncoder, backbones, pretrained, text_encoder
+from pgl_hin.nn import TextEncoder, pretrained, text_encoder
+from pgl_hin.text import TextVectors, sources
+from pgl_hin.text.backbone import Backbone
 
 TEXTS = [
     "Red sofa",
@@ -35,7 +37,9 @@ TEXTS = [
 @pytest.fixture(scope="module")
 def tiny_bert():
     try:
-        return pretrained.download_from_hub("google/bert_uncased_L-2_H-128_A-2")
+        folder = sources.download_description(name := "google/bert_uncased_L-2_H-128_A-2")
+        sources.download_weights(name, folder)
+        return folder
     except hin.InputError as error:
         pytest.skip(str(error))
 
@@ -85,6 +89,8 @@ def test_a_hugging_face_bert_matches_its_equations(tiny_bert, pooling):
     encoder = TextEncoder.from_pretrained(str(tiny_bert), pooling=pooling)
     for encoder.fused in (True, False):
         np.testing.assert_allclose(encoder.embed(TEXTS), expected, atol=1e-4)
+    frozen = TextVectors.from_pretrained(str(tiny_bert), pooling)
+    np.testing.assert_allclose(frozen.encode(TEXTS), expected, atol=1e-4)
 
 
 def test_an_ernie_folder_matches_paddlenlp(small_ernie):
@@ -190,7 +196,7 @@ def test_a_paddlenlp_name_is_downloaded_or_gets_a_remedy(small_ernie, nano, monk
     np.testing.assert_allclose(named, local, atol=1e-6)
     with pytest.raises(hin.InputError, match=f"Did you mean '{nano}'"):
         TextEncoder.from_pretrained("ernie-3.0-nano")
-    monkeypatch.setattr(backbones, "find_spec", lambda _: None)
+    monkeypatch.setattr(sources, "find_spec", lambda _: None)
     with pytest.raises(hin.InputError, match=r'pip install "\.\[text\]"'):
         TextEncoder.from_pretrained(nano)
 
@@ -241,7 +247,7 @@ def test_ernies_tokens_are_paddlenlps_on_real_questions(small_ernie, data, tmp_p
 
 def test_a_backbone_of_format_version_1_keeps_its_tokens(small_ernie):
     backbone = pretrained.load_backbone(small_ernie)[0]
-    stored = backbones.Backbone(backbone.config, backbone.vocabulary, True, "cls")
+    stored = Backbone(backbone.config, backbone.vocabulary, True, "cls")
     for each, words in ((backbone, ["red", "[UNK]", "mug"]), (stored, ["[UNK]"])):
         tokens = each.tokenize(["red\u00d7mug"], 8).tokens[:-1]
         assert [each.vocabulary[token] for token in tokens] == words
@@ -290,6 +296,7 @@ def test_sentence_transformers_modules_are_followed(tiny_bert, tmp_path, pooling
         expected /= np.linalg.norm(expected, axis=1, keepdims=True)
         for encoder.fused in (True, False):
             np.testing.assert_allclose(encoder.embed(texts, role=role), expected, atol=1e-4)
+        np.testing.assert_allclose(encoder.frozen().encode(texts, role), expected, atol=1e-4)
 
 
 def test_a_run_of_version_1_gets_the_vectors_that_it_knew(tiny_bert, tmp_path):

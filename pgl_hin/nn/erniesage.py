@@ -9,9 +9,9 @@ from paddle.nn import functional
 
 from pgl_hin.core.errors import BadInputError, unknown
 from pgl_hin.nn.functional import normalize
-from pgl_hin.nn.sequences import Texts
 from pgl_hin.nn.text_encoder import TextEncoder
 from pgl_hin.sampling.neighbours import Forest
+from pgl_hin.text.sequences import Texts
 
 REDUCTIONS = ("sqrt", "sum", "mean", "max")
 CONVOLUTIONS = ("GraphSageConv", "GCNConv", "GATConv", "GATv2Conv", "GINConv", "TransformerConv")

@@ -6,15 +6,16 @@ from collections.abc import Sequence
 import numpy as np
 import paddle
 
-from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.runtime import available_memory, map_tasks
-from pgl_hin.nn.backbones import Backbone, TextRole
 from pgl_hin.nn.cpu import ernie as fused
 from pgl_hin.nn.cpu import steps
 from pgl_hin.nn.pretrained import load_backbone
-from pgl_hin.nn.sequences import Texts, buckets
+from pgl_hin.nn.weights import arrays_of
+from pgl_hin.text.backbone import ACTIVATIONS, Backbone, TextRole
+from pgl_hin.text.onnx_layers import Precision
+from pgl_hin.text.sequences import Texts, buckets
+from pgl_hin.text.vectors import TextVectors
 
-_POOLINGS = ("cls", "mean", "max")
 _TOKENS_PER_THREAD = 768
 _TOKENS_PER_BUCKET = 16_384
 _KEPT_FLOATS_PER_WIDTH = 24  # what one token leaves in one layer for the backward pass
@@ -52,15 +53,10 @@ class TextEncoder(paddle.nn.Layer):
     ) -> None:
         super().__init__()
         self.backbone, self.ernie = backbone, ernie
-        self.pooling = backbone.pooling if pooling == "auto" else pooling
-        if self.pooling not in _POOLINGS:
-            raise BadInputError(
-                f"This backbone pools its tokens by {self.pooling}, which pgl_hin cannot do. "
-                "Choose another model, or set pooling to cls, mean or max."
-            )
+        self.pooling = backbone.chosen_pooling(pooling)
         self.width = backbone.width
         self._levels: int = backbone.config["num_hidden_layers"] + 1
-        self.fused = backbone.config["hidden_act"] in fused.ACTIVATIONS
+        self.fused = backbone.config["hidden_act"] in ACTIVATIONS
         self._frozen = -1
         self.tune(tune_layers)
 
@@ -84,7 +80,23 @@ class TextEncoder(paddle.nn.Layer):
         TextEncoder
             The encoder, with the pretrained weights.
         """
-        return cls(*load_backbone(name), pooling, tune_layers)
+        return cls(*load_backbone(name, pooling=pooling), pooling, tune_layers)
+
+    def frozen(self, max_seqlen: int = 128, precision: Precision = "float32") -> TextVectors:
+        """A copy of the present weights that reads single texts fast, and through the disk cache.
+
+        Parameters
+        ----------
+        max_seqlen, precision
+            As for `TextVectors`.
+
+        Returns
+        -------
+        TextVectors
+            Before any tuning, it shares its cache entries with the pretrained model.
+        """
+        weights = arrays_of(self.ernie)
+        return TextVectors(self.backbone, weights, self.pooling, max_seqlen, precision)
 
     def tune(self, layers: int) -> None:
         """Choose how many top layers learn from now on.
@@ -134,6 +146,9 @@ class TextEncoder(paddle.nn.Layer):
         asking, asked = parts.unsqueeze(2), parts.unsqueeze(1)
         seen = (asked >= 0) & ((asking <= 0) | (asked == 0) | (asking == asked))
         mask = (seen.astype("float32").unsqueeze(1) - 1) * 1e4
+        if reach := self.backbone.relative_reach:
+            distances = (positions.unsqueeze(1) - positions.unsqueeze(2)).clip(-reach, reach)
+            mask = mask + self.ernie.relative_bias(distances + reach).transpose([0, 3, 1, 2])
         states = levels[0](tokens, (parts > 0).astype("int64"), positions)
         for layer in levels[1:]:
             states = layer(states, mask)
@@ -214,8 +229,7 @@ class TextEncoder(paddle.nn.Layer):
     def _run(self, texts: Texts, members: np.ndarray, cached: bool) -> paddle.Tensor:
         lengths = texts.lengths(members)
         last = (lengths[:, 0] + lengths[:, 1:].max(axis=1, initial=0)).max(initial=0)
-        if last >= (limit := self.backbone.config["max_position_embeddings"]):
-            raise BadInputError(f"This backbone reads {limit} positions. Lower max_seqlen.")
+        self.backbone.require_positions(last + 1)
         totals = 1 + lengths.sum(axis=1)
         if self.fused and steps.applies_to(self.ernie.embeddings.word_embeddings.weight):
             return self.ernie.head(self._run_fused(texts, members, totals, cached))

@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 
     from pgl_hin.models.erniesage.node_texts import Neighbours, NodeTexts
     from pgl_hin.models.erniesage.text_graph import TextGraph
-    from pgl_hin.nn.backbones import Backbone
     from pgl_hin.nn.erniesage import ERNIESageNode
+    from pgl_hin.text.backbone import Backbone
     from pgl_hin.training.loop import Task
 
 _BACKBONE = "backbone.json"
@@ -164,10 +164,11 @@ class TextModel(Model):
         return nn.ERNIESageNode(encoder, text.hidden_size, len(text.fan_outs()), text.aggregator)
 
     def _new_network(self) -> "ERNIESageNode":
-        from pgl_hin.nn.backbones import Backbone
+        from pgl_hin.nn.pretrained import empty_ernie
+        from pgl_hin.text.backbone import Backbone
 
         backbone = Backbone(**self._backbone)
-        return self._assemble(backbone, backbone.network())
+        return self._assemble(backbone, empty_ernie(backbone))
 
     def _node_texts(self, network: "ERNIESageNode", graph: HeteroGraph) -> "NodeTexts":
         from pgl_hin.models.erniesage.node_texts import NodeTexts

@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 
     from pgl_hin.models.erniesage.node_texts import Neighbours
     from pgl_hin.models.erniesage.text_graph import TextGraph
-    from pgl_hin.nn.backbones import Backbone
     from pgl_hin.nn.erniesage import ERNIESageNode
+    from pgl_hin.text.backbone import Backbone
 
 
 @settings

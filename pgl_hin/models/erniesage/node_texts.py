@@ -12,9 +12,10 @@ from pgl_hin.graph.ids import as_text, intern
 from pgl_hin.graph.nodes import Nodes
 from pgl_hin.graph.relation import ends
 from pgl_hin.models.erniesage.settings import TextSettings
-from pgl_hin.nn.backbones import Backbone
-from pgl_hin.nn.sequences import Texts
 from pgl_hin.sampling.neighbours import Forest, NeighbourSampler
+from pgl_hin.text.backbone import Backbone
+from pgl_hin.text.languages import require_readable
+from pgl_hin.text.sequences import Texts
 
 _TEXTS_TO_JUDGE = 2000
 
@@ -63,7 +64,7 @@ class NodeTexts:
         """Refuse texts that the backbone cannot read, judging by an even sample of them."""
         distinct = pc.unique(self._texts)
         sample = distinct[:: len(distinct) // _TEXTS_TO_JUDGE + 1].to_pylist()
-        self._backbone.require_readable(sample, self._settings.ernie_name)
+        require_readable(self._backbone, sample, self._settings.ernie_name)
 
     def take(self, nodes: np.ndarray) -> pa.Array:
         """The prompted texts of some node indices."""

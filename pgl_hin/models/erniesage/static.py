@@ -22,15 +22,17 @@ class _Served(paddle.nn.Layer):
 
 
 def save_static(network: ERNIESageNode, folder: Path) -> None:
-    """Write model.json, model.pdiparams and vocab.txt into a folder."""
+    """Write model.json, model.pdiparams and the tokenizer's files into a folder."""
     if not all(isinstance(layer, SageLayer) for layer in network.layers):
         raise BadInputError(
             "PGL's convolutions have no static form. Train with a built-in aggregator."
         )
-    if (folder / "vocab.txt").exists() and not (folder / "model.pdiparams").exists():
-        raise BadInputError(
-            f"Exporting would replace your {folder / 'vocab.txt'}. Choose another folder."
-        )
+    tokenizer_files = network.encoder.backbone.tokenizer_files()
+    for name in tokenizer_files:
+        if (folder / name).exists() and not (folder / "model.pdiparams").exists():
+            raise BadInputError(
+                f"Exporting would replace your {folder / name}. Choose another folder."
+            )
     hops = range(1, 1 + len(network.layers))
     indices = ["rows_0", *(f"rows_{hop}" for hop in hops), *(f"parents_{hop}" for hop in hops)]
     specs = [InputSpec([None, None], "int64", name) for name in ("tokens", "positions", "parts")]
@@ -43,7 +45,7 @@ def save_static(network: ERNIESageNode, folder: Path) -> None:
         static = paddle.jit.to_static(served, input_spec=[specs], full_graph=True)
         paddle.jit.save(static, f"{staging}/model")
         static.forward.rollback()
-        vocabulary = "".join(f"{token}\n" for token in network.encoder.backbone.vocabulary)
-        Path(staging, "vocab.txt").write_text(vocabulary, "utf-8")
-        for name in ("model.pdiparams", "model.json", "vocab.txt"):
+        for name, content in tokenizer_files.items():
+            Path(staging, name).write_text(content, "utf-8")
+        for name in ("model.pdiparams", "model.json", *tokenizer_files):
             Path(staging, name).replace(folder / name)

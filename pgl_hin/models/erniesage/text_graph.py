@@ -14,8 +14,8 @@ from pgl_hin.graph.ids import intern
 from pgl_hin.models.erniesage.node_texts import NodeTexts
 from pgl_hin.models.erniesage.settings import TextSettings
 from pgl_hin.nn.erniesage import ERNIESageNode
-from pgl_hin.nn.sequences import Texts
 from pgl_hin.sampling.neighbours import Forest, NeighbourSampler
+from pgl_hin.text.sequences import Texts
 from pgl_hin.training.labels import LabelBatch
 from pgl_hin.training.links import LinkBatch
 

@@ -9,9 +9,9 @@ from scipy import sparse
 from pgl_hin.core.storage import JsonObject
 from pgl_hin.nn.cpu import kernels, steps
 from pgl_hin.nn.cpu.steps import Back, Step, Weights
-from pgl_hin.nn.sequences import Sequences
+from pgl_hin.text.sequences import Sequences, relative_bias
+from pgl_hin.text.shapes import RELATIVE_BIAS
 
-ACTIVATIONS = ("gelu", "relu")
 _BranchedStep = tuple[np.ndarray, Callable[[np.ndarray], Sequence[np.ndarray]]]
 """A step with several inputs, whose backward pass returns a gradient for each."""
 
@@ -166,8 +166,12 @@ class Pass:
         for run in self._runs:
             probabilities = by_head(run, queries, True) @ by_head(run, keys).swapaxes(2, 3)
             start, count = self._starts[run[0]], run[1] - run[0]
-            parts = self._sequences.parts[start : start + count * run[2]].reshape(count, -1)
+            tokens = slice(start, start + count * run[2])
+            parts = self._sequences.parts[tokens].reshape(count, -1)
             probabilities = np.ascontiguousarray(probabilities)
+            if (table := self._weights.arrays.get(RELATIVE_BIAS)) is not None:
+                bias = relative_bias(table, self._sequences.positions[tokens].reshape(count, -1))
+                probabilities += bias[:, :, : probabilities.shape[2]] / np.float32(scale)
             kernels.softmax(probabilities, scale, parts if parts.max() > 1 else None)
             rate = self._config["attention_probs_dropout_prob"]
             thinned, back_dropout = steps.dropout(probabilities, rate, self._keys)

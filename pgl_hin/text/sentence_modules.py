@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from pgl_hin.core import storage
-from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.storage import JsonObject
-from pgl_hin.nn.backbone_weights import read_weights
-from pgl_hin.nn.backbones import HEAD_ACTIVATIONS
+from pgl_hin.text.backbone import HEAD_ACTIVATIONS
+from pgl_hin.text.shapes import unsupported
+from pgl_hin.text.weights import read_weights
 
 # Before version 5.4, the pooling's config had a flag for each mode.
 _POOLING_FLAGS = {
@@ -37,7 +37,19 @@ class SentenceModules:
     lower_case: bool = False
     """Whether a text is put into lower case before the tokenizer sees it."""
     head: list[JsonObject] = field(default_factory=list)
-    head_weights: dict[str, np.ndarray] = field(default_factory=dict)
+    dense_folders: dict[int, Path] = field(default_factory=dict)
+    """Where each dense layer's weights are, by its place in `head`."""
+
+    def head_weights(self, name: str) -> dict[str, np.ndarray]:
+        """Read the dense layers' weights of the model `name`."""
+        weights = {}
+        for number, folder in self.dense_folders.items():
+            if not (path := folder / "model.safetensors").exists():
+                raise unsupported(name, f"no model.safetensors for its layer {folder.name}")
+            stored, size = read_weights(path), self.head[number]["size"]
+            weights[f"head.{number}.0.weight"] = stored["linear.weight"].T
+            weights[f"head.{number}.0.bias"] = stored.get("linear.bias", np.zeros(size))
+        return weights
 
 
 def optional_json(path: Path) -> JsonObject:
@@ -59,7 +71,7 @@ def read_modules(folder: Path, name: str) -> SentenceModules:
         elif number > 1 and kind == "Normalize":
             modules.head.append({"kind": "normalize"})
         elif kind != "Dropout":  # It does nothing outside training.
-            raise _unsupported(name, f"a {kind} module at place {number} of its modules.json")
+            raise unsupported(name, f"a {kind} module at place {number} of its modules.json")
     return modules
 
 
@@ -67,13 +79,6 @@ def modules_of_version_1(folder: Path) -> SentenceModules:
     """The little that format version 1 took from these files."""
     is_mean = optional_json(folder / "1_Pooling/config.json").get("pooling_mode_mean_tokens")
     return SentenceModules(folder, {}, "mean" if is_mean else "cls")
-
-
-def _unsupported(name: str, what: str) -> BadInputError:
-    return BadInputError(
-        f"The backbone {name} has {what}, which pgl_hin cannot run. Choose another model, such "
-        "as sentence-transformers/all-MiniLM-L6-v2."
-    )
 
 
 def _listed_modules(folder: Path) -> list[tuple[str, Path]]:
@@ -102,10 +107,10 @@ def _prompts(folder: Path, name: str) -> dict[str, str]:
 
 
 def _pooling(path: Path, has_prompts: bool, name: str) -> str:
-    """The mode, or several joined by `+`. `TextEncoder` refuses those that it lacks."""
+    """The mode, or several joined by `+`. `Backbone` refuses those that we lack."""
     config = storage.read_json(path / "config.json")
     if has_prompts and not config.get("include_prompt", True):
-        raise _unsupported(name, "a pooling that leaves out the prompt's tokens")
+        raise unsupported(name, "a pooling that leaves out the prompt's tokens")
     flagged = [mode for flag, mode in _POOLING_FLAGS.items() if config.get(flag)]
     modes = config.get("pooling_mode") or flagged or "mean"
     return modes if isinstance(modes, str) else "+".join(modes)
@@ -115,15 +120,10 @@ def _add_dense(modules: SentenceModules, path: Path, name: str) -> None:
     config = storage.read_json(path / "config.json")
     activation = config.get("activation_function", "Tanh").rpartition(".")[2]
     if activation not in HEAD_ACTIVATIONS:
-        raise _unsupported(name, f"a Dense layer with the activation {activation}")
+        raise unsupported(name, f"a Dense layer with the activation {activation}")
     if config.get("use_residual"):
-        raise _unsupported(name, "a Dense layer with a residual connection")
+        raise unsupported(name, "a Dense layer with a residual connection")
     if config.get("module_input_name", "sentence_embedding") != "sentence_embedding":
-        raise _unsupported(name, "a Dense layer on each token")
-    if not (path / "model.safetensors").exists():
-        raise _unsupported(name, f"no model.safetensors for its layer {path.name}")
-    weights, size = read_weights(path / "model.safetensors"), config["out_features"]
-    linear = f"head.{len(modules.head)}.0"
-    modules.head_weights[f"{linear}.weight"] = weights["linear.weight"].T
-    modules.head_weights[f"{linear}.bias"] = weights.get("linear.bias", np.zeros(size))
-    modules.head.append({"kind": "dense", "size": size, "activation": activation})
+        raise unsupported(name, "a Dense layer on each token")
+    modules.dense_folders[len(modules.head)] = path
+    modules.head.append({"kind": "dense", "size": config["out_features"], "activation": activation})

@@ -67,3 +67,13 @@ def buckets(lengths: np.ndarray, tokens: int) -> list[np.ndarray]:
     order = np.argsort(-lengths, kind="stable")
     groups = (np.cumsum(lengths[order]) - 1) // tokens
     return np.split(order, np.flatnonzero(np.diff(groups)) + 1) if len(order) else []
+
+
+def relative_bias(table: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """What attention adds to its scores, as sequences by heads by queries by keys.
+
+    `table` is distances by heads, with 0 in the middle. `positions` is sequences by tokens.
+    """
+    reach = len(table) // 2
+    distances = np.clip(positions[:, None, :] - positions[:, :, None], -reach, reach)
+    return np.ascontiguousarray(table[distances + reach].transpose(0, 3, 1, 2))
