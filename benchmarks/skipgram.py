@@ -1,22 +1,53 @@
-"""`fit`, walking included, against gensim's training alone, on the same walks and settings."""
+"""Skip-gram against gensim, on the same walks and settings.
+
+`speed` times `fit`, walking included, against gensim's training alone. `quality` scores
+`embeddings_` against gensim's input table, its output table and their sum.
+"""
 
 import argparse
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from common import AUTHOR_PATH, blogcatalog, heading, layout, row, seconds
+from common import AUTHOR_PATH, DATA, blogcatalog, heading, layout, row, seconds
 from gensim.models import Word2Vec
 
 import pgl_hin as hin
 from pgl_hin.core.runtime import thread_count
-from pgl_hin.evaluation.labels import classify, cluster
+from pgl_hin.evaluation.labels import classify
 from pgl_hin.io.corpus import node_tokens, write_corpus
 
-SETTINGS = {"walk_len": 100, "walk_times": 10, "win_size": 7, "neg_num": 5, "verbose": False}
+SETTINGS = {"walk_len": 100, "walk_times": 10, "win_size": 7, "neg_num": 5, "epochs": 1}
+SPLITS = 10
 
 
-def train_gensim(model, graph, node_type):
+def read(name, path):
+    return hin.read_graph(layout=name, path=DATA / path, verbose=False)
+
+
+# Each set has its reader, its model, its labelled type, and the share of labels that train.
+SETS = {
+    "four-area": (
+        partial(layout, "dblp_four_area"),
+        partial(hin.MetaPath2Vec, AUTHOR_PATH),
+        "author",
+        0.2,
+    ),
+    "BlogCatalog": (blogcatalog, hin.DeepWalk, "user", 0.5),
+    "Cora": (partial(read, "npz", "citation_npz/cora.npz"), hin.DeepWalk, "node", 0.5),
+    "Citeseer": (partial(read, "npz", "citation_npz/citeseer.npz"), hin.DeepWalk, "node", 0.5),
+    "IMDB": (
+        partial(read, "hgb", "hgb/IMDB.zip"),
+        partial(hin.MetaPath2Vec, "movie-actor-movie"),
+        "movie",
+        0.5,
+    ),
+}
+
+
+def train_gensim(model, graph):
+    """The trained peer, and the seconds that its training took."""
     with tempfile.TemporaryDirectory() as folder:
         corpus = str(Path(folder, "walks.txt"))
         tokens = write_corpus(corpus, graph, model.walker(graph).batches())
@@ -28,43 +59,70 @@ def train_gensim(model, graph, node_type):
             sg=1,
             min_count=1,
             workers=thread_count(),
+            seed=model.seed,
         )
         peer.build_vocab(corpus_file=corpus)
-        took = seconds(lambda: peer.train(corpus_file=corpus, total_words=tokens, epochs=1))
-    words = node_tokens(graph)[graph.span(node_type)].to_pylist()
-    return took, peer.wv[words]
+        return peer, seconds(lambda: peer.train(corpus_file=corpus, total_words=tokens, epochs=1))
 
 
-def quality(vectors, labels, ratio):
+def gensim_tables(model, graph, node_type, kept):
+    """gensim's input and output rows of one type. They are read from `kept` if it exists."""
+    if not kept.exists():
+        peer, _ = train_gensim(model, graph)
+        words = node_tokens(graph)[graph.span(node_type)].to_pylist()
+        rows = np.array([peer.wv.key_to_index.get(word, -1) for word in words])
+        np.save(kept, np.array([peer.wv.vectors[rows], peer.syn1neg[rows]]) * (rows >= 0)[:, None])
+    return np.load(kept)
+
+
+def micro_f1(vectors, labels, ratio, seed):
+    """The seed draws the splits, so all tables of one seed meet the same ones."""
     known = vectors[labels.known], labels.matrix.toarray()[labels.known]
-    return np.array([classify(*known, ratio, repeats=5)["micro_f1"], cluster(*known)["nmi"]])
+    return classify(*known, ratio, SPLITS, seed)["micro_f1"]
 
 
-def compare(name, graph, node_type, ratio, model):
-    model.fit(graph)  # loads the compiled code
-    before = seconds(lambda: model.fit(graph))
-    peer_took, peer_vectors = train_gensim(model, graph, node_type)
-    took = (before + seconds(lambda: model.fit(graph))) / 2
-    ours = quality(model.embeddings_[node_type], graph.labels(node_type), ratio)
-    theirs = quality(peer_vectors, graph.labels(node_type), ratio)
-    row(
-        name,
-        model.embed_size,
-        model.subsample,
-        f"{took:.1f} / {peer_took:.1f}",
-        f"{peer_took / took:.1f}x",
-        *(f"{a:.3f} / {b:.3f}" for a, b in zip(ours, theirs, strict=True)),
-    )
+def speed(arguments):
+    heading("Data", "Width", "Seconds, ours / gensim", "Ratio")
+    for name in arguments.sets or ("four-area", "BlogCatalog"):
+        load, kind, _, _ = SETS[name]
+        graph = load()
+        for width in arguments.widths or (128, 256):
+            model = kind(embed_size=width, verbose=False, **SETTINGS)
+            fit = partial(model.fit, graph)
+            fit()  # This loads the compiled code.
+            before, (_, theirs) = seconds(fit), train_gensim(model, graph)
+            ours = (before + seconds(fit)) / 2
+            row(name, width, f"{ours:.1f} / {theirs:.1f}", f"{theirs / ours:.1f}x")
+
+
+def quality(arguments):
+    heading("Data", "Width", "pgl_hin", "gensim's inputs", "Its outputs", "Their sum", "Our lead")
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(arguments.keep or temporary)
+        for name in arguments.sets or SETS:
+            load, kind, node_type, ratio = SETS[name]
+            graph = load()
+            labels = graph.labels(node_type)
+            for width in arguments.widths or (128,):
+                scores = []
+                for seed in range(arguments.seeds):
+                    model = kind(embed_size=width, seed=seed, verbose=False, **SETTINGS)
+                    kept = folder / f"{name}_{width}_{seed}.npy"
+                    inputs, outputs = gensim_tables(model, graph, node_type, kept)
+                    ours = model.fit(graph).embeddings_[node_type]
+                    tables = ours, inputs, outputs, inputs + outputs
+                    scores.append([micro_f1(table, labels, ratio, seed) for table in tables])
+                means = np.mean(scores, axis=0)
+                lead = means[0] - means[1:].max()
+                row(name, width, *(f"{mean:.3f}" for mean in means), f"{lead:+.3f}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--widths", type=int, nargs="+", default=[128, 32, 64, 100, 256])
-    parser.add_argument("--subsample", type=float, default=0.0)
+    parser.add_argument("part", choices=["speed", "quality"])
+    parser.add_argument("--sets", nargs="+", choices=SETS)
+    parser.add_argument("--widths", type=int, nargs="+")
+    parser.add_argument("--seeds", type=int, default=3, help="how many runs `quality` averages")
+    parser.add_argument("--keep", help="a folder that keeps gensim's tables for the next `quality`")
     arguments = parser.parse_args()
-    heading("Data", "Width", "Subsample", "Seconds, ours / gensim", "Ratio", "Micro-F1", "NMI")
-    four_area, blog = layout("dblp_four_area"), blogcatalog()
-    for width in arguments.widths:
-        settings = SETTINGS | {"embed_size": width, "subsample": arguments.subsample}
-        compare("four-area", four_area, "author", 0.2, hin.MetaPath2Vec(AUTHOR_PATH, **settings))
-        compare("BlogCatalog", blog, "user", 0.5, hin.DeepWalk(**settings))
+    {"speed": speed, "quality": quality}[arguments.part](arguments)

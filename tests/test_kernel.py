@@ -26,7 +26,7 @@ def run(
     return tables[0][:, :width], tables[1][:, :width], loss
 
 
-@pytest.mark.parametrize("width", [1, 8, 20, 100, 128])
+@pytest.mark.parametrize("width", [1, 8, 20, 48, 100, 128])
 @pytest.mark.parametrize("neg_num", [1, 5, 13])
 def test_steps_match_autograd(width, neg_num):
     walk, negative, rate = [0, 1, 2, 3], 4, 0.05

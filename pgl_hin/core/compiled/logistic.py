@@ -2,26 +2,40 @@
 
 All inputs meet the same targets, which turns the step into three small matrix products. Six
 targets are what sixteen vector registers hold: 2 x 6 sums when scoring, and six targets beside
-their six gradients when updating. Rows are named by address and padded to whole vectors.
+their six gradients when updating. Rows are named by address and padded to eight floats.
+
+AVX-512 has twice as many registers, each twice as wide. There, scoring takes 16 columns at a time
+and updating 32. Columns that are left over go eight at a time.
 """
 
 import numpy as np
 
 from pgl_hin.core.compiled import helper
 from pgl_hin.core.compiled.simd import (
+    HAS_AVX512,
+    LANES,
     VECTOR_BYTES,
     Vector,
+    bytes_of,
     fma,
-    lane_sums,
     load,
+    load_like,
     load_splat,
     prefetch,
+    repeat_like,
     sigmoid,
     splat,
     store,
+    store_lane_sums,
+    zeros_of,
 )
 
 TARGETS = 6
+_LINE = 64
+
+_narrow = zeros_of(LANES)
+_wide = zeros_of(16 if HAS_AVX512 else LANES)
+_widest = zeros_of(32)
 
 Six = tuple[int, int, int, int, int, int]
 """The addresses of six rows."""
@@ -34,33 +48,40 @@ def load_row(matrix: np.ndarray, row: int) -> Vector:
 
 
 @helper
-def _load_six(rows: Six, at: int) -> tuple[Vector, ...]:
-    a, b, c, d, e, f = rows
-    return load(a + at), load(b + at), load(c + at), load(d + at), load(e + at), load(f + at)
+def _load_six(like: Vector, rows: Six, at: int) -> tuple[Vector, ...]:
+    return (
+        load_like(like, rows[0] + at),
+        load_like(like, rows[1] + at),
+        load_like(like, rows[2] + at),
+        load_like(like, rows[3] + at),
+        load_like(like, rows[4] + at),
+        load_like(like, rows[5] + at),
+    )
 
 
 @helper
-def _score_two(first: int, second: int, targets: Six, row_bytes: int, scores: int) -> None:
-    zero = splat(np.float32(0))
+def _score_two(
+    zero: Vector, first: int, second: int, targets: Six, row_bytes: int, scores: int
+) -> None:
     a0 = a1 = a2 = a3 = a4 = a5 = b0 = b1 = b2 = b3 = b4 = b5 = zero
     at = 0
     while at < row_bytes:
-        a, b = load(first + at), load(second + at)
-        y = load(targets[0] + at)
+        a, b = load_like(zero, first + at), load_like(zero, second + at)
+        y = load_like(zero, targets[0] + at)
         a0, b0 = fma(a, y, a0), fma(b, y, b0)
-        y = load(targets[1] + at)
+        y = load_like(zero, targets[1] + at)
         a1, b1 = fma(a, y, a1), fma(b, y, b1)
-        y = load(targets[2] + at)
+        y = load_like(zero, targets[2] + at)
         a2, b2 = fma(a, y, a2), fma(b, y, b2)
-        y = load(targets[3] + at)
+        y = load_like(zero, targets[3] + at)
         a3, b3 = fma(a, y, a3), fma(b, y, b3)
-        y = load(targets[4] + at)
+        y = load_like(zero, targets[4] + at)
         a4, b4 = fma(a, y, a4), fma(b, y, b4)
-        y = load(targets[5] + at)
+        y = load_like(zero, targets[5] + at)
         a5, b5 = fma(a, y, a5), fma(b, y, b5)
-        at += VECTOR_BYTES
-    store(scores, lane_sums((a0, a1, a2, a3, a4, a5, zero, zero)))
-    store(scores + VECTOR_BYTES, lane_sums((b0, b1, b2, b3, b4, b5, zero, zero)))
+        at += bytes_of(zero)
+    sums = a0, a1, a2, a3, a4, a5, zero, zero, b0, b1, b2, b3, b4, b5, zero, zero
+    store_lane_sums(scores, sums)
 
 
 @helper
@@ -68,9 +89,50 @@ def score(inputs: np.ndarray, targets: Six, row_bytes: int, scores: np.ndarray) 
     """Write a row of dot products per input to `scores`, which has room for one more."""
     base, count, i = np.intp(scores.ctypes.data), len(inputs), 0
     while i < count:
-        second = inputs[np.uint64(min(i + 1, count - 1))]
-        _score_two(inputs[np.uint64(i)], second, targets, row_bytes, base + i * VECTOR_BYTES)
+        first, second = inputs[np.uint64(i)], inputs[np.uint64(min(i + 1, count - 1))]
+        if HAS_AVX512 and row_bytes % bytes_of(_wide()) == 0:
+            _score_two(_wide(), first, second, targets, row_bytes, base + i * VECTOR_BYTES)
+        else:
+            _score_two(_narrow(), first, second, targets, row_bytes, base + i * VECTOR_BYTES)
         i += 2
+
+
+@helper
+def _move_columns(zero: Vector, inputs: np.ndarray, targets: Six, at: int, base: int) -> None:
+    """Step as many columns as `zero` has lanes. The inputs' rows of errors start at `base`."""
+    y0, y1, y2, y3, y4, y5 = _load_six(zero, targets, at)
+    d0 = d1 = d2 = d3 = d4 = d5 = zero
+    for i in range(len(inputs)):
+        address, errors = inputs[np.uint64(i)] + at, base + i * VECTOR_BYTES
+        x = load_like(zero, address)
+        error = load_splat(zero, errors)
+        d0, moved = fma(error, x, d0), fma(error, y0, x)
+        error = load_splat(zero, errors + 4)
+        d1, moved = fma(error, x, d1), fma(error, y1, moved)
+        error = load_splat(zero, errors + 8)
+        d2, moved = fma(error, x, d2), fma(error, y2, moved)
+        error = load_splat(zero, errors + 12)
+        d3, moved = fma(error, x, d3), fma(error, y3, moved)
+        error = load_splat(zero, errors + 16)
+        d4, moved = fma(error, x, d4), fma(error, y4, moved)
+        error = load_splat(zero, errors + 20)
+        d5, moved = fma(error, x, d5), fma(error, y5, moved)
+        store(address, moved)
+    # Added to memory one by one, since two targets may be the same row.
+    _add(targets[0] + at, d0)
+    _add(targets[1] + at, d1)
+    _add(targets[2] + at, d2)
+    _add(targets[3] + at, d3)
+    _add(targets[4] + at, d4)
+    _add(targets[5] + at, d5)
+
+
+@helper
+def _prefetch_columns(like: Vector, upcoming: Six, entering: int, at: int) -> None:
+    for line in range(0, bytes_of(like), _LINE):
+        for row in upcoming:
+            prefetch(row + at + line)
+        prefetch(entering + at + line)
 
 
 @helper
@@ -89,46 +151,26 @@ def descend(
     The rows `upcoming` and `entering` are prefetched a piece at a time: all at once, they would
     overflow the processor's queue of misses.
     """
-    base, count = np.intp(scores.ctypes.data), len(inputs)
-    for i in range(count):
-        address = base + i * VECTOR_BYTES
-        store(address, (labels - sigmoid(load(address))) * rates)
+    base, wide = np.intp(scores.ctypes.data), _wide()
+    wide_labels, wide_rates = repeat_like(wide, labels), repeat_like(wide, rates)
+    at = base
+    while at < base + len(inputs) * VECTOR_BYTES:
+        store(at, (wide_labels - sigmoid(load_like(wide, at))) * wide_rates)
+        at += bytes_of(wide)
     at = 0
+    while HAS_AVX512 and at + bytes_of(_widest()) <= row_bytes:
+        _prefetch_columns(_widest(), upcoming, entering, at)
+        _move_columns(_widest(), inputs, targets, at, base)
+        at += bytes_of(_widest())
     while at < row_bytes:
-        for row in upcoming:
-            prefetch(row + at)
-        prefetch(entering + at)
-        y0, y1, y2, y3, y4, y5 = _load_six(targets, at)
-        d0 = d1 = d2 = d3 = d4 = d5 = splat(np.float32(0))
-        for i in range(count):
-            address, errors = inputs[np.uint64(i)] + at, base + i * VECTOR_BYTES
-            x = load(address)
-            error = load_splat(errors)
-            d0, moved = fma(error, x, d0), fma(error, y0, x)
-            error = load_splat(errors + 4)
-            d1, moved = fma(error, x, d1), fma(error, y1, moved)
-            error = load_splat(errors + 8)
-            d2, moved = fma(error, x, d2), fma(error, y2, moved)
-            error = load_splat(errors + 12)
-            d3, moved = fma(error, x, d3), fma(error, y3, moved)
-            error = load_splat(errors + 16)
-            d4, moved = fma(error, x, d4), fma(error, y4, moved)
-            error = load_splat(errors + 20)
-            d5, moved = fma(error, x, d5), fma(error, y5, moved)
-            store(address, moved)
-        # Added to memory one by one, since two targets may be the same row.
-        _add(targets[0] + at, d0)
-        _add(targets[1] + at, d1)
-        _add(targets[2] + at, d2)
-        _add(targets[3] + at, d3)
-        _add(targets[4] + at, d4)
-        _add(targets[5] + at, d5)
+        _prefetch_columns(_narrow(), upcoming, entering, at)
+        _move_columns(_narrow(), inputs, targets, at, base)
         at += VECTOR_BYTES
 
 
 @helper
 def _add(address: int, value: Vector) -> None:
-    store(address, load(address) + value)
+    store(address, load_like(value, address) + value)
 
 
 @helper

@@ -2,7 +2,7 @@
 
 At each position, the nodes of the window predict the centre: against one shared set of negatives,
 or along its path in a Huffman tree. A stretch of positions is planned first and trained next, so
-each step can prefetch the rows of the following one, which are far away in memory or in another
+each step can prefetch the rows of a later one, which are far away in memory or in another
 core's cache. Threads update the same tables without locks.
 
 The output rows that a window predicts are taken six at a time. Such a group is a *tile*: six row
@@ -34,9 +34,11 @@ from pgl_hin.core.compiled.pairs import (
     plan_windows,
 )
 from pgl_hin.core.compiled.rng import stream
-from pgl_hin.core.compiled.simd import LANES, splat
+from pgl_hin.core.compiled.simd import LANES, VECTOR_BYTES, splat
 
 _STRETCH = 64
+# Rows are prefetched this many steps early, since one step is shorter than a miss may take.
+_AHEAD = 2
 # Row i holds the bits of i, to turn a tile's labels and used lanes into vectors.
 _BITS = (np.arange(1 << TARGETS)[:, None] >> np.arange(LANES) & 1).astype(np.float32)
 
@@ -154,7 +156,9 @@ def train_walks(
     tiles = np.empty((len(plan) * -(-most_targets // TARGETS), TARGETS + 2), np.int64)
     window = np.empty(2 * sampling.win_size + 1, np.int64)
     sources = np.empty(MOST_INPUTS, np.int64)
-    scores = np.zeros((MOST_INPUTS + 1, LANES), np.float32)
+    scores = np.zeros((MOST_INPUTS + 2, LANES), np.float32)
+    # Two rows make a cache line, and are written as one.
+    scores = scores[np.intp(scores.ctypes.data) // VECTOR_BYTES % 2 :]
     if sums is not None:
         scratch = np.zeros((2 * (TARGETS + MOST_INPUTS), inputs.shape[1]), np.float32)
         scratch_rows = 2 * np.arange(TARGETS).reshape(1, TARGETS)
@@ -188,7 +192,7 @@ def train_walks(
             for other in range(here[LOW], here[HIGH]):
                 window[uint64(count)] = other
                 count += other != position
-            entering = plan[uint64(min(position + sampling.win_size + 1, length - 1)), SOURCE]
+            entering = plan[uint64(min(position + sampling.win_size + _AHEAD, length - 1)), SOURCE]
             measured = steps % LOSS_EVERY == 0
             steps += 1
             pairs += count * measured
@@ -200,7 +204,7 @@ def train_walks(
                         for i in range(len(part)):
                             part[i] = plan[uint64(window[uint64(first + i)]), SOURCE]
                         targets = _six(outputs, tiles, tile)
-                        upcoming = _six(outputs, tiles, min(tile + 1, planned - 1))
+                        upcoming = _six(outputs, tiles, min(tile + _AHEAD, planned - 1))
                     else:
                         for i in range(len(part)):
                             node = plan[window[first + i], NODE]
