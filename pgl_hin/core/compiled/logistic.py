@@ -153,10 +153,10 @@ def descend(
     """
     base, wide = np.intp(scores.ctypes.data), _wide()
     wide_labels, wide_rates = repeat_like(wide, labels), repeat_like(wide, rates)
-    at = base
-    while at < base + len(inputs) * VECTOR_BYTES:
-        store(at, (wide_labels - sigmoid(load_like(wide, at))) * wide_rates)
-        at += bytes_of(wide)
+    address = base
+    while address < base + len(inputs) * VECTOR_BYTES:
+        store(address, (wide_labels - sigmoid(load_like(wide, address))) * wide_rates)
+        address += bytes_of(wide)
     at = 0
     while HAS_AVX512 and at + bytes_of(_widest()) <= row_bytes:
         _prefetch_columns(_widest(), upcoming, entering, at)
