@@ -56,7 +56,8 @@ def parser() -> ArgumentParser:
     static = command("export-model", "Write an ERNIESage model for paddle.inference.", "m")
     static.add_argument("--output", help="the folder to write (default: static in the run folder)")
     _init(command("init", "Draft a config from your tables, or write a starter with made-up data."))
-    command("doctor", "Report versions and devices, and how to mend what is broken.")
+    doctor = command("doctor", "Report versions and devices, and how to mend what is broken.")
+    doctor.add_argument("--gpu", action="store_true", help="check and time every GPU path")
     command("install-pgl", "Build and install PGL where it has no wheel (Python 3.11 and later).")
     return top
 

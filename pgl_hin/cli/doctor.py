@@ -4,12 +4,13 @@ import platform
 import subprocess
 import sys
 from argparse import Namespace
+from collections.abc import Mapping
 from importlib import metadata
 from typing import NamedTuple
 
 from pgl_hin import __version__
 from pgl_hin.core.errors import BadInputError
-from pgl_hin.core.gpus import idle_gpu_advice
+from pgl_hin.core.gpus import has_nvidia_driver, idle_gpu_advice
 from pgl_hin.core.runtime import available_memory, map_tasks, thread_count
 from pgl_hin.core.text_table import aligned
 
@@ -63,6 +64,22 @@ CHECKS = [
 ]
 
 
+def _gpu_check(package: str, purpose: str, call: str) -> Check:
+    trial = f"from pgl_hin.pipeline import gpu_trials; print(gpu_trials.{call})"
+    return Check(package, purpose, trial, "set device: cpu for this model")
+
+
+GPU_CHECKS = [
+    _gpu_check("numba-cuda", "skip-gram", "skip_gram()"),
+    _gpu_check("paddlepaddle", "UniMP", "unimp()"),
+    _gpu_check("paddlepaddle", "UniMP, mixed precision", "unimp(amp=True)"),
+    _gpu_check("paddlepaddle", "GraphSage, lightgcn", "graphsage()"),
+    _gpu_check("paddlepaddle", "GraphSage, gat", "graphsage(layer='gat')"),
+    _gpu_check("paddlenlp", "ERNIESage", "erniesage()"),
+    _gpu_check("paddlepaddle", "NCCL", "collectives()"),
+]
+
+
 class Finding(NamedTuple):
     version: str
     state: str
@@ -85,7 +102,7 @@ def _examine(check: Check) -> Finding:
         return Finding(version, ", ".join(["works", *trial.stdout.splitlines()[-1:]]), False)
     complaints = trial.stderr.strip().splitlines()
     cause = complaints[-1] if complaints else f"exit code {trial.returncode}"
-    return Finding(version, f"BROKEN ({cause:.120}); {check.remedy}", True)
+    return Finding(version, f"BROKEN ({cause:.200}); {check.remedy}", True)
 
 
 def run(arguments: Namespace) -> None:
@@ -94,10 +111,33 @@ def run(arguments: Namespace) -> None:
         f"{thread_count()} threads, {available_memory() / 1e9:.1f} GB of free memory\n"
     )
     findings = dict(zip(CHECKS, map_tasks(_examine, CHECKS), strict=True))
-    rows = [(c.package, found.version, c.purpose, found.state) for c, found in findings.items()]
-    print(aligned(["package", "version", "for", "state"], rows))
+    _print(findings)
     is_cpu_build = any(found.state.endswith(_CPU_BUILD) for found in findings.values())
     if advice := idle_gpu_advice(paddle_has_cuda=not is_cpu_build):
         print(f"\n{advice}")
-    if faulty := [check.package for check, found in findings.items() if found.is_fault]:
+    _require_sound(findings)
+    if arguments.gpu:
+        _try_gpu_paths(is_cpu_build)
+
+
+def _try_gpu_paths(is_cpu_build: bool) -> None:
+    if not has_nvidia_driver():
+        raise BadInputError("No NVIDIA driver was found, so no GPU path can be tried here.")
+    print("\nTraining on the GPU and on the CPU. This takes some minutes.\n", flush=True)
+    untried = Finding("", "not tried, since Paddle is the CPU build", False)
+    findings = {  # One at a time, because they are timed.
+        check: untried if is_cpu_build and check.package.startswith("paddle") else _examine(check)
+        for check in GPU_CHECKS
+    }
+    _print(findings)
+    _require_sound(findings)
+
+
+def _print(findings: Mapping[Check, Finding]) -> None:
+    rows = [(c.package, found.version, c.purpose, found.state) for c, found in findings.items()]
+    print(aligned(["package", "version", "for", "state"], rows))
+
+
+def _require_sound(findings: Mapping[Check, Finding]) -> None:
+    if faulty := dict.fromkeys(c.package for c, found in findings.items() if found.is_fault):
         raise BadInputError(f"{', '.join(faulty)}: see the remedy above.")

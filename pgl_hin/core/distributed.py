@@ -1,7 +1,6 @@
 """The ranks of a job that `paddle.distributed.launch` or `fleetrun` started."""
 
 import json
-import os
 import socket
 import threading
 import time
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pgl_hin.core import launch, paddle_private
 from pgl_hin.core.errors import BadInputError, InputError, RankLostError
 from pgl_hin.core.runtime import prepare_paddle
 
@@ -81,14 +81,12 @@ class _Fleet(World):
         import paddle
         from paddle.distributed import fleet
 
-        # This skips fleet's subgroups, which we do not use. Under gloo, making them can fail on
-        # the stale addresses of the first group.
-        strategy = fleet.DistributedStrategy()
-        strategy.heter_ccl_mode = True
-        fleet.init(is_collective=True, strategy=strategy)
+        if paddle.is_compiled_with_cuda():
+            launch.claim_gpu(paddle.device.cuda.device_count())
+        fleet.init(is_collective=True, strategy=paddle_private.strategy_without_subgroups())
         self._paddle, self.rank, self.size = paddle, fleet.worker_index(), fleet.worker_num()
         self._place = paddle.get_device()  # where the backend wants its tensors
-        self._store = paddle.base.core.create_or_get_global_tcp_store()
+        self._store = paddle_private.job_store()
         self._lock, self._meetings = threading.Lock(), 0
         self._in_step = False
         _send_without_delay()
@@ -124,7 +122,7 @@ class _Fleet(World):
             if rank not in heard or heard[rank][0] != beats:
                 heard[rank] = beats, now
             elif now - heard[rank][1] > SILENCE_SECONDS:
-                raise RankLostError(f"Rank {rank}")
+                raise RankLostError(f"Rank {rank} has stopped; its own log says why.")
 
     @contextmanager
     def in_step(self) -> Iterator[None]:
@@ -136,7 +134,11 @@ class _Fleet(World):
         except InputError:
             raise
         except (RuntimeError, OSError, ValueError) as error:
-            raise RankLostError from error
+            cause = " ".join(str(error).split())
+            raise RankLostError(
+                f"A collective failed on rank {self.rank} with {type(error).__name__}: {cause}\n"
+                "If a connection was closed, another rank has stopped, and its own log says why."
+            ) from error
         finally:
             self._in_step = outer
 
@@ -147,19 +149,20 @@ class _Fleet(World):
         return self._paddle.from_dlpack(words).to(self._place)
 
     def all_reduce_tensor(self, tensor: "Tensor") -> None:
+        # NCCL takes only tensors on the GPU, also where a model computes on the CPU.
+        must_move = tensor.place.is_cpu_place() != (self._place == "cpu")
+        sent = self._paddle.to_tensor(tensor, place=self._place) if must_move else tensor
         with self.in_step():
-            self._paddle.distributed.all_reduce(tensor)
+            self._paddle.distributed.all_reduce(sent)
+        if must_move:
+            tensor.set_value(sent.numpy())
 
     def all_reduce(self, array: np.ndarray) -> np.ndarray:
         if not array.size:
             return array
         tensor = self._paddle.from_dlpack(array)
-        if self._place != "cpu":
-            tensor = tensor.to(self._place)
-            self.all_reduce_tensor(tensor)
-            return np.asarray(tensor.numpy())
         self.all_reduce_tensor(tensor)
-        return array
+        return array if self._place == "cpu" else np.asarray(tensor.numpy())
 
     def all_gather(self, array: np.ndarray) -> list[np.ndarray]:
         array = np.ascontiguousarray(array)
@@ -186,16 +189,15 @@ def _send_without_delay() -> None:
     """Paddle's store sends a request in pieces, so Nagle's algorithm makes each take 45 ms."""
     import psutil
 
-    master = os.environ.get("PADDLE_MASTER") or os.environ["PADDLE_TRAINER_ENDPOINTS"].split(",")[0]
     for link in psutil.Process().net_connections("tcp"):
-        if link.raddr and master.endswith(f":{link.raddr.port}"):
+        if link.raddr and link.raddr.port == launch.store_port():
             with socket.fromfd(link.fd, link.family, link.type) as copy:
                 copy.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 
 @cache
 def _job() -> World:
-    return _Fleet() if int(os.environ.get("PADDLE_TRAINERS_NUM", 1)) > 1 else World()
+    return _Fleet() if launch.rank_count() > 1 else World()
 
 
 def world() -> World:

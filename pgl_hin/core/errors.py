@@ -34,13 +34,10 @@ class DivergenceError(InputError):
 
 
 class RankLostError(InputError):
-    """Another rank of a fleet job has stopped."""
+    """The ranks of a fleet job can no longer work together, mostly because one has stopped."""
 
-    def __init__(self, who: str = "Another rank") -> None:
-        super().__init__(
-            f"{who} has stopped; its own log says why. Start the job again with -r to go on from "
-            "the last checkpoint."
-        )
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"{cause} Start the job again with -r to go on from the last checkpoint.")
 
 
 def nearest(name: object, known: Iterable[str]) -> str | None:

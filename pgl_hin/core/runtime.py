@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from pgl_hin.core.errors import BadInputError
+from pgl_hin.core.launch import local_rank_count
 
 if TYPE_CHECKING:
     from threadpoolctl import LibController
@@ -28,7 +29,7 @@ _CONTAINER_MEMORY_LIMITS = (
 def thread_count(requested: int | None = None) -> int:
     """The requested number, else `NUMBA_NUM_THREADS`, else this rank's share of the cores."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
-    share = (cores or 1) // int(os.environ.get("PADDLE_LOCAL_SIZE", 1))
+    share = (cores or 1) // local_rank_count()
     return requested or int(os.environ.get("NUMBA_NUM_THREADS") or share or 1)
 
 

@@ -1,6 +1,5 @@
 """Chooses where Paddle computes."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,8 +8,9 @@ import paddle
 
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.gpus import idle_gpu_advice
+from pgl_hin.core.launch import gpu_number
 from pgl_hin.core.log import report, report_once
-from pgl_hin.core.runtime import thread_count
+from pgl_hin.core.runtime import available_memory, thread_count
 from pgl_hin.nn.cpu import steps
 
 
@@ -28,9 +28,9 @@ def _gpu_agrees(gpu: str) -> bool:
 
 def choose(device: str) -> str:
     """Paddle's name for `auto`, `cpu` or `gpu`."""
-    gpu = f"gpu:{os.environ.get('FLAGS_selected_gpus', '0').split(',')[0]}"  # noqa: SIM112
-    present = paddle.is_compiled_with_cuda() and paddle.device.cuda.device_count() > 0
-    if device != "cpu" and present and _gpu_agrees(gpu):
+    count = paddle.device.cuda.device_count() if paddle.is_compiled_with_cuda() else 0
+    gpu = f"gpu:{gpu_number(count)}"
+    if device != "cpu" and count and _gpu_agrees(gpu):
         return gpu
     advice = idle_gpu_advice(paddle.is_compiled_with_cuda())
     if advice and device == "gpu":
@@ -54,3 +54,20 @@ def computing_on(device: str, threads: int | None) -> Iterator[None]:
         yield
     finally:
         paddle.set_device(before)
+
+
+def free_memory() -> int:
+    """Bytes that tensors may still take on the current device."""
+    if (device := paddle.get_device()) == "cpu":
+        return available_memory()
+    total = paddle.device.cuda.get_device_properties(device).total_memory
+    return int(total - paddle.device.cuda.memory_allocated(device))
+
+
+def require_gpu_memory(size: int, what: str, remedy: str) -> None:
+    """Refuse a job that would not fit on the current GPU. On the CPU it does nothing."""
+    if paddle.get_device() != "cpu" and size > (room := free_memory()):
+        raise BadInputError(
+            f"{what} would take {size / 1e9:,.1f} GB on the GPU, which has {room / 1e9:,.1f} GB "
+            f"free. {remedy} Or set device: cpu."
+        )

@@ -9,7 +9,7 @@ from scipy import sparse
 from pgl_hin.core.errors import BadInputError
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Edges:
     """Node `i` hears from `sources[bounds[i] : bounds[i + 1]]`. Receivers are the first nodes."""
 

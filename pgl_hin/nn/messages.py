@@ -12,6 +12,7 @@ from scipy import sparse
 from pgl_hin.core.runtime import map_tasks
 from pgl_hin.linalg.product_kernel import multiply_rows
 from pgl_hin.nn.cpu import link_kernels, steps
+from pgl_hin.nn.edge_attention import softmax_by_receiver
 
 _WORK_PER_TASK = 1 << 23
 _NEGATIVE_SLOPE = 0.2
@@ -142,8 +143,7 @@ def attend(messages: Messages, values: paddle.Tensor, scores: paddle.Tensor) -> 
     senders, receivers, _ = messages.tensors
     sums = geometric.send_uv(scores[:, :1], scores[:, 1:], senders, receivers, "add")
     logits = functional.leaky_relu(sums, _NEGATIVE_SLOPE)
-    odds = paddle.exp(logits - geometric.segment_max(logits.detach(), receivers).gather(receivers))
-    weights = (odds / geometric.segment_sum(odds, receivers).gather(receivers)).astype(values.dtype)
+    weights = softmax_by_receiver(logits, receivers).astype(values.dtype)
     count = messages.num_receivers
     return geometric.send_ue_recv(values, weights, senders, receivers, "mul", "sum", count)
 

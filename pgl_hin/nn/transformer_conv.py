@@ -11,6 +11,13 @@ from paddle.nn import functional
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.nn.cpu import steps
 from pgl_hin.nn.cpu.graph_transformer import LayerPass
+from pgl_hin.nn.edge_attention import (
+    DeviceEdges,
+    edge_products,
+    softmax_by_receiver,
+    sum_by_receiver,
+    weighted_sums,
+)
 from pgl_hin.nn.edges import Edges
 
 _SORTED: WeakKeyDictionary[Any, tuple[Edges, np.ndarray]] = WeakKeyDictionary()
@@ -158,28 +165,11 @@ class TransformerConv(paddle.nn.Layer):
         queries = self.q(own).reshape(shape) * self.hidden_size**-0.5
         message = paddle.zeros_like(queries)
         if len(edges.sources):
-            sources, targets = (
-                paddle.to_tensor(e, "int64") for e in (edges.sources, edges.targets())
-            )
-            keys, values = (paddle.gather(f(x).reshape(shape), sources) for f in (self.k, self.v))
-            if edge_feat is not None:
-                keys = keys + edge_feat
-            elif (term := self._edge_term(edges)) is not None:
-                keys, values = keys + term, values + term
-            scores = (paddle.gather(queries, targets) * keys).sum(axis=2).astype("float32")
-            if self.relation_attention and edges.kinds is not None:
-                # The product of the two softmaxes is one softmax of these shifted scores.
-                scores = scores - paddle.to_tensor(edges.log_relation_sizes)
-            most = paddle.geometric.segment_max(scores.detach(), targets)
-            powers = paddle.exp(scores - paddle.gather(most, targets))
-            probabilities = powers / paddle.gather(
-                paddle.geometric.segment_sum(powers, targets), targets
-            )
-            probabilities = functional.dropout(
-                probabilities, self.attn_drop, training=self.training
-            )
-            weighted, everyone = values * probabilities.unsqueeze(2), paddle.arange(len(targets))
-            message = paddle.geometric.send_u_recv(weighted, everyone, targets, out_size=len(own))
+            keys, values = (project(x).reshape(shape) for project in (self.k, self.v))
+            # Under mixed precision, the softmax and the long sums still need float32.
+            with paddle.amp.auto_cast(enable=False):
+                queries, keys, values = (each.astype("float32") for each in (queries, keys, values))
+                message = self._attend(DeviceEdges.of(edges), queries, keys, values, edge_feat)
         result = message.flatten(1) if self.concat else message.mean(axis=1)
         if self.skip_feat is not None:
             skip = self.skip_feat(own)
@@ -192,13 +182,32 @@ class TransformerConv(paddle.nn.Layer):
                 result = share * skip + (1 - share) * result
         return result if self.layer_norm is None else self.layer_norm(result)
 
-    def _edge_term(self, edges: Edges) -> paddle.Tensor | None:
-        if self.edge_weight is None:
-            return None
-        matrix, width, term = self.edge_weight.flatten(1), 0, paddle.zeros([1, 1])
-        if edges.features is not None:
-            width = edges.features.shape[1]
-            term = paddle.to_tensor(edges.features) @ matrix[:width]
-        if edges.kinds is not None:
-            term = term + paddle.gather(matrix, paddle.to_tensor(edges.kinds + width))
-        return term.reshape([-1, self.num_heads, self.hidden_size])
+    def _attend(
+        self,
+        edges: DeviceEdges,
+        queries: paddle.Tensor,
+        keys: paddle.Tensor,
+        values: paddle.Tensor,
+        edge_feat: paddle.Tensor | None,
+    ) -> paddle.Tensor:
+        """Each receiver's message. e_ij is linear in the edge's columns, so it is never built."""
+        targets, count, columns = edges.targets, len(queries), edges.columns
+        scores = edge_products(queries, keys, edges)
+        if edge_feat is not None:
+            scores = scores + (queries.gather(targets) * edge_feat).sum(axis=2)
+        if columns is not None:
+            assert self.edge_weight is not None
+            projection = self.edge_weight[: columns.shape[1]]
+            of_columns = paddle.einsum("nhw,chw->nhc", queries, projection)
+            scores = scores + (of_columns.gather(targets) * columns.unsqueeze(1)).sum(axis=2)
+        if self.relation_attention and edges.log_relation_sizes is not None:
+            # The product of the two softmaxes is one softmax of these shifted scores.
+            scores = scores - edges.log_relation_sizes
+        probabilities = functional.dropout(
+            softmax_by_receiver(scores, targets), self.attn_drop, training=self.training
+        )
+        message = weighted_sums(values, probabilities, edges.sources, targets, count)
+        if columns is None:
+            return message
+        heard = sum_by_receiver(probabilities.unsqueeze(2) * columns.unsqueeze(1), targets, count)
+        return message + paddle.einsum("nhc,chw->nhw", heard, projection)

@@ -11,6 +11,7 @@ from pgl_hin.core.runtime import require_memory
 from pgl_hin.features import NodeEncoder
 from pgl_hin.models.graphsage.encoder import GraphEncoder, new_network
 from pgl_hin.models.graphsage.settings import Architecture
+from pgl_hin.nn.devices import require_gpu_memory
 from pgl_hin.training.link_pairs import LinkPairs
 from pgl_hin.training.links import JointLinkTask, LinkTask
 from pgl_hin.training.loop import Loop, Stage
@@ -49,11 +50,9 @@ class Fitting:
     def __post_init__(self) -> None:
         graph, architecture = self.targets[0].graph, self.architecture
         columns = sum(encoder.width for encoder in self.encoders.values())
-        require_memory(
-            4 * _COPIES_OF_THE_TABLE * (graph.num_nodes() + columns) * architecture.embed_size,
-            f"Training vectors for {graph.num_nodes():,} nodes",
-            "Lower embed_size.",
-        )
+        size = 4 * _COPIES_OF_THE_TABLE * (graph.num_nodes() + columns) * architecture.embed_size
+        for require in (require_memory, require_gpu_memory):
+            require(size, f"Training vectors for {graph.num_nodes():,} nodes", "Lower embed_size.")
         paddle.seed(self.seed % 2**31)
         self.network = new_network(graph, architecture, self.encoders, len(self.targets))
         self._encoder = GraphEncoder.of(self.network, graph, self.encoders)

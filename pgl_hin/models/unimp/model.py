@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from pgl_hin.training.labels import LabelTask
 
 _TABLES_PER_LAYER, _TABLES_TO_PROPAGATE, _TABLES_TO_VOTE = 7, 2, 7
+_GPU_TABLES_PER_LAYER, _GPU_NUMBERS_PER_EDGE = 16, 12
 _STEPS = "steps.json"
 _DEFAULT_LAYERS = 2
 _PLACE_SIZE = 64
@@ -148,6 +149,7 @@ class UniMP(Classifier):
 
             from pgl_hin.training.loop import Loop, Stage
 
+            self._check_gpu_room()
             self.text_version_ = FORMAT_VERSION
             group_of(self, Filling).fill(self.graph_, node_type, training, checkpoints, run)
             # Principal axes are sensitive to rounding, which varies with BLAS's threads, and a
@@ -252,6 +254,16 @@ class UniMP(Classifier):
             "The nodes' states",
             f"{remedy}." if self.samples else f"{remedy}, or train by sampling, with samples: 10.",
         )
+
+    def _check_gpu_room(self) -> None:
+        """Without sampling, a step keeps every layer's states and attention for its gradients."""
+        from pgl_hin.nn.devices import require_gpu_memory
+
+        if not self.samples:
+            cells = _GPU_TABLES_PER_LAYER * self.hidden_size * self.graph_.num_nodes()
+            cells += _GPU_NUMBERS_PER_EDGE * 2 * self.graph_.num_edges()  # They pass both ways.
+            size = 4 * cells * self.num_heads * len(self.fan_outs())
+            require_gpu_memory(size, "A step on the whole graph", "Sample, with samples: 10.")
 
     def _directions(self) -> list[Direction]:
         return directions_of(self.graph_, self.reverse_messages)

@@ -15,6 +15,7 @@ import numpy as np
 import paddle
 from paddle.autograd import PyLayerContext
 
+from pgl_hin.core import paddle_private
 from pgl_hin.core.runtime import thread_count
 from pgl_hin.graph.nodes import Matrix
 from pgl_hin.nn.cpu import kernels
@@ -46,7 +47,7 @@ def threads() -> int:
 
 def set_threads(number: int) -> None:
     """For Paddle's own operators and for ours."""
-    paddle.base.core.set_num_threads(number)
+    paddle_private.set_thread_count(number)
     _threads[0] = number
 
 

@@ -1,6 +1,5 @@
 """Keeps the graph, the walks and the tables on the GPU, and launches the kernels."""
 
-import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from numba import config, cuda
 
 from pgl_hin.core.compiled.logistic import TARGETS
 from pgl_hin.core.compiled.pairs import END, USED, Sampling
+from pgl_hin.core.launch import gpu_number
 from pgl_hin.core.runtime import slices
 from pgl_hin.models.skipgram.exchange import overlap_gain, update_counts
 from pgl_hin.models.skipgram.gpu import kernels
@@ -75,7 +75,7 @@ class GpuTrainer:
         processors, self._threads = 1, 4
         if not config.ENABLE_CUDASIM:
             # Paddle's launcher names this rank's GPU in this variable.
-            gpu = cuda.select_device(int(os.environ.get("FLAGS_selected_gpus", "0").split(",")[0]))  # noqa: SIM112
+            gpu = cuda.select_device(gpu_number(len(cuda.gpus)))
             processors, self._threads = gpu.MULTIPROCESSOR_COUNT, kernels.THREADS
             needed = sum(getattr(array, "nbytes", 0) for array in (*self._host, *routes))
             needed += self._size * walk_bytes + 20 * len(job.visits)
