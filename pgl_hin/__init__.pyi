@@ -50,7 +50,10 @@ from .models.unimp.model import UniMP as UniMP
 from .pipeline.training import train as train
 from .sampling.walks import walk as walk
 from .serving import Recommender as Recommender
+from .serving.explaining import Explanation as Explanation
+from .serving.explaining import Reason as Reason
 from .serving.exporting import export as export
+from .serving.ranking import Ranking as Ranking
 from .text import TextVectors as TextVectors
 from .text import forget_texts as forget_texts
 

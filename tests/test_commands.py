@@ -67,7 +67,7 @@ def test_infer_formats_agree_with_python(run, output, write):
     ]
     assert len(output(*ask, "--all").splitlines()) == 1 + 60 * 3
     assert "line 2: No user has the id or name 'v2'" in output(
-        *ask, "--queries", write("q.txt", "u1\nv2"), status=1
+        *ask, "--strict", "--queries", write("q.txt", "u1\nv2"), status=1
     )
 
 

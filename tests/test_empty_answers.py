@@ -90,7 +90,11 @@ def test_nodes_that_nothing_joins_are_no_answers(name, compiled, monkeypatch):
     ids, scores = recommender.most_similar(["bo", "cy"])
     assert ids.tolist() == [["ann", None], [None, None]]
     assert np.array_equal(scores > 0, np.not_equal(ids, None))
-    assert recommender.recommend(["bo", "cy"], k=2)[0].tolist() == [["cup", None], [None, None]]
+    ranking = recommender.recommend(["bo", "cy"], k=2)
+    assert ranking.ids.tolist() == [["cup", None], ["tea", "cup"]]
+    assert ranking.fallback.tolist() == [False, True]
+    strict = hin.Recommender(recommender.model, strict=True)
+    assert strict.recommend(["bo", "cy"], k=2)[0].tolist() == [["cup", None], [None, None]]
 
 
 @pytest.mark.parametrize("name", BASELINES)

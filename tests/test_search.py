@@ -62,8 +62,8 @@ def test_recommendations_are_new_and_on_topic(model):
     assert not np.take_along_axis(graph.adjacency(WROTE).toarray(), ids.astype(int), 1).any()
     assert (ids[:400].astype(int) % 4 == np.arange(400)[:, None] % 4).mean() > 0.6
     assert (np.diff(scores) <= 0).all()
-    visits = model.visits_["paper"]
-    assert visits[int(ids[400, 0])] == visits.max()  # an author without papers gets popular ones
+    authors = graph.adjacency(WROTE).sum(axis=0)
+    assert authors[int(ids[400, 0])] == authors.max()  # an author without papers gets popular ones
 
 
 def test_seen_items_may_come_from_a_newer_graph(model):

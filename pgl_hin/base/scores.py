@@ -8,7 +8,10 @@ from typing import Protocol
 
 import numpy as np
 
+from pgl_hin.core.runtime import slices
 from pgl_hin.linalg.sparse import inverse
+
+_PAIRS_PER_BLOCK, _SCORES_PER_BLOCK = 1 << 14, 1 << 23
 
 
 class Scores(Protocol):
@@ -57,6 +60,17 @@ class Factors:
         factors.queries = vectors.__getitem__
         return factors
 
+    def has_items_of(self, other: "Factors") -> bool:
+        """Whether both score their queries against the very same candidates."""
+        return self.items is other.items and self.bias is other.bias and self.scale is other.scale
+
+    def among(self, rows: np.ndarray) -> "Factors":
+        """The same queries for some of the candidates."""
+        bias, scale = (None if each is None else each[rows] for each in (self.bias, self.scale))
+        factors = Factors(self.queries, self.items[rows], self.eligible[rows], bias, scale)
+        factors._has_bias = self._has_bias
+        return factors
+
     def is_blank(self, vectors: np.ndarray) -> np.ndarray:
         """Whether each query's vector would score every candidate 0, and so has no answers."""
         return np.asarray(~vectors.any(axis=1) & (not self._has_bias))
@@ -67,7 +81,8 @@ class Factors:
         if self.scale is not None:
             scores *= self.scale
         scores += self._offsets
-        scores[self.is_blank(vectors)] = -np.inf
+        if not self._has_bias:
+            scores[self.is_blank(vectors)] = -np.inf
         return scores
 
 
@@ -88,3 +103,22 @@ def cosines(sources: np.ndarray, items: np.ndarray, eligible: np.ndarray) -> Fac
     return Factors(
         lambda rows: unit_rows(sources[rows]), items, eligible & (scale > 0), scale=scale
     )
+
+
+def pair_scores(scores: Scores, queries: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    """The score of each query for the candidate at the same position."""
+    values = np.empty(len(queries), np.float32)
+    if isinstance(scores, Factors):
+        for part in slices(len(queries), _PAIRS_PER_BLOCK):
+            vectors, own = scores.queries(queries[part]), scores.among(candidates[part])
+            products = np.einsum("ij,ij->i", vectors, own.items)
+            products = products * (1 if own.scale is None else own.scale) + own._offsets
+            values[part] = np.where(own.is_blank(vectors), -np.inf, products)
+        return values
+    distinct, askers = np.unique(queries, return_inverse=True)
+    order = np.argsort(askers)
+    bounds = np.searchsorted(askers[order], np.arange(len(distinct) + 1))
+    for part in slices(len(distinct), max(1, _SCORES_PER_BLOCK // max(len(scores.eligible), 1))):
+        pairs = order[bounds[part.start] : bounds[part.stop]]
+        values[pairs] = scores.block(distinct[part])[askers[pairs] - part.start, candidates[pairs]]
+    return values

@@ -1,5 +1,6 @@
 """Exact top-k search, a block of queries at a time."""
 
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,15 +8,19 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from pgl_hin.base.scores import Scores
+from pgl_hin.base.limits import Allowed, Limits, by_allowed
+from pgl_hin.base.scores import Factors, Scores
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.runtime import require_memory, run_parts, serial_blas, thread_count
+from pgl_hin.linalg.sparse import entries_of_rows
 from pgl_hin.linalg.top_k import top_k
 
 # A block should stay in the cache, but needs enough queries to repay reading all the items.
 _SCORES_PER_BLOCK = 1 << 20
 _LEAST_QUERIES, _MOST_QUERIES = 160, 512
 _MOST_SCORES = 1 << 27
+# Copying an item's vector costs about as much as scoring it for this many queries.
+_QUERIES_PER_COPY = 6
 
 
 class Probes(NamedTuple):
@@ -61,20 +66,28 @@ class Search:
         size = max(1, min(size, _MOST_SCORES // items))
         return size, count > (2 * thread_count() - 1) * size
 
-    def left_out(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def left_out(
+        self, rows: np.ndarray, limits: Sequence[Limits] = ()
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The pairs that may not be answers, as positions in `rows` and as candidates."""
-        positions = np.arange(len(rows))
-        askers, candidates = positions[:0], rows[:0]
+        askers, candidates = [rows[:0]], [rows[:0]]
         if self.same_type:
-            askers, candidates = positions, rows
+            askers, candidates = [np.arange(len(rows))], [rows]
         if self.seen is not None:
-            seen = self.seen[rows]
-            askers = np.append(askers, np.repeat(positions, np.diff(seen.indptr)))
-            candidates = np.append(candidates, seen.indices)
-        return askers, candidates
+            positions, places = entries_of_rows(self.seen, rows)
+            askers.append(positions)
+            candidates.append(self.seen.indices[places])
+        if any(counts := [len(own.excluded) for own in limits]):
+            askers.append(np.repeat(np.arange(len(rows)), counts))
+            candidates += [own.excluded for own in limits]
+        return np.concatenate(askers), np.concatenate(candidates)
 
     def best(
-        self, rows: np.ndarray, k: int, probes: Probes | None = None
+        self,
+        rows: np.ndarray,
+        k: int,
+        probes: Probes | None = None,
+        limits: Sequence[Limits] = (),
     ) -> tuple[np.ndarray, np.ndarray]:
         """Find the best candidates of each query.
 
@@ -86,6 +99,8 @@ class Search:
             How many answers to give for each. It is cut to the number of eligible candidates.
         probes : Probes, optional
             More candidates, whose scores are filled in as well.
+        limits : sequence of Limits, optional
+            For each query, which candidates may be answers. They cannot be combined with `probes`.
 
         Returns
         -------
@@ -98,7 +113,10 @@ class Search:
         if (size := len(rows) * k) > 1 << 24:
             require_memory(24 * size, f"{size:,} answers", "Lower k, or ask in parts.")
         found, scores = np.empty((len(rows), k), np.int64), np.empty((len(rows), k), np.float32)
-        self._fill(rows, found, scores, probes or Probes.none(len(rows)))
+        if any(own.allowed is not None or len(own.excluded) for own in limits):
+            self._fill_within(rows, found, scores, limits)
+        else:
+            self._fill(rows, found, scores, probes or Probes.none(len(rows)))
         return found, scores
 
     def _fill(
@@ -108,8 +126,69 @@ class Search:
             block, own = self.scores.block(rows[part]), probes.of(part)
             block[self.left_out(rows[part])] = -np.inf
             found[part], scores[part] = top_k(block, found.shape[1])
-            own.scores[:] = block[own.owners(), own.candidates]
+            if len(own.candidates):
+                own.scores[:] = block[own.owners(), own.candidates]
 
-        size, threaded = self._blocking(len(rows))
+        self._run(task, len(rows))
+
+    def _run(self, task: Callable[[slice], None], count: int) -> None:
+        if count == 1:
+            task(slice(0, count))
+            return
+        size, threaded = self._blocking(count)
         with serial_blas() if threaded else nullcontext():
-            run_parts(task, len(rows), size, None if threaded else 1)
+            run_parts(task, count, size, None if threaded else 1)
+
+    def _fill_within(
+        self, rows: np.ndarray, found: np.ndarray, scores: np.ndarray, limits: Sequence[Limits]
+    ) -> None:
+        """Queries that allow few candidates score only those. All others share their blocks."""
+        found[:], scores[:], wide = -1, -np.inf, [rows[:0]]
+        for allowed, positions in by_allowed(limits):
+            if allowed is None or not self._is_narrow(allowed, len(positions)):
+                wide.append(positions)
+            elif allowed.count:
+                self._fill_narrow(rows, found, scores, limits, positions)
+        others = np.concatenate(wide)
+
+        def task(part: slice) -> None:
+            positions = others[part]
+            own = [limits[position] for position in positions]
+            block = self.scores.block(rows[positions])
+            for of_query, each in zip(block, own, strict=True):
+                if each.allowed is not None:
+                    of_query += each.allowed.penalty
+            block[self.left_out(rows[positions], own)] = -np.inf
+            found[positions], scores[positions] = top_k(block, found.shape[1])
+
+        self._run(task, len(others))
+
+    def _is_narrow(self, allowed: Allowed, queries: int) -> bool:
+        cost = allowed.count * (queries + _QUERIES_PER_COPY)
+        cheaper = isinstance(self.scores, Factors) and cost < len(allowed.mask) * queries
+        return cheaper or not allowed.count
+
+    def _fill_narrow(
+        self,
+        rows: np.ndarray,
+        found: np.ndarray,
+        scores: np.ndarray,
+        limits: Sequence[Limits],
+        chosen: np.ndarray,
+    ) -> None:
+        """Answer the `chosen` queries, which all allow the same few candidates."""
+        allowed = limits[chosen[0]].allowed
+        assert isinstance(self.scores, Factors)
+        assert allowed is not None
+        narrowed, k = self.scores.among(allowed.rows), min(found.shape[1], allowed.count)
+
+        def task(part: slice) -> None:
+            positions = chosen[part]
+            block = narrowed.block(rows[positions])
+            askers, banned = self.left_out(rows[positions], [limits[each] for each in positions])
+            inside = allowed.mask[banned]
+            block[askers[inside], np.searchsorted(allowed.rows, banned[inside])] = -np.inf
+            places, scores[positions, :k] = top_k(block, k)
+            found[positions, :k] = np.where(places >= 0, allowed.rows[places], -1)
+
+        Search(narrowed)._run(task, len(chosen))

@@ -1,22 +1,34 @@
 """What `infer` prints, as batches of rows."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 
 from pgl_hin.base import Clusterer, Labeller
-from pgl_hin.base.search import Search
+from pgl_hin.core.log import report
+from pgl_hin.core.runtime import slices
 from pgl_hin.graph.ids import TEXT, as_text
 from pgl_hin.graph.nodes import Nodes
+from pgl_hin.serving.ranking import Ranking
 
 Batches = Iterator[pa.RecordBatch]
 Columns = dict[str, pa.Array | np.ndarray]
 _CELLS_PER_BATCH = 1 << 18
+_MOST_NAMED = 5
 
 
 def as_nodes(texts: Sequence[str]) -> Nodes:
     return Nodes(pa.array(texts, TEXT))
+
+
+def as_asked(nodes: Nodes, rows: np.ndarray, typed: pa.Array | None = None) -> Nodes:
+    """The nodes in some rows. Row -1 is an unknown query, whose id is what was `typed`."""
+    places = pa.array(rows, mask=rows < 0)
+    ids = nodes.ids.take(places)
+    names = {key: column.take(places) for key, column in nodes.strings.items() if key == "name"}
+    return Nodes(ids if typed is None else ids.fill_null(typed), names)
 
 
 def _parts(rows: np.ndarray, cells_each: int) -> list[np.ndarray]:
@@ -40,23 +52,43 @@ def _rounded(numbers: np.ndarray) -> np.ndarray:
 
 
 def ranked(
-    search: Search,
+    ask: Callable[[slice], Ranking],
     asking: Nodes,
     answering: Nodes,
-    rows: np.ndarray,
     k: int,
     explain: Callable[[int, int], str] | None = None,
+    flag_fallbacks: bool = False,
 ) -> Batches:
-    for part in _parts(rows, k):
-        found, scores = search.best(part, k)
-        askers, ranks = np.nonzero(found >= 0)
-        pairs = part[askers], found[askers, ranks]
-        columns = _described(asking, pairs[0], "query", "query_name") | {"rank": ranks + 1}
-        columns |= _described(answering, pairs[1], "id", "name")
-        columns["score"] = _rounded(scores[askers, ranks])
+    """`ask` answers some of `asking`. `explain` takes a query's position and an answer's row."""
+    skipped: dict[str, None] = {}
+    for part in slices(len(asking), max(1, _CELLS_PER_BATCH // k)) or [slice(0, 0)]:
+        ranking = ask(part)
+        askers, ranks = np.nonzero(ranking.rows >= 0)
+        queries, rows = part.start + askers, ranking.rows[askers, ranks]
+        columns = _described(asking, queries, "query", "query_name") | {"rank": ranks + 1}
+        columns |= _described(answering, rows, "id", "name")
+        columns["score"] = _rounded(ranking.scores[askers, ranks])
         if explain:
-            columns["because"] = pa.array(map(explain, *pairs), TEXT)
+            columns["because"] = pa.array(map(explain, queries.tolist(), rows.tolist()), TEXT)
+        if flag_fallbacks:
+            columns["fallback"] = ranking.fallback[askers]
+        skipped |= dict.fromkeys(chain(*ranking.skipped[:1]))  # All queries have the same ones.
         yield pa.record_batch(columns)
+    if skipped:
+        some = ", ".join(map(repr, list(skipped)[:_MOST_NAMED]))
+        report(f"Skipped {len(skipped):,} unknown item(s), such as {some}.")
+
+
+def pairs(
+    users: list[str], items: list[str], scores: np.ndarray, reasons: list[str | None] | None
+) -> Batches:
+    """A pair without a finite score gets an empty cell."""
+    columns = {"query": pa.array(users, TEXT), "id": pa.array(items, TEXT)}
+    missing = ~np.isfinite(scores)
+    columns["score"] = pa.array(_rounded(np.where(missing, 0, scores)), mask=missing)
+    if reasons is not None:
+        columns["because"] = pa.array(reasons, TEXT)
+    yield pa.record_batch(columns)
 
 
 def _label_columns(model: Labeller, probabilities: np.ndarray, every_class: bool) -> Columns:

@@ -92,10 +92,23 @@ def _infer(sub: ArgumentParser) -> None:
     who.add_argument("--for", dest="nodes", **_several("TYPE:ID"), help="queries, by id or name")
     who.add_argument("--queries", metavar="FILE", help="a file with a query on each line")
     who.add_argument("--all", nargs="?", const=True, metavar="TYPE", help="every node of a type")
-    who.add_argument("--text", **_several("TEXT"), help="new texts as queries (ERNIESage)")
     who.add_argument("--top", nargs="*", metavar="TYPE", help="each cluster's best ranked nodes")
+    task.add_argument("--score", **_several("TYPE:ID"), help="score these nodes for each query")
+    who.add_argument("--pairs", metavar="FILE", help="score the pair in each row of this table")
+    sub.add_argument(
+        "--history", **_several("[RELATION:]ID"), help="what a visitor did, oldest first"
+    )
+    sub.add_argument("--weights", **_several("NUMBER"), help="the ratings or counts of --history")
+    sub.add_argument("--text", **_several("TEXT"), help="new texts as queries")
     sub.add_argument("--neighbours", **_several("TYPE:ID"), help="the neighbours of --text")
-    sub.add_argument("--explain", action="store_true", help="say why each is an answer (PathSim)")
+    sub.add_argument(
+        "--where", **_several("CONDITION"), help="as genre=war,drama genre!=horror 'price<=20'"
+    )
+    sub.add_argument("--candidates", **_several("ID"), help="the only answers; @FILE reads a list")
+    sub.add_argument("--exclude", **_several("ID"), help="never answers; @FILE reads a list")
+    sub.add_argument("--at-most", **_several("COLUMN=N"), help="the most answers with one value")
+    sub.add_argument("--strict", action="store_true", help="refuse unknown users and items")
+    sub.add_argument("--explain", action="store_true", help="say why each is an answer")
     sub.add_argument(
         "--graph",
         nargs="?",

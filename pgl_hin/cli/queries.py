@@ -1,6 +1,7 @@
 """The nodes that `infer` is asked about."""
 
 from argparse import Namespace
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,45 +16,87 @@ from pgl_hin.graph.relation import ends
 from pgl_hin.io.text import without_formula_escape
 from pgl_hin.serving.lookup import UnknownNode, resolve
 
+if TYPE_CHECKING:
+    from pgl_hin.io.table import Table
 
-def queries(model: Model, arguments: Namespace) -> tuple[str, np.ndarray]:
-    """The queries' type, and their rows."""
+
+class Asked(NamedTuple):
+    node_type: str
+    rows: np.ndarray
+    """-1 for an unknown query, where that is no error."""
+    typed: pa.Array | None = None
+    """The queries as they were given."""
+
+
+def queries(model: Model, arguments: Namespace, strict: bool = True) -> Asked:
     graph = model.graph_
-    if isinstance(arguments.all, str):
-        return arguments.all, np.arange(graph.num_nodes(arguments.all))
     if arguments.all:
-        return (src := _default_type(model, arguments)), np.arange(graph.num_nodes(src))
+        src = arguments.all if isinstance(arguments.all, str) else default_type(model, arguments)
+        return Asked(src, np.arange(graph.num_nodes(src)))
     if arguments.nodes:
         src, asked = _typed(model, arguments.nodes, arguments)
-        return src, resolve(graph, src, asked)
+        return Asked(src, resolve(graph, src, asked, strict), pa.array(asked, TEXT))
     if not arguments.queries:
         raise BadInputError(
             "Say which nodes to answer for: --for TYPE:ID, --queries FILE or --all."
         )
-    return _from_file(model, arguments)
+    return _from_file(model, arguments, strict)
 
 
-def _from_file(model: Model, arguments: Namespace) -> tuple[str, np.ndarray]:
+def _tables(
+    path: str, flag: str, encoding: str | None, words: list[str], columns: int = 1
+) -> list["Table"]:
     # The readers load here, so that a query on the command line does not wait for them.
-    from pgl_hin.io.columns import id_column
     from pgl_hin.io.dialect import Wanted
     from pgl_hin.io.sources import read_tables
     from pgl_hin.io.specs import Source
 
-    graph = model.graph_
-    sep = None if ".csv" in arguments.queries.lower() else "\t"  # names may hold commas
-    keys = {"path": arguments.queries, "encoding": arguments.encoding, "sep": sep, "ids": "text"}
-    spec = build(Source, keys, "--queries")
-    parts = []
-    for table in read_tables(spec, Wanted([0], words=[*graph.nodes, "query", "queries"])):
+    sep = None if ".csv" in path.lower() else "\t"  # names may hold commas
+    spec = build(Source, {"path": path, "encoding": encoding, "sep": sep, "ids": "text"}, flag)
+    return read_tables(spec, Wanted(list(range(columns)), words=words))
+
+
+def _from_file(model: Model, arguments: Namespace, strict: bool) -> Asked:
+    from pgl_hin.io.columns import id_column
+
+    graph, rows, typed = model.graph_, [], []
+    words = [*graph.nodes, "query", "queries"]
+    for table in _tables(arguments.queries, "--queries", arguments.encoding, words):
         likely = ["query", "queries", *filter(None, [arguments.type]), "id", *graph.nodes, "name"]
         src, asked = _typed(model, table.ids(id_column(table, likely)).to_pylist(), arguments)
+        typed.append(_unescaped(graph, src, asked))
         try:
-            parts.append(resolve(graph, src, _unescaped(graph, src, asked)))
+            rows.append(resolve(graph, src, typed[-1], strict))
         except UnknownNode as error:
             raise table.error(error.position, str(error)) from None
         arguments.type = src
-    return src, np.concatenate(parts)
+    return Asked(src, np.concatenate(rows), pa.concat_arrays(typed))
+
+
+def listed_in(
+    path: str, graph: HeteroGraph, node_type: str, flag: str, encoding: str | None
+) -> list[str]:
+    """The ids or names in a list, or in a table's column that is called `id` or after the type."""
+    from pgl_hin.io.columns import id_column
+
+    nodes = []
+    for table in _tables(path, flag, encoding, [node_type]):
+        nodes += table.ids(id_column(table, ["id", node_type, "name"])).to_pylist()
+    return list(_unescaped(graph, node_type, nodes).to_pylist())
+
+
+def pairs(
+    graph: HeteroGraph, src: str, dst: str, arguments: Namespace
+) -> tuple[list[str], list[str]]:
+    """The two ends of each row of --pairs, which is read like a table of edges."""
+    from pgl_hin.io.columns import edge_columns
+
+    users, items = [], []
+    for table in _tables(arguments.pairs, "--pairs", arguments.encoding, [src, dst], columns=2):
+        first, second = edge_columns(table, src, dst, [])
+        users += _unescaped(graph, src, table.ids(first).to_pylist()).to_pylist()
+        items += _unescaped(graph, dst, table.ids(second).to_pylist()).to_pylist()
+    return users, items
 
 
 def _unescaped(graph: HeteroGraph, node_type: str, queries: list[str]) -> pa.Array:
@@ -67,11 +110,11 @@ def _unescaped(graph: HeteroGraph, node_type: str, queries: list[str]) -> pa.Arr
     return pc.if_else(pc.is_in(written, known), written, plain)
 
 
-def _default_type(model: Model, arguments: Namespace) -> str:
+def default_type(model: Model, arguments: Namespace, target: str | None = None) -> str:
     if arguments.type:
         return str(arguments.type)
     options = model.answered_types()
-    if target := arguments.recommend:
+    if target := target or arguments.recommend:
         pairs = [ends(*direction) for direction in model.graph_.directions()]
         options = list(dict.fromkeys(src for src, dst in pairs if dst == target)) or options
     if len(options) > 1:
@@ -81,18 +124,23 @@ def _default_type(model: Model, arguments: Namespace) -> str:
     return options[0]
 
 
+def without_type(graph: HeteroGraph, nodes: list[str]) -> tuple[str | None, list[str]]:
+    """The `type:` that some of the nodes begin with, if any, and the nodes without it."""
+    parts = [node.partition(":") for node in nodes]
+    types = {head for head, colon, _ in parts if colon and head in graph.nodes}
+    if len(types) > 1:
+        raise BadInputError(
+            f"The queries mix the types {', '.join(sorted(types))}. Ask one at a time."
+        )
+    if not types:
+        return None, nodes
+    return (node_type := types.pop()), [node.removeprefix(f"{node_type}:") for node in nodes]
+
+
 def _typed(model: Model, queries: list[str], arguments: Namespace) -> tuple[str, list[str]]:
     """Take the `type:` off queries that have one. With --type, they are read as they stand."""
-    if not arguments.type:
-        parts = [query.partition(":") for query in queries]
-        types = {head for head, colon, _ in parts if colon and head in model.graph_.nodes}
-        if len(types) > 1:
-            raise BadInputError(
-                f"The queries mix the types {', '.join(sorted(types))}. Ask one at a time."
-            )
-        if types:
-            return (src := types.pop()), [query.removeprefix(f"{src}:") for query in queries]
-    return _default_type(model, arguments), queries
+    src, plain = (None, queries) if arguments.type else without_type(model.graph_, queries)
+    return src or default_type(model, arguments), plain
 
 
 def neighbours(graph: HeteroGraph, arguments: Namespace) -> list[dict[str, list[str]]]:

@@ -1,20 +1,14 @@
 """`HeteroGraph`: typed nodes under the user's own ids, and one CSR matrix per relation."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
-import pyarrow as pa
-from numpy.typing import ArrayLike
-from scipy import sparse
 
 from pgl_hin.core import storage
 from pgl_hin.core.errors import BadInputError, unknown
 from pgl_hin.graph import building, pgl_bridge, store
-from pgl_hin.graph.access import GraphAccess
-from pgl_hin.graph.ids import MAX_NODES, TEXT, Values, as_ids, as_text, intern
-from pgl_hin.graph.nodes import Nodes, as_categories, as_features, scattered
+from pgl_hin.graph.ids import MAX_NODES, Values
+from pgl_hin.graph.node_editing import NodeEditing
+from pgl_hin.graph.nodes import Nodes
 from pgl_hin.graph.relation import Relation, RelationKey, relation_key
 
 if TYPE_CHECKING:
@@ -22,7 +16,7 @@ if TYPE_CHECKING:
     import pgl
 
 
-class HeteroGraph(GraphAccess):
+class HeteroGraph(NodeEditing):
     """A graph with several node types and relations.
 
     Make one with `from_edges` or `read_graph`. Ids belong to their type and are compared as text.
@@ -216,182 +210,3 @@ class HeteroGraph(GraphAccess):
         nodes = ", ".join(f"{name}: {len(group):,}" for name, group in self.nodes.items())
         edges = ", ".join(f"{key[1]}: {self.num_edges(key):,}" for key in self.relations)
         return f"HeteroGraph(nodes=[{nodes}], edges=[{edges}])"
-
-    def add_nodes(self, node_type: str, ids: Values) -> np.ndarray:
-        """Add nodes without edges.
-
-        Parameters
-        ----------
-        node_type : str
-            The type of the nodes. It may be new.
-        ids : iterable
-            The ids of the nodes. Those that the graph has stay as they are.
-
-        Returns
-        -------
-        numpy.ndarray
-            The row of each id.
-
-        Examples
-        --------
-        >>> g = HeteroGraph.from_edges({("user", "item"): (["ann", "ann", "bo"], [7, 8, 7])})
-        >>> g.add_nodes("item", [9, 7]).tolist()
-        [2, 0]
-        """
-        nodes, rows = self._including(node_type, ids)
-        self._put(node_type, nodes)
-        return rows
-
-    def set_names(self, node_type: str, ids: Values, names: Values) -> None:
-        """Give nodes display names, which need not be unique.
-
-        Parameters
-        ----------
-        node_type : str
-            The type of the nodes.
-        ids : iterable
-            The ids of the nodes. Those that the graph lacks are added.
-        names : iterable of str
-            A name for each id.
-
-        Examples
-        --------
-        >>> g = HeteroGraph.from_edges({("user", "item"): (["ann", "ann", "bo"], [7, 8, 7])})
-        >>> g.set_names("item", [8], ["Teapot"])
-        >>> g.names("item").tolist()
-        ['7', 'Teapot']
-        """
-        self._set_strings(node_type, ids, names, "name")
-
-    def set_text(self, node_type: str, ids: Values, texts: Values) -> None:
-        """Give nodes the texts that text models read.
-
-        Parameters
-        ----------
-        node_type : str
-            The type of the nodes.
-        ids : iterable
-            The ids of the nodes. Those that the graph lacks are added.
-        texts : iterable of str
-            A text for each id.
-
-        Examples
-        --------
-        >>> g = HeteroGraph.from_edges({("user", "item"): (["ann", "ann", "bo"], [7, 8, 7])})
-        >>> g.set_text("item", [7], ["green tea"])
-        >>> g.text("item").tolist()
-        ['green tea', '']
-        """
-        self._set_strings(node_type, ids, texts, "text")
-
-    def set_features(
-        self, node_type: str, ids: Values, matrix: ArrayLike | sparse.sparray, name: str = "feat"
-    ) -> None:
-        """Give nodes a row of numbers each. Other nodes keep their row, or have zeros.
-
-        Parameters
-        ----------
-        node_type : str
-            The type of the nodes.
-        ids : iterable
-            The ids of the nodes. Those that the graph lacks are added.
-        matrix : array-like or SciPy sparse matrix
-            A row for each id. NaN marks a missing value, and infinity is refused.
-        name : str
-            The name of this matrix, since a type may have several.
-
-        Examples
-        --------
-        >>> g = HeteroGraph.from_edges({("user", "item"): (["ann", "ann", "bo"], [7, 8, 7])})
-        >>> g.set_features("item", [8], [[0.5, float("nan")]])
-        >>> g.features("item").tolist()
-        [[0.0, 0.0], [0.5, nan]]
-        """
-        given = as_features(matrix, node_type)
-        nodes, rows = self._one_each(node_type, ids, given.shape[0], "feature row")
-        old = nodes.features.get(name) if len(rows) < len(nodes) else None
-        if old is not None and old.shape[1:] != given.shape[1:]:
-            raise BadInputError(
-                f"{node_type} has features of width {old.shape[-1]}, not {given.shape[1]}. "
-                "Give every node a new row, or use another name."
-            )
-        features = nodes.features | {name: scattered(given, rows, len(nodes), old)}
-        self._put(node_type, replace(nodes, features=features))
-
-    def set_attribute(self, node_type: str, ids: Values, values: Values, name: str) -> None:
-        """Give nodes a categorical attribute.
-
-        Parameters
-        ----------
-        node_type : str
-            The type of the nodes.
-        ids : iterable
-            The ids of the nodes. Those that the graph lacks are added.
-        values : iterable
-            A value for each id. A list, or a repeated id, gives a node several values.
-        name : str
-            The name of the attribute.
-
-        Examples
-        --------
-        >>> g = HeteroGraph.from_edges({("user", "item"): (["ann", "ann", "bo"], [7, 8, 7])})
-        >>> g.set_attribute("user", ["ann"], [["cook", "poet"]], "job")
-        >>> g.attributes("user")["job"].to_lists()
-        [['cook', 'poet'], []]
-        """
-        nodes, rows = self._including(node_type, ids)
-        given = as_categories(rows, values, len(nodes)).over(nodes.attributes.get(name), rows)
-        self._put(node_type, replace(nodes, attributes=nodes.attributes | {name: given}))
-
-    def set_labels(self, node_type: str, ids: Values, labels: Values) -> None:
-        """Label nodes. Other nodes keep their labels.
-
-        Parameters
-        ----------
-        node_type : str
-            The type of the nodes.
-        ids : iterable
-            The ids of the nodes. The graph must have them.
-        labels : iterable
-            A label for each id. A list, or a repeated id, gives a node several labels.
-
-        Examples
-        --------
-        >>> g = HeteroGraph.from_edges({("user", "item"): (["ann", "ann", "bo"], [7, 8, 7])})
-        >>> g.set_labels("user", ["bo"], ["a"])
-        >>> g.labels("user").to_lists()
-        [[], ['a']]
-        """
-        nodes, rows = self._of(node_type), self.rows(node_type, ids)
-        given = as_categories(rows, labels, len(nodes)).over(nodes.labels, rows)
-        self._put(node_type, replace(nodes, labels=given))
-
-    def _set_strings(self, node_type: str, ids: Values, values: Values, key: str) -> None:
-        text = as_text(values)
-        nodes, rows = self._one_each(node_type, ids, len(text), key)
-        self._put(node_type, nodes.with_strings(key, rows, text))
-
-    def _including(self, node_type: str, ids: Values) -> tuple[Nodes, np.ndarray]:
-        nodes = self.nodes.get(node_type) or Nodes(pa.array([], TEXT))
-        distinct, (_, rows) = intern([pa.chunked_array([nodes.ids]), as_ids(ids, node_type)])
-        return nodes.extended(distinct), rows
-
-    def _one_each(
-        self, node_type: str, ids: Values, count: int, what: str
-    ) -> tuple[Nodes, np.ndarray]:
-        nodes, rows = self._including(node_type, ids)
-        if len(rows) != count:
-            raise BadInputError(
-                f"{node_type}: {len(rows):,} ids but {count:,} {what}s. Give one each."
-            )
-        if len(repeated := np.flatnonzero(np.bincount(rows) > 1)):
-            twice = nodes.ids[int(repeated[0])].as_py()
-            raise BadInputError(f"{node_type} {twice!r} is given more than one {what}. Keep one.")
-        return nodes, rows
-
-    def _put(self, node_type: str, nodes: Nodes) -> None:
-        self.nodes[node_type] = nodes
-        self.relations = {
-            key: relation.resized((len(self.nodes[key[0]]), len(self.nodes[key[2]])))
-            for key, relation in self.relations.items()
-        }

@@ -9,7 +9,7 @@ from scipy import sparse
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.graph.hetero import HeteroGraph
 from pgl_hin.graph.ids import TEXT
-from pgl_hin.graph.nodes import Categories, Nodes, scattered
+from pgl_hin.graph.nodes import Categories, Nodes, column_over, has_value, placed_column, scattered
 from pgl_hin.graph.relation import Relation
 
 PerType = dict[str, np.ndarray]
@@ -177,4 +177,18 @@ def _filled(nodes: Nodes, given: int, old: Nodes, rows: np.ndarray) -> Nodes:
         for name, earlier in old.attributes.items()
     }
     labels = categories(nodes.labels, old.labels)
-    return replace(nodes, strings=strings, features=features, attributes=attributes, labels=labels)
+    columns = {name: placed_column(each, rows, count) for name, each in old.columns.items()}
+    for name, own in nodes.columns.items():
+        columns[name] = column_over(own, columns.get(name), np.flatnonzero(has_value(own)))
+    kept_titles = {
+        name: own for name, own in old.feature_names.items() if name not in nodes.features
+    }
+    return replace(
+        nodes,
+        strings=strings,
+        features=features,
+        attributes=attributes,
+        labels=labels,
+        columns=columns,
+        feature_names=kept_titles | nodes.feature_names,
+    )

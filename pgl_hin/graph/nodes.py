@@ -135,6 +135,53 @@ def as_categories(rows: np.ndarray, values: Any, count: int) -> Categories:
     return Categories.from_pairs(rows, values, count)
 
 
+Column: TypeAlias = np.ndarray | Categories
+"""Numbers, with NaN where a node has none, or categories."""
+
+
+def placed_column(column: Column, rows: np.ndarray, count: int) -> Column:
+    """These values at `rows` among `count` nodes. The others have none."""
+    if isinstance(column, Categories):
+        return column.placed(rows, count)
+    numbers = np.full(count, np.nan)
+    numbers[rows] = column
+    return numbers
+
+
+def column_over(column: Column, older: Column | None, rows: np.ndarray) -> Column:
+    """The values of `column` at `rows`, and the older ones elsewhere."""
+    if older is None:
+        return column
+    if isinstance(column, Categories) or isinstance(older, Categories):
+        return categories_of(column).over(categories_of(older), rows)
+    numbers = np.array(older)
+    numbers[rows] = column[rows]
+    return numbers
+
+
+def has_value(column: Column) -> np.ndarray:
+    return column.known if isinstance(column, Categories) else ~np.isnan(column)
+
+
+def categories_of(column: Column) -> Categories:
+    """The column as categories, of which each distinct number is one."""
+    if isinstance(column, Categories):
+        return column
+    return Categories.from_pairs(np.arange(len(column)), column, len(column))
+
+
+def as_column(rows: np.ndarray, values: Any, count: int) -> Column:
+    """Numbers if each node is given at most one and nothing else, and otherwise categories."""
+    given = as_categories(rows, values, count)
+    try:
+        numbers = np.asarray(pa.array(given.values, TEXT).cast(pa.float64()))
+    except pa.ArrowInvalid:
+        return given
+    if np.diff(given.matrix.indptr).max(initial=0) > 1:
+        return given
+    return placed_column(numbers[given.matrix.indices], np.flatnonzero(given.known), count)
+
+
 def as_features(values: ArrayLike | sparse.sparray, node_type: str) -> Matrix:
     try:
         if sparse.issparse(values):
@@ -158,6 +205,10 @@ class Nodes:
     features: dict[str, Matrix] = field(default_factory=dict)
     attributes: dict[str, Categories] = field(default_factory=dict)
     labels: Categories | None = None
+    columns: dict[str, Column] = field(default_factory=dict)
+    """Data to filter by and to show, which no model reads."""
+    feature_names: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """For a feature matrix whose columns have names, those names."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -166,6 +217,15 @@ class Nodes:
     def input_attributes(self) -> dict[str, Categories]:
         """The attributes that a model may read: all but `split`, which says who is tested."""
         return {name: values for name, values in self.attributes.items() if name != SPLIT}
+
+    @cached_property
+    def filterable(self) -> dict[str, Column]:
+        """All that answers can be filtered by: labels, named features, attributes and columns."""
+        found: dict[str, Column] = {"label": self.labels} if self.labels else {}
+        for matrix, names in self.feature_names.items():
+            if matrix in self.features:
+                found |= {name: self.features[matrix][:, at] for at, name in enumerate(names)}
+        return found | self.attributes | self.columns
 
     @cached_property
     def id_objects(self) -> np.ndarray:
@@ -206,6 +266,10 @@ class Nodes:
             features={key: _padded(old, count) for key, old in self.features.items()},
             attributes={key: old.padded(count) for key, old in self.attributes.items()},
             labels=self.labels and self.labels.padded(count),
+            columns={
+                key: placed_column(old, np.arange(len(self)), count)
+                for key, old in self.columns.items()
+            },
         )
 
     def with_strings(self, key: str, rows: np.ndarray, values: pa.ChunkedArray) -> "Nodes":

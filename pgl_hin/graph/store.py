@@ -10,7 +10,7 @@ from scipy import sparse
 
 from pgl_hin.core.storage import JsonObject, map_array, read_json, write_json
 from pgl_hin.graph.building import Parts
-from pgl_hin.graph.nodes import Categories, Matrix, Nodes
+from pgl_hin.graph.nodes import Categories, Column, Matrix, Nodes
 from pgl_hin.graph.relation import Relation, RelationKey
 
 _CSR_PARTS = ("data", "indices", "indptr")
@@ -32,6 +32,9 @@ def write_graph(
         negatives = {} if value.negatives is None else {"negatives": matrix(value.negatives)}
         return {"values": value.values, "matrix": matrix(value.matrix)} | negatives
 
+    def column(value: Column) -> int | JsonObject:
+        return categories(value) if isinstance(value, Categories) else matrix(value)
+
     def strings(group: Nodes) -> int:
         batch = pa.record_batch({"id": group.ids, **group.strings})
         path = folder / f"graph-{(number := next(numbers))}.arrow"
@@ -45,6 +48,8 @@ def write_graph(
             "features": {name: matrix(value) for name, value in group.features.items()},
             "attributes": {name: categories(value) for name, value in group.attributes.items()},
             "labels": group.labels and categories(group.labels),
+            "columns": {name: column(value) for name, value in group.columns.items()},
+            "feature_names": group.feature_names,
         }
         for node_type, group in nodes.items()
     }
@@ -74,6 +79,9 @@ def read_graph(folder: Path) -> Parts:
         negatives = matrix(entry["negatives"]) if "negatives" in entry else None
         return Categories(tuple(entry["values"]), matrix(entry["matrix"]), negatives)
 
+    def column(entry: int | JsonObject) -> Column:
+        return categories(entry) if isinstance(entry, dict) else matrix(entry)
+
     described = read_json(folder / "graph.json")
     nodes, relations = {}, {}
     for node_type, entry in described["nodes"].items():
@@ -87,6 +95,9 @@ def read_graph(folder: Path) -> Parts:
             {name: matrix(value) for name, value in entry["features"].items()},
             {name: categories(value) for name, value in entry["attributes"].items()},
             entry["labels"] and categories(entry["labels"]),
+            # A graph of format 1 has neither of these.
+            {name: column(value) for name, value in entry.get("columns", {}).items()},
+            {name: tuple(titles) for name, titles in entry.get("feature_names", {}).items()},
         )
         if not _fits(nodes[node_type]):
             raise ValueError(f"the data of {node_type} does not fit its nodes")
@@ -101,7 +112,10 @@ def read_graph(folder: Path) -> Parts:
 
 
 def _fits(nodes: Nodes) -> bool:
-    categorical = filter(None, (*nodes.attributes.values(), nodes.labels))
-    return all(c.matrix.shape == (len(nodes), len(c.values)) for c in categorical) and all(
-        matrix.shape[0] == len(nodes) for matrix in nodes.features.values()
+    data = *nodes.features.values(), *nodes.attributes.values(), *nodes.columns.values()
+    return all(
+        each.matrix.shape == (len(nodes), len(each.values))
+        if isinstance(each, Categories)
+        else each.shape[0] == len(nodes)
+        for each in (*data, *filter(None, [nodes.labels]))
     )

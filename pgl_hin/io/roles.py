@@ -1,6 +1,7 @@
 """Takes edges, node data and labels out of tables."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import product
 
@@ -8,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pgl_hin.core.errors import BadInputError
+from pgl_hin.core.errors import BadInputError, InputError
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.ids import TEXT, as_text, chained, find, intern, look_alike_pair
 from pgl_hin.graph.nodes import ROLES, SPLIT
@@ -107,22 +108,26 @@ class NodeTable:
     table: Table
     ids: pa.ChunkedArray
     attributes: dict[str, Column]
+    columns: dict[str, Column]
 
 
 def read_nodes(node_type: str, spec: NodeSource, log: Log) -> list[NodeTable]:
-    named = spec.attributes if isinstance(spec.attributes, dict) else {}
-    listed = list(named.values() or spec.attributes)
+    given = spec.attributes, spec.columns
+    listed = [c for each in given for c in (each.values() if isinstance(each, dict) else each)]
     others = [c for c in (spec.name, spec.text, *spec.features, *listed) if c is not None]
     prose = spec.name if spec.text is None else spec.text
     tables = read_tables(spec, Wanted([spec.id or 0], others, [node_type], prose))
     keys = [_id_column(table, node_type) if spec.id is None else spec.id for table in tables]
     for table, key in zip(tables, keys, strict=True):
         log.table(table, [key, *others[:8]])
-    attributes = named or {_attribute_name(tables[0], column): column for column in listed}
+    named = [
+        each if isinstance(each, dict) else {_attribute_name(tables[0], c): c for c in each}
+        for each in given
+    ]
     if others:
         tables = _one_row_each(tables, keys, others)
     return [
-        NodeTable(spec, table, log.mentions.add(table, (node_type, key))[0], attributes)
+        NodeTable(spec, table, log.mentions.add(table, (node_type, key))[0], *named)
         for table, key in zip(tables, keys, strict=True)
         if len(table)
     ]
@@ -191,6 +196,7 @@ def _require_overlap(table: Table, ids: pa.ChunkedArray, linked: pa.Array) -> No
 def add_node_data(graph: HeteroGraph, node_type: str, parts: list[NodeTable]) -> None:
     spec, ids = parts[0].spec, chained([part.ids for part in parts])
     describes = spec.name is not None or spec.text is not None or spec.features or spec.attributes
+    describes = describes or spec.columns
     if describes and node_type in graph.nodes and (linked := graph.degrees(node_type) > 0).any():
         _require_overlap(parts[0].table, ids, graph.nodes[node_type].ids.filter(linked))
     for column, setter in ((spec.name, graph.set_names), (spec.text, graph.set_text)):
@@ -207,18 +213,34 @@ def add_node_data(graph: HeteroGraph, node_type: str, parts: list[NodeTable]) ->
                 "or zero."
             )
         matrix = np.vstack([_features(part.table, spec) for part in parts])
-        graph.set_features(node_type, ids, matrix)
+        titles = [_attribute_name(parts[0].table, column) for column in spec.features]
+        one_each = len(titles) == matrix.shape[1]  # A column of lists has no name for each number.
+        graph.set_features(node_type, ids, matrix, columns=titles if one_each else None)
         if len(bare) and spec.missing_features == "impute":
             graph.set_features(node_type, bare, np.full((len(bare), matrix.shape[1]), np.nan))
     for name, column in parts[0].attributes.items():
-        owners, values = [], []
-        for part in parts:
-            items, rows = part.table.split(column)
-            owners.append(part.ids.take(rows))
-            values.append(items.text(column))
-            if spec.ids != "text":
-                items.refuse_lists(values[-1])
-        graph.set_attribute(node_type, chained(owners), chained(values), name)
+        graph.set_attribute(node_type, *_values_by_id(parts, column), name)
+    for name, column in parts[0].columns.items():
+        owners, values = _values_by_id(parts, column)
+        if spec.decimal == ",":
+            with suppress(InputError):  # The column then holds categories.
+                values = as_text(np.concatenate([part.table.numbers(column) for part in parts]))
+                owners = ids
+        graph.set_column(node_type, owners, values, name)
+
+
+def _values_by_id(
+    parts: list[NodeTable], column: Column
+) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
+    """The ids and the values of a column, in which a cell may list several."""
+    owners, values = [], []
+    for part in parts:
+        items, rows = part.table.split(column)
+        owners.append(part.ids.take(rows))
+        values.append(items.text(column))
+        if part.spec.ids != "text":
+            items.refuse_lists(values[-1])
+    return chained(owners), chained(values)
 
 
 def _id_column(table: Table, node_type: str) -> int:

@@ -112,6 +112,8 @@ class NodeSource(Source):
     """What to do when a node of the graph has no row in this table of features."""
     attributes: OneOrMore[Column] | dict[str, Column] = field(default_factory=list)
     """Categorical columns: a list, or a mapping from the attribute's name to its column."""
+    columns: OneOrMore[Column] | dict[str, Column] = field(default_factory=list)
+    """Numbers or categories to filter answers by and to show, which no model reads. As above."""
 
 
 @settings

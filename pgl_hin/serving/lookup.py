@@ -1,7 +1,8 @@
 """From what a user types, an id or a name, to a row."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -10,10 +11,12 @@ import pyarrow.compute as pc
 from pgl_hin.base.ranker import NodeId
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.graph import HeteroGraph
-from pgl_hin.graph.ids import as_ids, folded
+from pgl_hin.graph.ids import TEXT, as_ids, as_text, folded
 
 _MOST_COMPARED = 3000
 _MOST_LISTED = 10
+_CALLS_BEFORE_TABLES = 16
+_SEVERAL = -2
 
 Queries = NodeId | Iterable[NodeId]
 """One id or name, or several."""
@@ -27,11 +30,66 @@ class UnknownNode(BadInputError):
         self.position = position
 
 
-def resolve(graph: HeteroGraph, node_type: str, queries: Queries) -> np.ndarray:
-    """The row of each query, tried as an id, then as a name, then as a name in any case or form."""
+class Lookup:
+    """`resolve` for a type that is asked again and again, which then gets hash tables."""
+
+    def __init__(self, graph: HeteroGraph, node_type: str) -> None:
+        graph.num_nodes(node_type)  # This refuses a type that the graph does not have.
+        self._graph, self._type, self._nodes = graph, node_type, graph.nodes[node_type]
+        self._calls = 0
+
+    def warm(self) -> None:
+        """Build the tables now, instead of after the first few calls."""
+        self._calls = _CALLS_BEFORE_TABLES
+        _ = self._by_id, self._by_name
+
+    @cached_property
+    def _by_id(self) -> dict[str, int]:
+        return dict(zip(self._nodes.id_objects, range(len(self._nodes)), strict=True))
+
+    @cached_property
+    def _by_name(self) -> dict[str, int]:
+        """By folded name. Several nodes may have one, and `resolve` must then decide."""
+        rows: dict[str, int] = {}
+        if "name" in self._nodes.strings:
+            for row, name in enumerate(folded(self._nodes.strings["name"]).to_pylist()):
+                rows[name] = _SEVERAL if name in rows else row
+        return rows
+
+    def __call__(self, queries: Sequence[object], strict: bool) -> np.ndarray:
+        """The row of each query. An unknown one is -1, or if `strict` an error."""
+        self._calls += 1
+        if self._calls > _CALLS_BEFORE_TABLES and {*map(type, queries)} <= {str, int}:
+            texts = [str(query) for query in queries]
+            rows = [self._by_id.get(text, -1) for text in texts]
+            if -1 in rows and self._by_name:
+                unknown = [position for position, row in enumerate(rows) if row < 0]
+                names = folded(pa.array([texts[position] for position in unknown], TEXT))
+                for position, name in zip(unknown, names.to_pylist(), strict=True):
+                    rows[position] = self._by_name.get(name, -1)
+            if _SEVERAL not in rows and not (strict and -1 in rows):
+                return np.array(rows, np.int64)
+        return resolve(self._graph, self._type, queries, strict).astype(np.int64)
+
+
+def as_list(queries: object, what: str) -> list[object]:
+    """One id, or any column of them, as a list."""
+    if np.isscalar(queries):
+        return [queries]
+    if isinstance(queries, Mapping) or not isinstance(queries, Iterable):
+        raise BadInputError(f"{what} must be a list of ids or names, not {queries!r:.60}.")
+    return queries if isinstance(queries, list) else list(as_text(queries).to_pylist())
+
+
+def resolve(graph: HeteroGraph, node_type: str, queries: object, strict: bool = True) -> np.ndarray:
+    """The row of each query, tried as an id, then as a name, then as a name in any case or form.
+
+    A query that fits no node is an error if `strict`, and otherwise gets the row -1.
+    """
     graph.num_nodes(node_type)  # This refuses a type that the graph does not have.
     nodes = graph.nodes[node_type]
-    wanted = as_ids([queries] if np.isscalar(queries) else queries, node_type)
+    given = [queries] if np.isscalar(queries) else queries
+    wanted = as_ids(given, node_type) if strict else as_text(given).fill_null("")
     rows = nodes.find(wanted)
     for loosely in (False, True):
         unresolved = np.flatnonzero(rows < 0)
@@ -46,7 +104,7 @@ def resolve(graph: HeteroGraph, node_type: str, queries: Queries) -> np.ndarray:
             if len(found) > 1:
                 raise UnknownNode(_ambiguous(graph, node_type, found), position)
             rows[position] = found[0]
-    if len(unresolved := np.flatnonzero(rows < 0)):
+    if strict and len(unresolved := np.flatnonzero(rows < 0)):
         position = unresolved[0]
         raise UnknownNode(_unknown(graph, node_type, wanted[position].as_py()), position)
     return rows

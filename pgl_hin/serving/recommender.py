@@ -1,32 +1,40 @@
 """`Recommender`: the k best answers for each query, by id or by name."""
 
-import copy
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
-from scipy import sparse
+from typing_extensions import Unpack
 
 from pgl_hin.base import Embedding, Ranker
-from pgl_hin.base.cache import Cache
 from pgl_hin.base.chooser import answering
 from pgl_hin.base.embedding import Neighbours
-from pgl_hin.base.ranker import Answers
-from pgl_hin.base.scores import Factors
-from pgl_hin.base.search import Search
+from pgl_hin.base.scores import Factors, pair_scores
 from pgl_hin.core.errors import BadInputError, unknown
 from pgl_hin.core.storage import PathLike
 from pgl_hin.graph import GraphLike, HeteroGraph, as_graph
-from pgl_hin.graph.relation import relation_key
-from pgl_hin.serving.lookup import Queries, resolve
+from pgl_hin.serving.askers import Events, Query, Weights
+from pgl_hin.serving.engine import Engine, ranked, without
+from pgl_hin.serving.filters import Filters, Selection
+from pgl_hin.serving.lookup import Queries, as_list
+from pgl_hin.serving.ranking import Lists, Ranking
+from pgl_hin.serving.requests import RequestHandling, checked_k
+
+T = TypeVar("T")
 
 
-class Recommender:
+class Recommender(RequestHandling):
     """Answers queries from a trained model, with the score that is right for that model.
 
     A query is an id or a name. Any number of threads may share one recommender.
+
+    Every list can be narrowed by these keywords, which apply before the best k are taken:
+
+    - `where={"genre": ["drama", "war"], "price": {"max": 20}}` keeps the nodes that meet every
+      condition. A value or a list stands for `any`; there are also `all`, `not`, `min` and `max`.
+    - `candidates=ids` keeps only those nodes, and `exclude=ids` leaves those out.
+    - `at_most={"brand": 2}` lets no value of that column come up more than twice in a list.
 
     Parameters
     ----------
@@ -44,6 +52,8 @@ class Recommender:
         The share of the exact answers that the approximate search is tuned to find.
     cache : str or Path, optional
         A folder that keeps FAISS indexes between runs.
+    strict : bool
+        Whether an unknown user or item is an error, and nobody gets popular items as a fallback.
 
     Example
     -------
@@ -65,6 +75,7 @@ class Recommender:
         index: Literal["exact", "faiss"] = "exact",
         recall: float = 0.97,
         cache: PathLike | None = None,
+        strict: bool = False,
     ) -> None:
         model = answering(model)
         if not isinstance(model, Ranker):
@@ -74,11 +85,11 @@ class Recommender:
             raise unknown("index", index, ("exact", "faiss"))
         self.model = model
         self.graph = model.graph_ if graph is None else as_graph(graph)
-        self.relation = _own_relation(model, self.graph) if relation is None else tuple(relation)
+        self.relation = own_relation(model, self.graph) if relation is None else tuple(relation)
         self._query_type = (relation or model.answered_types())[0]
-        self._index, self._recall = index, recall
-        self._index_folder = Path(cache) if cache else None
-        self._searches = Cache()
+        self.strict = strict
+        wanted, folder = None if index == "exact" else recall, Path(cache) if cache else None
+        self._engine = Engine(model, self.graph, strict, wanted, folder)
 
     def most_similar(
         self,
@@ -87,13 +98,14 @@ class Recommender:
         *,
         node_type: str | None = None,
         among: str | None = None,
-    ) -> Answers:
+        **filters: Unpack[Filters],
+    ) -> Ranking:
         """Find the nodes that are most like each query.
 
         Parameters
         ----------
         queries : str, int or iterable of them
-            Ids or names. A node that the model never reached is refused.
+            Ids or names. An unknown node, or one that the model never reached, is refused.
         k : int
             How many answers to give for each query.
         node_type : str, optional
@@ -101,33 +113,39 @@ class Recommender:
             given, or else the model's first type.
         among : str, optional
             The type of the answers. By default, it is that of the queries.
+        **filters
+            `where`, `candidates`, `exclude` and `at_most`.
 
         Returns
         -------
-        ids, scores : numpy.ndarray
-            One row for each query, with the best answer first. A list that is too short ends in
-            ids of None, with scores of -inf.
+        Ranking
+            It unpacks as `(ids, scores)`, with one row for each query.
 
         Example
         -------
         >>> import pgl_hin as hin
         >>> g = hin.HeteroGraph.from_edges({("user", "item"): ([1, 1], ["tea", "cup"])})
-        >>> Recommender(hin.SimRank().fit(g)).most_similar("tea", node_type="item")[0].tolist()
+        >>> Recommender(hin.SimRank().fit(g)).most_similar("tea", node_type="item").ids.tolist()
         [['cup']]
         """
-        src = node_type or self._query_type
+        src, engine = node_type or self._query_type, self._engine
         dst = among or src
-        search = self.similarity_search(src, dst)
-        rows = self.model.reached_rows(src, resolve(self.model.graph_, src, queries))
-        return self._answers(search, rows, k, dst)
+        search, selection = engine.similarity_search(src, dst), engine.selector(dst)(**filters)
+        rows = self.model.reached_rows(src, engine.lookup(src)(as_list(queries, "queries"), True))
+        lists = ranked(search, rows, checked_k(k), [selection] * len(rows))
+        return self._ranking(dst, lists, selection)
 
     def recommend(
-        self, queries: Queries | None = None, k: int = 10, *, keep_seen: bool = False
-    ) -> Answers:
+        self,
+        queries: Queries | None = None,
+        k: int = 10,
+        *,
+        keep_seen: bool = False,
+        **filters: Unpack[Filters],
+    ) -> Ranking:
         """Find the best new destinations of the relation for each query.
 
-        For a node that training never reached, the skip-gram models and NetMF give the generally
-        popular destinations. A similarity measure gives it no answers.
+        A user who is unknown, or for whom the model has no answer, gets the popular items.
 
         Parameters
         ----------
@@ -137,186 +155,201 @@ class Recommender:
             How many answers to give for each query.
         keep_seen : bool
             Whether a node that the query already has an edge to may be an answer.
+        **filters
+            `where`, `candidates`, `exclude` and `at_most`.
 
         Returns
         -------
-        ids, scores : numpy.ndarray
-            One row for each query, with the best answer first. A list that is too short ends in
-            ids of None, with scores of -inf.
+        Ranking
+            It unpacks as `(ids, scores)`. Its `fallback` marks the lists of popular items.
 
         Example
         -------
         >>> import pgl_hin as hin
         >>> g = hin.HeteroGraph.from_edges({("user", "item"): ([1, 1, 2], ["tea", "cup", "tea"])})
-        >>> Recommender(hin.SimRank().fit(g)).recommend(k=1)[0].tolist()
+        >>> Recommender(hin.SimRank().fit(g)).recommend(k=1).ids.tolist()
         [[None], ['cup']]
         """
-        search = self.link_search(keep_seen)
-        src, _, dst = relation_key(self.relation)
-        graph = self.model.graph_
-        rows = np.arange(graph.num_nodes(src)) if queries is None else resolve(graph, src, queries)
-        return self._answers(search, rows, k, dst)
+        relation, engine = self._relation(), self._engine
+        selection = engine.selector(relation[-1])(**filters)
+        if queries is None:
+            users = np.arange(self.model.graph_.num_nodes(relation[0]))
+        else:
+            users = engine.lookup(relation[0])(as_list(queries, "queries"), self.strict)
+        lists = engine.for_users(relation, users, checked_k(k), [selection] * len(users), keep_seen)
+        return self._ranking(relation[-1], lists, selection)
+
+    def for_history(
+        self,
+        histories: Sequence[Events],
+        k: int = 10,
+        *,
+        weights: Sequence[Weights] | None = None,
+        users: Queries | None = None,
+        keep_seen: bool = False,
+        **filters: Unpack[Filters],
+    ) -> Ranking:
+        """Recommend for visitors who are not in the graph, from what they have done.
+
+        Parameters
+        ----------
+        histories : sequence of lists, or of dicts of lists
+            Each visitor's items, oldest first. A dict such as `{"buy": [...], "view": [...]}`
+            gives several relations. Unknown items are skipped; with none left, the visitor gets
+            the popular items.
+        weights : sequence, optional
+            The ratings or counts of those events, in the same layout.
+        users : iterable of str or int, optional
+            For each history, a known user whose edges it adds to, or None.
+        k, keep_seen, **filters
+            As for `recommend`.
+
+        Returns
+        -------
+        Ranking
+            It unpacks as `(ids, scores)`. Its `skipped` lists the unknown items.
+
+        Example
+        -------
+        >>> import pgl_hin as hin
+        >>> g = hin.HeteroGraph.from_edges({("user", "item"): ([1, 1, 2], ["tea", "cup", "saw"])})
+        >>> ranking = Recommender(hin.SimRank().fit(g)).for_history([["cup", "gone"]], k=1)
+        >>> ranking.ids.tolist(), ranking.skipped
+        ([['tea']], [['gone']])
+        """
+        if isinstance(histories, str | Mapping):
+            raise BadInputError('Give a history for each visitor, as in [["tea"], {"view": [7]}].')
+        texts = [None] * len(histories)
+        return self._for_visitors(texts, histories, weights, users, k, keep_seen, filters)
 
     def for_text(
         self,
         texts: Sequence[str],
         k: int = 10,
         *,
+        histories: Sequence[Events] | None = None,
+        users: Queries | None = None,
         neighbours: Neighbours | None = None,
         among: str | None = None,
-    ) -> Answers:
+        **filters: Unpack[Filters],
+    ) -> Ranking:
         """Find the best nodes for texts that are not in the graph. The model must read text.
 
         Parameters
         ----------
         texts : sequence of str
             The queries.
-        k : int
-            How many answers to give for each text.
+        histories, users : sequence, optional
+            For each text, what its asker has done or who they are, as for `for_history`.
         neighbours : sequence of mappings, optional
-            For each text, the nodes that it is linked to, as `{node type: ids}`. They shape its
-            vector, and are left out of its answers.
+            In place of those, the nodes of any type that each text is linked to, as
+            `{node type: ids}`. They shape its vector, and are left out of its answers.
         among : str, optional
-            The type of the answers. By default, it is the destination of the relation.
+            The type of the answers. By default, it is the destination of the relation. For
+            another type, and with `neighbours`, the scores are the cosines of the vectors.
+        k, **filters
+            As for `recommend`.
 
         Returns
         -------
-        ids, scores : numpy.ndarray
-            One row for each text, with the best answer first. The scores are cosines.
+        Ranking
+            It unpacks as `(ids, scores)`, with one row for each text.
 
         Example
         -------
         >>> ids, scores = Recommender(erniesage).for_text(["a red mug"], k=3)  # doctest: +SKIP
         """
-        among = among or (self.relation[-1] if self.relation else "")
-        search, count = self.text_search(texts, neighbours, among)
-        return self._answers(search, np.arange(count), k, among)
+        texts = [texts] if isinstance(texts, str) else list(texts)
+        own_type = self.relation[-1] if self.relation else ""
+        if neighbours is None and own_type and among in (None, own_type):
+            return self._for_visitors(texts, histories, None, users, k, False, filters)
+        if histories is not None or users is not None:
+            raise BadInputError("histories and users do not go with neighbours or among. Drop one.")
+        return self._for_new_nodes(texts, neighbours, among or own_type, checked_k(k), filters)
 
-    def text_search(
-        self, texts: Sequence[str], neighbours: Neighbours | None, among: str
-    ) -> tuple[Search, int]:
-        """The search behind `for_text`, whose query `i` is text `i`, and the number of texts.
+    def score(self, users: Queries, items: Queries) -> np.ndarray:
+        """Rate given pairs with the score that `recommend` ranks by.
 
         Parameters
         ----------
-        texts : sequence of str
-            The new texts.
-        neighbours : list of dict or None
-            For each text, the ids of its neighbours by node type.
-        among : str
-            The type of the answers.
+        users, items : str, int or iterable of them
+            The ids or names of the two ends of each pair. A single one pairs with all the others.
 
         Returns
         -------
-        search : Search
-            It takes and gives rows instead of ids.
-        count : int
-            The number of texts.
+        numpy.ndarray
+            The score of each pair. It is -inf where nothing speaks for the item, and NaN where
+            the item is unknown or the model knows nothing of the user.
+
+        Example
+        -------
+        >>> import pgl_hin as hin
+        >>> g = hin.HeteroGraph.from_edges({("user", "item"): ([1, 2, 2], ["tea", "tea", "cup"])})
+        >>> Recommender(hin.PathRandomWalk("user-item-user-item").fit(g)).score(1, ["cup", "gone"])
+        array([0.25,  nan], dtype=float32)
         """
+        relation, engine = self._relation(), self._engine
+        rows = engine.lookup(relation[0])(as_list(users, "users"), self.strict)
+        columns = engine.lookup(relation[-1])(as_list(items, "items"), self.strict)
+        if len(rows) != len(columns) and 1 not in (len(rows), len(columns)):
+            raise BadInputError(f"There are {len(rows)} users but {len(columns)} items. Pair them.")
+        rows, columns = np.broadcast_arrays(rows, columns)
+        known = engine.is_personal(relation, rows) & (columns >= 0)
+        scores, link_scores = np.full(len(rows), np.nan, np.float32), self.model.shared_link_scores
+        scores[known] = pair_scores(link_scores(relation), rows[known], columns[known])
+        return scores
+
+    def _for_visitors(
+        self,
+        texts: Sequence[str | None],
+        histories: Sequence[Events] | None,
+        weights: Sequence[Weights] | None,
+        users: Queries | None,
+        k: int,
+        keep_seen: bool,
+        filters: Filters,
+    ) -> Ranking:
+        relation, engine, count = self._relation(), self._engine, len(texts)
+        k, selection = checked_k(k), engine.selector(relation[-1])(**filters)
+        given = _one_each(None if users is None else as_list(users, "users"), count, "users")
+        rows, named = np.full(count, -1), [at for at, user in enumerate(given) if user is not None]
+        if named:
+            rows[named] = engine.lookup(relation[0])([given[at] for at in named], self.strict)
+        brought = _one_each(histories, count, "histories"), _one_each(weights, count, "weights")
+        queries = [
+            self._completed(Query(row, k=k, keep_seen=keep_seen, selection=selection), *own)
+            for row, own in zip(rows.tolist(), zip(*brought, texts, strict=True), strict=True)
+        ]
+        return self.answer_together(queries)
+
+    def _for_new_nodes(
+        self, texts: list[str], neighbours: Neighbours | None, among: str, k: int, filters: Filters
+    ) -> Ranking:
         if not isinstance(self.model, Embedding):
             raise BadInputError(f"{self.model.name} does not read text. Train erniesage for that.")
         vectors, graph = self.model.embed_text(texts, neighbours), self.model.graph_
-        seen = sparse.lil_array((len(vectors), graph.num_nodes(among)), dtype=bool)
-        for row, given in enumerate(neighbours or []):
-            seen[row, graph.rows(among, given.get(among, []))] = True
-        # The copy shares the items and any index with other callers, but has its own queries.
-        search = copy.copy(self.similarity_search(among, among))
-        assert isinstance(search.scores, Factors)
-        search.scores = replace(search.scores, queries=vectors.__getitem__)
-        search.seen, search.same_type = seen.tocsr(), False
-        return search, len(vectors)
+        like = self._engine.similarity_search(among, among)
+        selection = self._engine.selector(among)(**filters)
+        assert isinstance(like.scores, Factors)
+        search = self._engine.stranger_search(like.scores.asked_by(vectors), like)
+        selections = [
+            without(selection, [graph.rows(among, given.get(among, []))])
+            for given in neighbours or [{}] * len(texts)
+        ]
+        return self._ranking(among, ranked(search, np.arange(len(texts)), k, selections), selection)
 
-    def similarity_search(self, src: str, dst: str) -> Search:
-        """The search behind `most_similar`, which takes and gives rows instead of ids.
-
-        Parameters
-        ----------
-        src, dst : str
-            The type of the queries, and that of the answers.
-
-        Returns
-        -------
-        Search
-            It is exact, or uses the index that the recommender was given.
-
-        Examples
-        --------
-        >>> import pgl_hin as hin
-        >>> g = hin.HeteroGraph.from_edges({("user", "item"): (["ann", "ann", "bo"], [7, 8, 7])})
-        >>> model = hin.PathSim("user-item-user").fit(g)
-        >>> search = hin.Recommender(model).similarity_search("user", "user")
-        >>> search.best(np.array([0]), 1)[0].tolist()
-        [[1]]
-        """
-
-        def build() -> Search:
-            scores = self.model.similarity_scores(src, dst)
-            return self._indexed(self.model.search(scores, None, src == dst), src)
-
-        return self._searches.get(("similar", src, dst), build)
-
-    def link_search(self, keep_seen: bool = False) -> Search:
-        """The search behind `recommend`, which takes and gives rows instead of ids.
-
-        Parameters
-        ----------
-        keep_seen : bool
-            Whether a node that the query already has an edge to may be an answer.
-
-        Returns
-        -------
-        Search
-            It is exact, or uses the index that the recommender was given.
-
-        Examples
-        --------
-        >>> import pgl_hin as hin
-        >>> g = hin.HeteroGraph.from_edges({("user", "item"): (["ann", "ann", "bo"], [7, 8, 7])})
-        >>> model = hin.PathSim("user-item-user").fit(g)
-        >>> search = hin.Recommender(model, relation=("user", "item")).link_search()
-        >>> search.best(np.array([1]), 1)[0].tolist()
-        [[1]]
-        """
-        if (relation := self.relation) is None:
-            raise BadInputError(
-                'Say what to recommend: Recommender(..., relation=("user", "item")).'
-            )
-
-        def build() -> Search:
-            src, _, dst = relation_key(relation)
-            seen, scores = self._seen(relation), self.model.link_scores(relation)
-            exact = self.model.search(scores, None if keep_seen else seen, src == dst)
-            return self._indexed(exact, src)
-
-        return self._searches.get(("link", relation, keep_seen), build)
-
-    def _answers(self, search: Search, rows: np.ndarray, k: int, node_type: str) -> Answers:
-        found, scores = search.best(rows, k)
-        return self.model.graph_.nodes[node_type].ids_at(found), scores
-
-    def _seen(self, relation: tuple[str, ...]) -> sparse.csr_array:
-        """The relation's edges in the model's rows. The graph may have others, in another order."""
-        seen, src, dst = self.graph.adjacency(relation), relation[0], relation[-1]
-        known, given = self.model.graph_.nodes, self.graph.nodes
-        shape = self.model.graph_.num_nodes(src), self.model.graph_.num_nodes(dst)
-        if known[src].ids.equals(given[src].ids) and known[dst].ids.equals(given[dst].ids):
-            return seen
-        edges = seen.tocoo()
-        rows = known[src].rows_of(given[src])[edges.row]
-        columns = known[dst].rows_of(given[dst])[edges.col]
-        kept = (rows >= 0) & (columns >= 0)
-        return sparse.csr_array((edges.data[kept], (rows[kept], columns[kept])), shape=shape)
-
-    def _indexed(self, exact: Search, query_type: str) -> Search:
-        if self._index == "exact":
-            return exact
-        from pgl_hin.serving.index import IndexedSearch
-
-        askers = np.flatnonzero(self.model.reached_[query_type])
-        return IndexedSearch(exact, askers, self._recall, self._index_folder)
+    def _ranking(self, node_type: str, lists: Lists, selection: Selection) -> Ranking:
+        skipped = [list(selection.skipped) for _ in range(len(lists.rows))]
+        return Ranking(self.model.graph_.nodes[node_type], lists, skipped)
 
 
-def _own_relation(model: Ranker, graph: HeteroGraph) -> tuple[str, ...] | None:
+def _one_each(values: Sequence[T] | None, count: int, what: str) -> Sequence[T | None]:
+    if values is not None and len(values) != count:
+        raise BadInputError(f"There are {count} visitors but {len(values)} {what}. Give one each.")
+    return [None] * count if values is None else values
+
+
+def own_relation(model: Ranker, graph: HeteroGraph) -> tuple[str, ...] | None:
     """The relation that the model was trained or chosen for, or else the graph's only one."""
     if trained_for := getattr(model, "relation_", None) or model.metrics_.get("relation"):
         return tuple(trained_for)
