@@ -14,6 +14,10 @@ Precision = Literal["float32", "int8"]
 
 _FUSED = "com.microsoft"
 _OPERATOR_SETS = {"": 17, _FUSED: 1}
+# Processors without VNNI add products in 16 bits, which the full range of a byte would overflow.
+_WEIGHT_LEVELS = 63
+_ZERO_CODE = np.array(128, np.uint8)
+_TINY = 1e-20
 
 
 class Layers:
@@ -33,6 +37,8 @@ class Layers:
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.enable_mem_pattern = False  # It would plan the memory again for every shape.
         options.log_severity_level = 3
+        # Its optimiser would only put in SkipLayerNormalization, which is many times slower.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         # The session borrows these arrays, so they must live as long as it does.
         self._arrays = list(map(onnxruntime.OrtValue.ortvalue_from_numpy, graph.arrays.values()))
         options.add_external_initializers(list(graph.arrays), self._arrays)
@@ -54,6 +60,7 @@ class _Graph:
     ) -> None:
         self._backbone, self._weights, self._precision = backbone, weights, precision
         self._nodes: list[NodeProto] = []
+        self._rounded: dict[str, tuple[str, str]] = {}
         self.arrays: dict[str, np.ndarray] = {}
         states = self._norm("embeddings.layer_norm", "embeddings")
         count = backbone.config["num_hidden_layers"]
@@ -101,27 +108,61 @@ class _Graph:
         epsilon = float(self._backbone.layer_norm_epsilon)
         return self._add("LayerNormalization", states, gain, shift, epsilon=epsilon)
 
+    def _product(self, name: str, states: str) -> str:
+        matrix = self._weights[f"{name}.weight"]
+        if self._precision == "float32":
+            return self._add("MatMul", states, matrix)
+        if states not in self._rounded:
+            self._rounded[states] = self._in_bytes(states)
+        codes, token_steps = self._rounded[states]
+        steps = np.abs(matrix).max(axis=0).clip(_TINY) / np.float32(_WEIGHT_LEVELS)
+        rounded = np.rint(matrix / steps).astype(np.int8)
+        one = np.ones((), np.float32)
+        product = self._add(
+            "MatMulIntegerToFloat", codes, rounded, one, steps, _ZERO_CODE, domain=_FUSED
+        )
+        return self._add("Mul", product, token_steps)
+
+    def _in_bytes(self, states: str) -> tuple[str, str]:
+        """The states as bytes, and the size of a step for each token.
+
+        ONNX Runtime's own quantisation has one step for a whole batch. That is coarser, and would
+        make a text's vector depend on the texts beside it.
+        """
+        highest = self._add("ReduceMax", states, axes=[2])
+        lowest = self._add("ReduceMin", states, axes=[2])
+        largest = self._add("Max", highest, self._add("Neg", lowest), np.array(_TINY, np.float32))
+        steps = self._add("Mul", largest, np.array(1 / 127, np.float32))
+        # The operator takes a step for each row only if the tokens of all sequences are the rows.
+        row_steps = self._add("Reshape", steps, self._add("Constant", value_ints=[-1]))
+        zeros = self._add("Expand", _ZERO_CODE, self._add("Shape", row_steps))
+        rows = self._add("Flatten", states, axis=2)
+        codes = self._add("QuantizeLinear", rows, row_steps, zeros, axis=0)
+        return self._add("Reshape", codes, self._add("Shape", states)), steps
+
     def _linear(self, name: str, states: str) -> str:
-        product = self._add("MatMul", states, self._weights[f"{name}.weight"])
-        return self._add("Add", product, self._weights[f"{name}.bias"])
+        return self._add("Add", self._product(name, states), self._weights[f"{name}.bias"])
+
+    def _attention(self, name: str, asking: str, states: str, first_only: bool) -> str:
+        inputs: list[str | np.ndarray] = [
+            self._product(f"{name}.q_proj", asking),
+            self._product(f"{name}.k_proj", states),
+            self._product(f"{name}.v_proj", states),
+            np.concatenate([self._weights[f"{name}.{part}_proj.bias"] for part in "qkv"]),
+        ]
+        if self._backbone.relative_reach:
+            inputs += ["", self._first_token("bias", 2) if first_only else "bias"]
+        heads = self._backbone.config["num_attention_heads"]
+        mixed = self._add("MultiHeadAttention", *inputs, num_heads=heads, domain=_FUSED)
+        return self._linear(f"{name}.out_proj", mixed)
 
     def _layer(self, name: str, states: str, first_only: bool) -> str:
         """With `first_only`, the result has the first token alone, which saves most of the work."""
-        config = self._backbone.config
         asking = self._first_token(states, 1) if first_only else states
-        attention_inputs = [
-            self._linear(f"{name}.self_attn.q_proj", asking),
-            self._linear(f"{name}.self_attn.k_proj", states),
-            self._linear(f"{name}.self_attn.v_proj", states),
-        ]
-        if self._backbone.relative_reach:
-            attention_inputs += ["", "", self._first_token("bias", 2) if first_only else "bias"]
-        heads = config["num_attention_heads"]
-        mixed = self._add("MultiHeadAttention", *attention_inputs, num_heads=heads, domain=_FUSED)
-        mixed = self._linear(f"{name}.self_attn.out_proj", mixed)
+        mixed = self._attention(f"{name}.self_attn", asking, states, first_only)
         middle = self._norm(f"{name}.norm1", self._add("Add", mixed, asking))
         wide = self._linear(f"{name}.linear1", middle)
-        if config["hidden_act"] == "relu":
+        if self._backbone.config["hidden_act"] == "relu":
             wide = self._add("Relu", wide)
         else:
             wide = self._add("Gelu", wide, domain=_FUSED)
