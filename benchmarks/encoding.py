@@ -22,10 +22,12 @@ import numpy as np
 from common import DATA, heading, row
 from huggingface_hub import hf_hub_download
 from scipy import sparse
+from tokenizers import Tokenizer
 
 import pgl_hin as hin
 from pgl_hin.core.runtime import slices, thread_count
 from pgl_hin.text.backbone import Backbone
+from pgl_hin.text.onnx_layers import import_onnxruntime
 from pgl_hin.text.pretrained import load_pretrained
 from pgl_hin.text.sources import import_paddlenlp
 from pgl_hin.text.tokenizer_files import read_lines
@@ -98,9 +100,7 @@ def sentence_transformers(jobs, arguments):
 
 def onnx_runtime(precision, threads, side_by_side, skip_norm):
     """The published ONNX model, on batches that are sorted by their number of tokens."""
-    import onnxruntime
-    from tokenizers import Tokenizer
-
+    onnxruntime = import_onnxruntime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1 if side_by_side else threads
     session = onnxruntime.InferenceSession(

@@ -213,7 +213,7 @@ def test_paddlenlps_cache_serves_in_place_and_as_a_copy(small_ernie, nano, tmp_p
 
 
 def test_a_hub_model_with_only_paddles_weights_is_fetched(small_ernie, tmp_path, monkeypatch):
-    def snapshot(_, allow_patterns):
+    def snapshot(_, allow_patterns, tqdm_class):
         for name in set(allow_patterns) & set(os.listdir(small_ernie)):
             shutil.copy(Path(small_ernie, name), tmp_path)
         return tmp_path

@@ -14,4 +14,4 @@ def run(arguments: Namespace) -> None:
             f"Only ERNIESage has a static form. For {model.name}, use export or infer."
         )
     model.export_model(folder := arguments.output or Path(arguments.model, "static"))
-    print(f"Wrote model.json, model.pdiparams and vocab.txt to {folder}")
+    print(f"Wrote model.json, model.pdiparams and the tokenizer's files to {folder}")

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import sqlite3
 import sys
 import time
@@ -27,13 +28,14 @@ _SECONDS_PER_DAY = 86_400
 _SCHEMA = """
     PRAGMA page_size = 16384;
     PRAGMA auto_vacuum = FULL;
-    PRAGMA secure_delete = ON;
-    PRAGMA foreign_keys = ON;
+    BEGIN IMMEDIATE;
     CREATE TABLE IF NOT EXISTS entries (
         id INTEGER PRIMARY KEY, text BLOB, reader BLOB, day INTEGER, UNIQUE (text, reader));
     CREATE INDEX IF NOT EXISTS by_age ON entries (day);
     CREATE TABLE IF NOT EXISTS vectors (
         id INTEGER PRIMARY KEY REFERENCES entries ON DELETE CASCADE, sealed BLOB);
+    PRAGMA user_version = 1;
+    COMMIT;
 """
 
 
@@ -59,7 +61,7 @@ def _digest(content: bytes) -> bytes:
 
 
 def _text_key(text: str) -> bytes:
-    return _digest(text.encode("utf-8", "surrogatepass"))
+    return _digest(text.encode())
 
 
 def _today() -> int:
@@ -89,19 +91,30 @@ def _transaction(path: Path) -> Iterator[sqlite3.Connection]:
     """Each use has a connection of its own, which suits threads and forks alike."""
     _make_private(path)
     with closing(sqlite3.connect(path, _WAIT_SECONDS, isolation_level="IMMEDIATE")) as connection:
-        connection.executescript(_SCHEMA)
+        connection.executescript("PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON")
+        if not connection.execute("PRAGMA user_version").fetchone()[0]:
+            connection.executescript(_SCHEMA)
         with connection:
             yield connection
 
 
 def _is_damage(error: Exception) -> bool:
-    """SQLite's other troubles, such as a lock or a full disk, have classes of their own."""
-    return type(error) is sqlite3.DatabaseError
+    """Whether the file's contents are at fault, and not a lock, a permission or a full disk."""
+    if isinstance(error, sqlite3.OperationalError):
+        return not re.search("locked|readonly|full|I/O|unable to open", str(error))
+    return isinstance(error, (sqlite3.DatabaseError, UnicodeDecodeError))
 
 
-def _remove(path: Path) -> None:
-    for each in (path, path.with_name(f"{path.name}-journal")):
-        each.unlink(missing_ok=True)
+@contextmanager
+def _removed_if_damaged(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not _is_damage(error):
+            raise
+        for each in (path, path.with_name(f"{path.name}-journal")):
+            each.unlink(missing_ok=True)
+        report_once(f"The cache of text vectors {path} was damaged, and starts anew.")
 
 
 class VectorCache:
@@ -120,13 +133,8 @@ class VectorCache:
     @contextmanager
     def _troubles_noted(self) -> Iterator[None]:
         try:
-            try:
+            with _removed_if_damaged(self._path):
                 yield
-            except sqlite3.Error as error:
-                if not _is_damage(error):
-                    raise
-                _remove(self._path)
-                report_once(f"The cache of text vectors {self._path} was damaged, and starts anew.")
         except (OSError, sqlite3.Error) as error:
             self._working = False
             report_once(
@@ -208,13 +216,13 @@ def forget_texts(texts: str | Iterable[str]) -> int:
     1
     """
     keys = [(_text_key(text),) for text in ([texts] if isinstance(texts, str) else texts) if text]
-    path = cache_file()
+    path, erased = cache_file(), 0
     try:
-        if not path.exists():
-            return 0
-        with _transaction(path) as connection:
-            return connection.executemany("DELETE FROM entries WHERE text = ?", keys).rowcount
+        if keys and path.exists():
+            with _removed_if_damaged(path), _transaction(path) as connection:
+                erased = connection.executemany("DELETE FROM entries WHERE text = ?", keys).rowcount
     except (OSError, sqlite3.Error) as error:
         raise BadInputError(
             f"Cannot erase from the cache of text vectors ({error}). Delete {path} instead."
         ) from error
+    return erased

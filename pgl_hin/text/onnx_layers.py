@@ -1,5 +1,7 @@
 """A backbone's layers as an ONNX graph, which ONNX Runtime runs without Paddle."""
 
+import os
+from types import ModuleType
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -20,6 +22,16 @@ _ZERO_CODE = np.array(128, np.uint8)
 _TINY = 1e-20
 
 
+def import_onnxruntime() -> ModuleType:
+    """ONNX Runtime without its telemetry, which would report each session to its makers."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # It reads this when it is imported.
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()  # The program may have imported it already.
+    module: ModuleType = onnxruntime
+    return module
+
+
 class Layers:
     """Takes the embeddings of sequences of one length to their last states. It is thread-safe.
 
@@ -30,8 +42,7 @@ class Layers:
     def __init__(
         self, backbone: Backbone, weights: Arrays, first_only: bool, precision: Precision
     ) -> None:
-        import onnxruntime
-
+        onnxruntime = import_onnxruntime()
         graph = _Graph(backbone, weights, first_only, precision)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1

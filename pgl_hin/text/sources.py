@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from pgl_hin.core.errors import BadInputError, InputError
 from pgl_hin.core.runtime import prepare_paddle
@@ -63,10 +64,19 @@ def _not_downloaded(name: str, error: Exception, source: str) -> InputError:
 
 def _from_hub(name: str, files: Sequence[str]) -> Path:
     from huggingface_hub import snapshot_download
+    from huggingface_hub.utils import tqdm
+
+    class Silent(tqdm):
+        """The count of files would show even when all are cached. Each download has its own bar."""
+
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **options | {"disable": True})
 
     in_modules = [f"[0-9]_*/{file}" for file in files]
     try:
-        return Path(snapshot_download(name, allow_patterns=[*files, *in_modules]))
+        return Path(
+            snapshot_download(name, allow_patterns=[*files, *in_modules], tqdm_class=Silent)
+        )
     except (OSError, ValueError) as error:
         raise _not_downloaded(name, error, "its folder") from error
 

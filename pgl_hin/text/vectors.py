@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import re
 import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
@@ -29,6 +30,7 @@ _METHOD = 1
 _TOKENS_PER_BATCH = 512
 _TEXTS_PER_ROUND = 1 << 15
 _BATCHES_PER_COMMIT = 128
+_HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")
 _DESCRIPTION, _WEIGHTS = "backbone.json", "weights.npy"
 
 
@@ -195,7 +197,7 @@ class TextVectors:
             raise unknown("role", role, get_args(TextRole))
         numbers: dict[str, int] = {}
         given = [texts] if isinstance(texts, str) else texts
-        rows = [numbers.setdefault(text or "", len(numbers)) for text in given]
+        rows = [numbers.setdefault(_checked(text), len(numbers)) for text in given]
         distinct, prompt = list(numbers), self.backbone.prompt(role)
         vectors = np.empty((len(distinct), self.width), np.float32)
         cache = VectorCache(self._key(prompt)) if cached else None
@@ -276,6 +278,14 @@ class TextVectors:
             matrix, shift = (self._weights[f"head.{number}.0.{p}"] for p in ("weight", "bias"))
             vectors = _activated(layer["activation"], vectors @ matrix + shift)
         return vectors
+
+
+def _checked(text: object) -> str:
+    if text is None:
+        return ""
+    if not isinstance(text, str) or _HALF_CHARACTER.search(text):
+        raise BadInputError(f"{text!a:.60} is not a text. Give strings of valid Unicode.")
+    return text
 
 
 def _activated(name: str, values: np.ndarray) -> np.ndarray:
