@@ -14,6 +14,10 @@ from pgl_hin.core.runtime import run_parts
 COMPILED_FROM = 1 << 22  # With fewer scores, SciPy ends before numba has started.
 _MOST_COMPILED_K = 256
 _QUERIES_PER_TASK = 512
+_EXPANSIONS_PER_TASK = 4096
+# Grouping twins pays only if it leaves at most this share of the nodes, and if an entry of a query
+# leads to so many candidates.
+_MOST_DISTINCT, _LEAST_WALKS_PER_ENTRY = 0.8, 32
 
 
 CsrParts = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -30,10 +34,18 @@ class Term:
     starts: Callable[[np.ndarray], sparse.csr_array]
     right: sparse.csr_array
     sizes: np.ndarray | None = None
+    half: sparse.csr_array | None = None
+    """If the product is `half @ half.T`, that matrix. Its equal rows must have equal sizes."""
 
     def sizes_at(self, rows: np.ndarray) -> np.ndarray:
         """Without `sizes`, each node has one half, so that a score is divided by 1."""
         return np.full(len(rows), 0.5) if self.sizes is None else self.sizes[rows]
+
+    def among(self, nodes: np.ndarray) -> "Term":
+        """A term that has a `half`, for only these queries and candidates."""
+        assert self.half is not None
+        half = self.half[nodes]
+        return Term(lambda rows: half[rows], half.T.tocsr(), self.sizes_at(nodes))
 
 
 @dataclass
@@ -70,6 +82,37 @@ class ProductScores:
         right = sparse.vstack([term.right for term in self.terms], format="csr")
         return _csr_parts(right), self.sizes_at(np.arange(len(self.eligible)))
 
+    @cached_property
+    def twins(self) -> "Twins | None":
+        """The groups of nodes that all terms treat alike, if there are enough to gain by."""
+        from pgl_hin.linalg.equal_rows import equal_rows
+
+        halves = [term.half for term in self.terms]
+        if any(half is None for half in halves):
+            return None
+        degrees = np.concatenate([np.diff(term.right.indptr) for term in self.terms]).astype(float)
+        if np.square(degrees).sum() < _LEAST_WALKS_PER_ENTRY * degrees.sum():
+            return None
+        groups, firsts = equal_rows(sparse.hstack(halves, format="csr"))
+        eligible = self.eligible[firsts]
+        if len(firsts) > _MOST_DISTINCT * len(groups) or (eligible[groups] != self.eligible).any():
+            return None
+        scores = ProductScores([term.among(firsts) for term in self.terms], self.weights, eligible)
+        members = sparse.csr_array((self.eligible, (groups, np.arange(len(groups)))))
+        return Twins(groups, _csr_parts(members)[:2], scores)
+
+
+@dataclass
+class Twins:
+    """Groups of nodes with the same scores, such as all authors with one paper at one venue."""
+
+    groups: np.ndarray
+    """The group of each node. Groups are in the order of their first nodes, which settles ties."""
+    members: tuple[np.ndarray, np.ndarray]
+    """The CSR bounds and columns of each group's nodes."""
+    scores: ProductScores
+    """Groups by groups."""
+
 
 def _csr_parts(matrix: sparse.csr_array) -> CsrParts:
     return (
@@ -91,9 +134,37 @@ class ProductSearch(Search):
         few = len(rows) * len(product.eligible) < COMPILED_FROM
         if few or not 0 < found.shape[1] <= _MOST_COMPILED_K:
             super()._fill(rows, found, scores, probes)
-            return
+        elif self.seen is None and not len(probes.candidates) and product.twins:
+            self._fill_by_twins(product.twins, rows, found, scores)
+        else:
+            self._fill_compiled(rows, found, scores, probes)
+
+    def _fill_by_twins(
+        self, twins: Twins, rows: np.ndarray, found: np.ndarray, scores: np.ndarray
+    ) -> None:
+        """Search once for each group of queries, among the groups of candidates."""
+        from pgl_hin.linalg.sparse_search import best_of_twins
+
+        asked, lists = np.unique(twins.groups[rows], return_inverse=True)
+        # The best k nodes lie in the best k groups, or in one more if the query is left out.
+        shape = len(asked), found.shape[1] + self.same_type
+        best = np.empty(shape, np.int64), np.empty(shape, np.float32)
+        ProductSearch(twins.scores)._fill_compiled(asked, *best, Probes.none(len(asked)))
+        left_out = rows.astype(np.int64) if self.same_type else np.full(len(rows), -1)
+
+        def task(part: slice) -> None:
+            best_of_twins(
+                left_out[part], lists[part], *best, twins.members, found[part], scores[part]
+            )
+
+        run_parts(task, len(rows), _EXPANSIONS_PER_TASK)
+
+    def _fill_compiled(
+        self, rows: np.ndarray, found: np.ndarray, scores: np.ndarray, probes: Probes
+    ) -> None:
         from pgl_hin.linalg.sparse_search import best_of_products
 
+        product = self.scores
         right, candidate_sizes = product.stacked
         weights = product.weights.astype(np.float32)
 

@@ -40,10 +40,18 @@ class Chain:
     left: list[sparse.csr_array]
     right: sparse.csr_array
     sizes: np.ndarray | None = None
+    half: sparse.csr_array | None = None
+
+    @classmethod
+    def out_and_back(cls, half: sparse.csr_array, sizes: np.ndarray | None = None) -> "Chain":
+        """The chain of `half @ half.T`."""
+        return cls([half], half.T.tocsr(), sizes, half)
 
     def term(self) -> Term:
         first, *others = self.left
-        return Term(lambda rows: reduce(matmul, others, first[rows]), self.right, self.sizes)
+        return Term(
+            lambda rows: reduce(matmul, others, first[rows]), self.right, self.sizes, self.half
+        )
 
     def starts_a_walk(self) -> np.ndarray:
         """Whether the whole path can be walked from each node of its first type."""
@@ -199,7 +207,7 @@ class PathSim(PathMeasure):
         if sizes.any():
             # The measure ignores scale, so this only keeps the squares within float32.
             half, sizes = half / sizes.max() ** 0.5, sizes / sizes.max()
-        return Chain([half], half.T.tocsr(), sizes / 2)
+        return Chain.out_and_back(half, sizes / 2)
 
     def explain(self, query: NodeId, answer: NodeId, k: int = _REASONS) -> list[Contribution]:
         """List the nodes in the middle of the path that add most to the score of two nodes.
@@ -289,7 +297,7 @@ class PairwiseRandomWalk(PathMeasure):
     def _chain(self, path: MetaPath) -> Chain:
         steps = [transitions(hop) for hop in first_half(path, self.graph_, self.name)]
         half = product(steps, path)
-        return Chain([half], half.T.tocsr())
+        return Chain.out_and_back(half)
 
     def _peer_scores(self, node_type: str) -> Scores:
         plain = super()._peer_scores(node_type)
@@ -300,7 +308,7 @@ class PairwiseRandomWalk(PathMeasure):
         for chain in self._chains():
             (half,) = chain.left
             unit = scaled(half, inverse(np.sqrt(half.multiply(half).sum(axis=1))))
-            terms.append(Chain([unit], unit.T.tocsr()).term())
+            terms.append(Chain.out_and_back(unit).term())
         return ProductScores(terms, self._weights(), self.reached_[self._ends()[1]])
 
 
