@@ -2,37 +2,47 @@
 
 import statistics
 import sys
+from functools import partial
 from itertools import product
 
 import numpy as np
 from common import AUTHOR_PATH, DATA, heading, layout, median_seconds, row, seconds
+from scipy import sparse
+from sklearn.preprocessing import normalize
 
 import pgl_hin as hin
+from pgl_hin.core.runtime import thread_count
 from pgl_hin.evaluation.labels import classify
 
 SEEDS = range(10)
 
 
-def blocked_scipy(graph, k=10, size=512):
-    half = graph.adjacency(("author", "paper")) @ graph.adjacency(("paper", "conf"))
-    own, back, best = half.multiply(half).sum(axis=1), half.T.tocsr(), []
-    for first in range(0, half.shape[0], size):
-        rows = np.arange(first, min(first + size, half.shape[0]))
-        scores = 2 * (half[rows] @ back).toarray() / (own[rows, None] + own).clip(1e-9)
-        scores[np.arange(len(rows)), rows] = -1
-        best.append(np.sort(np.partition(scores, -k, axis=1)[:, -k:], axis=1)[:, ::-1])
-    return np.vstack(best)
+def check_pathsim(half, rows, scores):
+    """The scores of some queries must be those of the dense formula."""
+    own = half.multiply(half).sum(axis=1)
+    dense = 2 * (half[rows] @ half.T).toarray() / (own[rows, None] + own).clip(1e-9)
+    dense[np.arange(len(rows)), rows] = 0
+    best = -np.sort(-dense, axis=1)[:, : scores.shape[1]]
+    np.testing.assert_allclose(scores.clip(0), best, atol=1e-5)
 
 
 def pathsim():
-    graph, results = layout("net_dbis"), []
+    """The peer gets its matrices ready-made, in float32, and is timed at its best threshold."""
+    from sparse_dot_topn import sp_matmul_topn
+
+    graph = layout("net_dbis")
     ids, model = graph.ids("author"), hin.PathSim(AUTHOR_PATH).fit(graph)
-    ours = median_seconds(lambda: hin.PathSim(AUTHOR_PATH).fit(graph).most_similar(ids), 3)
-    theirs = seconds(lambda: results.append(blocked_scipy(graph)))
-    np.testing.assert_allclose(model.most_similar(ids)[1].clip(0), results[0], atol=1e-5)
+    wrote, appeared = graph.adjacency(("author", "paper")), graph.adjacency(("paper", "conf"))
+    half = wrote.astype(float) @ appeared
+    check_pathsim(half, np.arange(len(ids))[::300], model.most_similar(ids)[1][::300])
+    unit = sparse.csr_matrix(normalize(half), dtype=np.float32)
+    # The eleventh answer is the query itself.
+    peer = partial(sp_matmul_topn, unit, unit.T.tocsr(), 11, sort=True, n_threads=thread_count())
+    ours = median_seconds(lambda: hin.PathSim(AUTHOR_PATH).fit(graph).most_similar(ids))
+    theirs = min(median_seconds(partial(peer, threshold=least)) for least in (None, 0.0))
     single = statistics.median(seconds(lambda i=i: model.most_similar([i])) for i in ids[::300])
-    heading("pgl_hin, s", "Blocked SciPy, s", "Ratio", "One query, ms")
-    row(f"{ours:.2f}", f"{theirs:.1f}", f"{theirs / ours:.0f}x", f"{1000 * single:.1f}")
+    heading("pgl_hin, s", "sparse_dot_topn, s", "Ratio", "One query, ms")
+    row(f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}x", f"{1000 * single:.1f}")
 
 
 def one_way_edges():
@@ -94,29 +104,36 @@ def clustering():
         for t in ("conf", "author")
     )
 
-    def seeded(paths):
-        def fit(graph, seed):
-            order = np.random.default_rng(seed).permutation(list(venues))
-            seeds = {i: area for area, i in {venues[i]: i for i in order}.items()}
-            return hin.PathSelClus(paths, seeds=seeds, seed=seed).fit(graph)
+    def seed_venues(seed):
+        order = np.random.default_rng(seed).permutation(list(venues))
+        return {i: area for area, i in {venues[i]: i for i in order}.items()}
 
-        return fit
+    def seed_authors(seed):
+        count = round(0.005 * len(authors))
+        shown = np.random.default_rng(seed).choice(list(authors), count, replace=False)
+        return {i: authors[i] for i in shown}
+
+    def seeded(paths):
+        return lambda g, s: hin.PathSelClus(paths, seeds=seed_venues(s), seed=s).fit(g)
 
     def gnetmine(graph, seed):
-        shown = np.random.default_rng(seed).choice(
-            list(authors), round(0.005 * len(authors)), False
-        )
-        return hin.GNetMine().fit(graph, labels={"author": {i: authors[i] for i in shown}})
+        return hin.GNetMine().fit(graph, labels={"author": seed_authors(seed)})
 
-    def accuracy(node_type, truth):
-        rows = graph.rows(node_type, list(truth))
-        return lambda model: np.mean(
-            model.labels_[node_type][rows] == np.array(list(truth.values()))
-        )
+    def accuracy(node_type, truth, shown):
+        """The nodes whose labels the model was shown are not scored."""
 
-    def nmi(model):
+        def score(model, seed):
+            hidden = sorted(truth.keys() - shown(seed).keys())
+            answers = model.labels_[node_type][graph.rows(node_type, hidden)]
+            return np.mean(answers == np.array([truth[i] for i in hidden]))
+
+        return score
+
+    def nmi(model, seed):
         return hin.evaluate(model)["conf"]["nmi"]
 
+    venue_accuracy = accuracy("conf", venues, seed_venues)
+    short_paths = "conf-paper-author; conf-paper-term"
     long_paths = "conf-paper-author-paper-conf; conf-paper-term-paper-conf"
     jobs = {
         "NetClus, venue NMI": (
@@ -127,17 +144,14 @@ def clustering():
             lambda g, s: hin.RankClus("conf-paper-author", n_clusters=4, seed=s).fit(g),
             nmi,
         ),
-        "PathSelClus, venue accuracy": (
-            seeded("conf-paper-author; conf-paper-term"),
-            accuracy("conf", venues),
-        ),
-        "The same on venue-to-venue paths": (seeded(long_paths), accuracy("conf", venues)),
-        "GNetMine, author accuracy": (gnetmine, accuracy("author", authors)),
+        "PathSelClus, venue accuracy": (seeded(short_paths), venue_accuracy),
+        "The same on venue-to-venue paths": (seeded(long_paths), venue_accuracy),
+        "GNetMine, author accuracy": (gnetmine, accuracy("author", authors, seed_authors)),
     }
     large = ten_times(graph)
     heading("Method", "Mean of ten seeds", "Seconds", "Ten times the graph")
     for title, (fit, score) in jobs.items():
-        mean = np.mean([score(fit(graph, seed)) for seed in SEEDS])
+        mean = np.mean([score(fit(graph, seed), seed) for seed in SEEDS])
         small, big = (median_seconds(lambda g=g, fit=fit: fit(g, 0), 3) for g in (graph, large))
         row(title, f"{mean:.3f}", f"{small:.2f}", f"{big / small:.1f}x")
 

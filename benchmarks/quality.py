@@ -1,16 +1,28 @@
-"""Test scores and times of the shipped configs, and of a warm start against a full retrain."""
+"""Test scores and times of the shipped configs, and of a warm start against a full retrain.
+
+python benchmarks/quality.py [links] [labels] [tuned] [attributes] [warm_start]
+"""
+
+import sys
 
 import numpy as np
-from common import AUTHOR_PATH, DATA, ROOT, heading, layout, row, seconds
+from common import AUTHOR_PATH, DATA, ROOT, blogcatalog, heading, layout, row, seconds
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 import pgl_hin as hin
 from pgl_hin.config import load_config
+from pgl_hin.evaluation.labels import classify
 from pgl_hin.pipeline import experiment
 
 SEEDS = (0, 1, 2)
 WITHOUT_ATTRIBUTES = ("model.name=metapath2vec", "model.attributes=null")
+SPLITS = 5
+# The tuned configs, and the settings that each must beat on a split's training labels.
+RIVALS = {
+    "deepwalk/blogcatalog_published": [["model.lr=0.025"]],
+    "deepwalk/blogcatalog_tuned": [["model.lr=0.025"], ["model.subsample=0.00001"]],
+}
 
 
 def trials(config, *overrides, seeds=SEEDS, graph=None):
@@ -60,6 +72,7 @@ def citeseer():
 
 def warm_start():
     """Take 5% of four-area's authors out, train, and bring them back."""
+    heading("5% new authors", "Seconds", "Their accuracy")
     graph, rows = layout("dblp_four_area"), []
     labels = graph.labels("author")
     classes = labels.matrix.toarray().argmax(axis=1)
@@ -89,7 +102,7 @@ def warm_start():
         row(title, f"{np.median(own, axis=0)[0]:.2f}", f"{np.mean(own, axis=0)[1]:.3f}")
 
 
-def main():
+def links():
     heading("Recommendation", "Seconds", "Recall@10", "NDCG@10", "AUC")
     untuned = [
         f"model.{key}=null" for key in ("embed_size", "win_size", "neg_num", "walk_times", "lr")
@@ -99,16 +112,39 @@ def main():
     recommendation("MovieLens 100K, NetMF", "netmf/ml100k")
     recommendation("MovieLens 1M", "metapath2vec/ml1m", seeds=[0])
 
-    print()
+
+def labels():
     heading("Classification", "Seconds", "Micro-F1", "Macro-F1", "NMI")
     for config in ("metapath2vec/four_area", "metapath2vec/four_area_plus_plus", "pte/four_area"):
         classification(config, "author", config, seeds=[0])
     for model in ("deepwalk", "node2vec", "line", "netmf"):
         classification(f"{model}/blogcatalog", "user", f"{model}/blogcatalog", seeds=[0])
-    for config in ("deepwalk/blogcatalog_published", "deepwalk/blogcatalog_tuned"):
-        classification(config, "user", config, "eval.repeats=10", seeds=[0])
 
-    print()
+
+def tuned():
+    """Each split chooses among the settings on its training half, and scores the other half."""
+    graph = blogcatalog()
+    truth = graph.labels("user").matrix.toarray()
+    heading("Classification", "Seconds", "Micro-F1", "Macro-F1", "Splits that chose the config")
+    for config, rivals in RIVALS.items():
+        times, tables = [], []
+        for overrides in [[], *rivals]:
+            path = ROOT / "configs" / f"{config}.yaml"
+            model = load_config(path, [*overrides, "model.verbose=false"]).model
+            times.append(seconds(lambda model=model: model.fit(graph)))
+            tables.append(model.embeddings_["user"])
+        choices, results = [], []
+        for seed in range(SPLITS):
+            # This is the half that `classify` trains on for this seed.
+            half = np.random.default_rng(seed).permutation(len(truth))[: round(len(truth) / 2)]
+            inner = [classify(table[half], truth[half], 0.5, 1)["micro_f1"] for table in tables]
+            choices.append(np.argmax(inner))
+            results.append(classify(tables[choices[-1]], truth, 0.5, 1, seed))
+        scores = means(results, ("micro_f1", "macro_f1"))
+        row(config, f"{times[0]:.1f}", *scores, f"{choices.count(0)} of {SPLITS}")
+
+
+def attributes():
     heading("AttrHIN2Vec", "Seconds", "Micro-F1", "Macro-F1", "NMI")
     config, graph = "attrhin2vec/citeseer", citeseer()
     classification("Citeseer, with words", "node", config, graph=graph)
@@ -121,10 +157,8 @@ def main():
     }.items():
         classification(f"MovieLens 100K genres, {title}", "item", "attrhin2vec/ml100k", *overrides)
 
-    print()
-    heading("5% new authors", "Seconds", "Their accuracy")
-    warm_start()
-
 
 if __name__ == "__main__":
-    main()
+    for job in sys.argv[1:] or ("links", "labels", "tuned", "attributes", "warm_start"):
+        globals()[job]()
+        print()
