@@ -2,6 +2,7 @@
 
 import sys
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 
@@ -51,6 +52,40 @@ def simulate(path):
 
     np.seterr(over="ignore")  # the random streams wrap around
     np.savez(path, *changes(lambda *walks: on_gpu(*walks, 1)))
+    np.savez(f"{path}.fed.npz", *changes(fed))
+
+
+def fed(job, first, last):
+    """Trains on a GPU that has room for the rows of two walks, but not for the tables."""
+    from pgl_hin.models.skipgram.gpu import devices, trainer
+    from pgl_hin.models.skipgram.job import Tasks
+    from pgl_hin.models.skipgram.monitor import Monitor
+
+    tasks = Tasks(job)
+    tasks.size, tasks.count = 1, job.total
+    room = 2 * trainer.bytes_needed(job, 2 * job.corpus.walk_len, 2)
+    with (
+        patch.object(trainer, "free_bytes", lambda: room),
+        patch.object(devices, "free_bytes", lambda: room),
+        patch.object(trainer, "_BLOCKS_PER_PROCESSOR", 1),
+        (monitor := Monitor(tasks)).showing(first, verbose=False),
+    ):
+        device = devices.gpu_device(job, tasks, monitor, devices.tasks_per_set(job, tasks))
+        assert isinstance(device, devices.Fed)
+        device.train_until(range(first, last), None)
+
+
+def fed_to_the_cpu(job, first, last):
+    from pgl_hin.models.skipgram.gpu.self_check import on_cpu
+    from pgl_hin.models.skipgram.working_set import WorkingSets
+
+    for start in range(first, last, 2):
+        nodes, part = WorkingSets(job).cut(range(start, start + 2))
+        whole, working = job.tables[0], part.tables[0]
+        working.inputs[:], working.outputs[:] = whole.inputs[nodes], whole.outputs[nodes]
+        on_cpu(part, start, start + 2)
+        whole.inputs[nodes], whole.outputs[nodes] = working.inputs, working.outputs
+        job.trained[nodes] = part.trained
 
 
 def compile_for_h100():
@@ -68,7 +103,8 @@ def compile_for_h100():
     tables, gains = (training.tables[0].inputs,) * 2, tuple(trainer.concurrent_gains(training, 8))
     routes = trainer.routes_of(training)
     for kernel, arguments in (
-        (kernels.plan_walks, (routes, training.sampling, 0, 0, 2, batch)),
+        (kernels.draw_walks, (routes, 0, 0, 2, batch.walks)),
+        (kernels.plan_walks, (training.sampling, 0, 0, 2, batch)),
         (
             kernels.train_walks(128),
             (batch, 2, tables, gains, training.trained, (0.1, 0.1), np.zeros(2)),

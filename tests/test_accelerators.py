@@ -60,9 +60,9 @@ def test_the_cuda_kernels_agree_with_the_cpu_in_the_simulator(tmp_path):
     from pgl_hin.models.skipgram.gpu.self_check import on_cpu
 
     run("simulate", tmp_path / "out.npz", NUMBA_ENABLE_CUDASIM="1", NUMBA_DISABLE_JIT="1")
-    for gpu, cpu in zip(
-        np.load(tmp_path / "out.npz").values(), cuda_jobs.changes(on_cpu), strict=True
-    ):
+    held, fed = (np.load(tmp_path / name).values() for name in ("out.npz", "out.npz.fed.npz"))
+    expected = (*cuda_jobs.changes(on_cpu), *cuda_jobs.changes(cuda_jobs.fed_to_the_cpu))
+    for gpu, cpu in zip((*held, *fed), expected, strict=True):
         assert np.array_equal(gpu != 0, cpu != 0)
         # Where a window holds a node twice, the CPU's second step already sees its first.
         np.testing.assert_allclose(gpu * 1.0, cpu * 1.0, atol=0.01 * np.abs(cpu).max())
@@ -71,7 +71,7 @@ def test_the_cuda_kernels_agree_with_the_cpu_in_the_simulator(tmp_path):
 @needs_numba_cuda
 def test_the_cuda_kernels_compile_for_sm_90_without_paddle():
     ptx = run("compile_for_h100")
-    assert ptx.count(".target sm_90") == 2
+    assert ptx.count(".target sm_90") == 3
     assert "atom.global.add.f32" in ptx or "red.global.add.f32" in ptx
 
 

@@ -3,8 +3,10 @@
 import shutil
 import time
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import BinaryIO, Protocol
 
 import numpy as np
 
@@ -18,6 +20,20 @@ from pgl_hin.core.storage import JsonObject
 _WORK_PER_WRITE = 20
 _INNER = "pgl_hin_prepared"
 _BLOCK_BYTES = 1 << 20
+
+
+class Sharded(Protocol):
+    """An array that is divided among the ranks. All call each method, and rank 0 has the file."""
+
+    def write(self, file: BinaryIO | None) -> None: ...
+
+    def read(self, file: BinaryIO | None) -> None: ...
+
+    @property
+    def nbytes(self) -> int: ...
+
+
+State = np.ndarray | Sharded
 
 
 def files_checksum(pattern: str) -> int:
@@ -100,12 +116,16 @@ class Checkpoints:
         ...         checkpoints.save(run, [weights], done=epoch + 1)
         >>> folder.cleanup()
         """
+        return self._restore(run, arrays)[0]
+
+    def _restore(self, run: JsonObject, arrays: Sequence[State]) -> tuple[int, Path]:
+        """Sharded arrays are only checked. They are read later, from the folder in the result."""
         self.check_writable()
         self._due = time.monotonic() + self.every
         if not self.resume or not Path(self.folder, storage.MANIFEST).exists():
-            return 0
+            return 0, Path()
 
-        def fill(contents: storage.Contents) -> int:
+        def fill(contents: storage.Contents) -> tuple[int, Path]:
             saved = storage.read_json(contents.folder / "checkpoint.json")
             earlier = saved["run"]
             if contents.version == 1:
@@ -116,14 +136,16 @@ class Checkpoints:
                     "Undo that change, or train afresh without resuming."
                 )
             for number, array in enumerate(arrays):
-                with (contents.folder / f"{number}.bin").open("rb") as file:
-                    if file.readinto(array.data) != array.nbytes:
-                        raise ValueError(f"{number}.bin is cut short")
-            return int(saved["done"])
+                if (path := contents.folder / f"{number}.bin").stat().st_size < array.nbytes:
+                    raise ValueError(f"{number}.bin is cut short")
+                if isinstance(array, np.ndarray):
+                    with path.open("rb") as file:
+                        file.readinto(array.data)
+            return int(saved["done"]), contents.folder
 
-        done = storage.read(self.folder, fill)
+        found = storage.read(self.folder, fill)
         report(f"Resuming from {self.folder}")
-        return done
+        return found
 
     def inner(self) -> "Checkpoints":
         """A second snapshot, for what a run prepares once. It is cleared with this one.
@@ -145,7 +167,7 @@ class Checkpoints:
         """
         return time.monotonic() >= self._due
 
-    def save(self, run: JsonObject, arrays: list[np.ndarray], done: int) -> None:
+    def save(self, run: JsonObject, arrays: Sequence[State], done: int) -> None:
         """Write a snapshot of `arrays`. `run` is the model's `identity`; `done` is its progress.
 
         Parameters
@@ -161,7 +183,11 @@ class Checkpoints:
         with storage.writing(self.folder, "checkpoint") as folder:
             storage.write_json(folder / "checkpoint.json", {"run": run, "done": done})
             for number, array in enumerate(arrays):
-                (folder / f"{number}.bin").write_bytes(array.data)
+                with (folder / f"{number}.bin").open("wb") as file:
+                    if isinstance(array, np.ndarray):
+                        file.write(array.data)
+                    else:
+                        array.write(file)
         ended = time.monotonic()
         self._due = ended + max(self.every, _WORK_PER_WRITE * (ended - started))
 
@@ -188,14 +214,35 @@ def _migrated_run(saved: JsonObject, run: JsonObject, folder: storage.PathLike) 
 
 
 def starting_point(
-    checkpoints: Checkpoints | None, run: JsonObject, arrays: list[np.ndarray]
+    checkpoints: Checkpoints | None, run: JsonObject, arrays: Sequence[State]
 ) -> int:
     """Restore on rank 0, the only one that needs the folder, and pass its state to the others."""
     ranks = world()
     ranks.require_same(run)
-    done = np.array([checkpoints.restore(run, arrays) if checkpoints and ranks.leads else 0])
+    done, folder = np.zeros(1, np.int64), Path()
+    if checkpoints and ranks.leads:
+        done[0], folder = checkpoints._restore(run, arrays)
     ranks.broadcast(done)
-    if done[0]:
-        for array in arrays:
+    if not done[0]:
+        return 0
+    for number, array in enumerate(arrays):
+        if isinstance(array, np.ndarray):
             ranks.broadcast(array)
+        elif ranks.leads:
+            with (folder / f"{number}.bin").open("rb") as file:
+                array.read(file)
+        else:
+            array.read(None)
     return int(done[0])
+
+
+def save_together(
+    checkpoints: Checkpoints | None, run: JsonObject, arrays: Sequence[State], done: int
+) -> None:
+    """Save on rank 0, to which the other ranks send their parts of the sharded arrays."""
+    if checkpoints and world().leads:
+        checkpoints.save(run, arrays, done)
+        return
+    for array in arrays:
+        if not isinstance(array, np.ndarray):
+            array.write(None)

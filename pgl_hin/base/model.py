@@ -11,13 +11,13 @@ from typing_extensions import Self
 
 from pgl_hin.base.checkpoints import Checkpoints, files_checksum
 from pgl_hin.base.run_folder import DESCRIPTION, METRICS, RunFiles, StoredModel
-from pgl_hin.core import storage
+from pgl_hin.core import mapped, storage
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.settings import Seed, Threads, build, settings, values_of
 from pgl_hin.core.storage import JsonObject
 from pgl_hin.graph import GraphLike, HeteroGraph, as_graph, store
 
-_NO_BEARING_ON_RESULTS = ("threads", "verbose", "device", "log_dir")
+_NO_BEARING_ON_RESULTS = ("threads", "verbose", "device", "replicated", "log_dir")
 _NAMING_FILES = ("path", "warm_start_from", "ernie_name")
 """The settings that may name files which training reads."""
 
@@ -56,6 +56,8 @@ class Model:
     """Results that are one array each."""
     saved_values: ClassVar[tuple[str, ...]] = ()
     """Results that are stored as JSON."""
+    results_wanted = True
+    """`train` clears this on all ranks but the first, which lets `fit` leave out large results."""
 
     _: KW_ONLY
     seed: Seed = 0
@@ -280,7 +282,7 @@ class Model:
             node_types = self.answered_types()
             for result in self.saved_arrays:
                 for number, node_type in enumerate(node_types):
-                    np.save(folder / f"{result}{number}.npy", getattr(self, result)[node_type])
+                    mapped.save(folder / f"{result}{number}.npy", getattr(self, result)[node_type])
             for result in self.saved_tables:
                 np.save(folder / f"{result}.npy", getattr(self, result))
             described = {

@@ -4,7 +4,7 @@ import json
 import socket
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
@@ -62,6 +62,13 @@ class World:
 
     def broadcast(self, array: np.ndarray) -> None:
         """Overwrite an array with that of rank 0."""
+
+    def all_to_all(self, parts: Sequence[np.ndarray], counts: np.ndarray) -> list[np.ndarray]:
+        """Send `parts[j]` to rank j, and return what each rank sent to this one.
+
+        Rank i sends `counts[i, j]` rows to rank j, and every rank must know all of those numbers.
+        """
+        return list(parts)
 
     def require_same(self, facts: Mapping[str, object]) -> None:
         """Stop every rank if any of them has other values than rank 0."""
@@ -183,6 +190,60 @@ class _Fleet(World):
             self._paddle.distributed.broadcast(words, 0)
         received = words.numpy().view(np.uint8)[: array.nbytes]
         array[...] = received.view(array.dtype).reshape(array.shape)
+
+    def all_to_all(self, parts: Sequence[np.ndarray], counts: np.ndarray) -> list[np.ndarray]:
+        # gloo has no all-to-all. It matches a send to a receive by the number of calls that their
+        # ranks have made, so no rank may sit out, and with an odd number one would have to.
+        received = list(parts)
+        with self.in_step():
+            if self.size % 2:
+                for source in range(self.size):
+                    received[source] = self._scatter(parts, counts[source], source)
+            else:
+                for turn in range(self.size - 1):
+                    peer = _opponent(self.rank, turn, self.size)
+                    received[peer] = self._swap(parts[peer], counts[peer, self.rank], peer)
+        return received
+
+    def _tensor(self, rows: np.ndarray, length: int) -> "Tensor":
+        """The rows, padded to this length. On the CPU, they are not copied unless they must be."""
+        if len(rows) < length:
+            rows = np.pad(rows, [(0, length - len(rows))] + [(0, 0)] * (rows.ndim - 1))
+        tensor = self._paddle.from_dlpack(np.ascontiguousarray(rows))
+        return tensor if self._place == "cpu" else tensor.to(self._place)
+
+    def _receive(
+        self, like: np.ndarray, length: int, call: Callable[["Tensor"], object]
+    ) -> np.ndarray:
+        """So many rows, which `call` fills."""
+        rows = np.empty((length, *like.shape[1:]), like.dtype)
+        call(tensor := self._tensor(rows, length))
+        return rows if self._place == "cpu" else np.asarray(tensor.numpy())
+
+    def _swap(self, sent: np.ndarray, count: int, peer: int) -> np.ndarray:
+        """A send waits for its receive, so the lower rank goes first. No message may be empty."""
+        collectives, tensor = self._paddle.distributed, self._tensor(sent, 1)
+        if self.rank < peer:
+            collectives.send(tensor, peer)
+        rows = self._receive(sent, max(count, 1), lambda room: collectives.recv(room, peer))
+        if self.rank > peer:
+            collectives.send(tensor, peer)
+        return rows[:count]
+
+    def _scatter(self, parts: Sequence[np.ndarray], counts: np.ndarray, source: int) -> np.ndarray:
+        """This rank's part of those that `source` has. They must travel with equal sizes."""
+        length, scatter = max(counts.max(), 1), self._paddle.distributed.scatter
+        sent = [self._tensor(part, length) for part in parts] if self.rank == source else None
+        rows = self._receive(parts[0], length, lambda room: scatter(room, sent, source))
+        return rows[: counts[self.rank]]
+
+
+def _opponent(rank: int, turn: int, size: int) -> int:
+    """A round-robin tournament: in `size - 1` turns, each of an even number meets every other."""
+    last = size - 1
+    if rank == last:
+        return turn
+    return last if rank == turn else (2 * turn - rank) % last
 
 
 def _send_without_delay() -> None:

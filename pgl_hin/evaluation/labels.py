@@ -7,6 +7,7 @@ import numpy as np
 from pgl_hin.base import Classifier, Embedding, Labeller, Model
 from pgl_hin.base.chooser import answering
 from pgl_hin.base.labeller import TRAIN, VALID, Known
+from pgl_hin.core import mapped
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.storage import JsonObject
 from pgl_hin.evaluation.label_baselines import LabelProblem, logistic_regression, small_problems
@@ -133,7 +134,10 @@ def _on_random_splits(
 ) -> JsonObject:
     """The protocol of the DeepWalk paper."""
     rows = _sample(np.setdiff1d(np.flatnonzero(labels.known), model.labels_seen(node_type)), seed)
-    vectors, reached = model.embeddings_[node_type][rows], model.reached_[node_type][rows]
+    vectors, reached = (
+        mapped.take(model.embeddings_[node_type], rows),
+        model.reached_[node_type][rows],
+    )
     result: JsonObject = {"nodes": len(rows), "unreached": int((~reached).sum())}
     own = labels.matrix[rows]
     classes = np.unique(own.indices)

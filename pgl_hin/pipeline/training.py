@@ -103,7 +103,9 @@ def _fit_and_save(
         return Outcome(saved or run.model, trained=False)
 
     started = time.perf_counter()
+    run.model.results_wanted = ranks.leads
     model = run.model.fit(graph, checkpoints)
+    del run.model.results_wanted
     if ranks.leads:
         seconds = round(time.perf_counter() - started, 3)
         metrics = {"train_seconds": seconds, **model.training_summary(), _INPUTS: inputs}

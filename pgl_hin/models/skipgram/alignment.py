@@ -10,14 +10,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pgl_hin.core.runtime import slices
+from pgl_hin.core import mapped
 from pgl_hin.graph import HeteroGraph
 
 PerType = dict[str, np.ndarray]
 INPUTS, OUTPUTS = "inputs", "outputs"
 # Tables that agree correlate by 0.3 or more, and unrelated ones by at most 0.1.
 _LEAST_CORRELATION = 0.15
-_SAMPLED_NODES, _ROWS_PER_BLOCK = 20_000, 1 << 14
+_SAMPLED_NODES = 20_000
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Alignment:
 
     def add_outputs(self, inputs: np.ndarray, outputs: np.ndarray) -> None:
         """Turn `inputs` into embeddings, in place."""
-        for block in slices(len(inputs), _ROWS_PER_BLOCK):
+        for block in mapped.blocks(inputs, outputs):
             if self.rotated == INPUTS:
                 inputs[block] = inputs[block] @ self.rotation
             inputs[block] += self._aligned_outputs(outputs[block])
@@ -53,7 +53,7 @@ def fit_rotations(
     for node_type in inputs:
         sample = np.flatnonzero(reached[node_type])
         sample = sample[:: 1 + len(sample) // _SAMPLED_NODES]
-        tables = [table[node_type][sample].astype(np.float64) for table in (inputs, outputs)]
+        tables = [mapped.take(t[node_type], sample).astype(np.float64) for t in (inputs, outputs)]
         # Within a type, the plain sum also brings neighbours close, which is worth keeping unless
         # the tables are opposed.
         least = 0 if node_type in linked_within else _LEAST_CORRELATION

@@ -10,6 +10,7 @@ from scipy import sparse
 from typing_extensions import Self
 
 from pgl_hin.base.run_folder import StoredModel
+from pgl_hin.core import mapped
 from pgl_hin.core.errors import BadInputError, unknown
 from pgl_hin.core.settings import Count, OneOrMore, group_of, including, settings
 from pgl_hin.evaluation.meta_paths import AutoPath, PathChoice
@@ -172,8 +173,9 @@ class AttrHIN2Vec(SkipGram):
 
         graph, node_types = job.corpus.graph, job.corpus.node_types
         self.attribute_keys_ = attribute_keys(graph, node_types, self.attributes)
-        # The embeddings, which are twice as wide as the node tables, are still to come.
-        rows = len(self.attribute_keys_) + sum(map(graph.num_nodes, node_types))
+        rows = len(self.attribute_keys_)
+        if not job.sharding:  # The embeddings, as wide as both node tables, are still to come.
+            rows += sum(map(graph.num_nodes, node_types))
         check_room(rows, max(self.attr_size, self.embed_size))
         members = sparse.vstack([self._members(graph, t) for t in graph.nodes], format="csr")
         job.tables.append(summed_tables(members, job.visits, self.attr_size, random))
@@ -188,12 +190,16 @@ class AttrHIN2Vec(SkipGram):
             self._collect_attributes(job.tables[1], members)
         learnt = self._attribute_vectors()
         for node_type, own in self.embeddings_.items():
-            attribute_part = learnt.attribute_part(members[node_type])
-            self.embeddings_[node_type] = vectors = np.hstack([own, attribute_part])
-            # A node without edges is placed by its attributes, as an unseen one is.
-            rows = np.flatnonzero(~self.reached_[node_type] & attribute_part.any(axis=1))
-            vectors[rows], self.context_[node_type][rows] = learnt.placed(members[node_type][rows])
-            self.reached_[node_type][rows] = True
+            vectors = mapped.empty_like(own, own.shape[1] + learnt.vectors.shape[1])
+            outputs, reached = self.context_[node_type], self.reached_[node_type]
+            for block in mapped.blocks(vectors, own, outputs):
+                attribute_part = learnt.attribute_part(members[node_type][block])
+                vectors[block] = np.hstack([own[block], attribute_part])
+                # A node without edges is placed by its attributes, as an unseen one is.
+                rows = block.start + np.flatnonzero(~reached[block] & attribute_part.any(axis=1))
+                vectors[rows], outputs[rows] = learnt.placed(members[node_type][rows])
+                reached[rows] = True
+            self.embeddings_[node_type] = vectors
 
     def _collect_attributes(self, tables: "Tables", members: dict[str, sparse.csr_array]) -> None:
         learnt = AttributeVectors.fitted(

@@ -7,7 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from pgl_hin.base.scores import unit_rows
+from pgl_hin.core import mapped
 from pgl_hin.core.errors import BadInputError, unknown
+from pgl_hin.core.runtime import slices
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.nodes import Categories
 from pgl_hin.models.skipgram.vectors import Learnt
@@ -105,17 +107,25 @@ class AttributeVectors:
             described = np.flatnonzero(nodes.reached[node_type] & has_values)
             if not len(described):
                 continue
-            known, own = members[node_type][described], nodes.embeddings[node_type][described]
-            to_node += _mean(known.T.tocsr(), np.hstack([own, nodes.outputs[node_type][described]]))
+            known, own = members[node_type][described], nodes.embeddings[node_type]
+            outputs, counts = nodes.outputs[node_type], np.maximum(known.sum(axis=0), 1)
+            own_square = 0.0
+            for block in mapped.blocks(own, outputs):
+                part = slice(*np.searchsorted(described, [block.start, block.stop]))
+                both = np.hstack([own[described[part]], outputs[described[part]]])
+                used = np.unique(known[part].indices)
+                to_node[used] += known[part][:, used].T @ both / counts[used, None]
+                own_square += float(np.square(both[:, : nodes.width]).sum())
             for values in attributes.values():
-                weights[values] = relevance(known[:, values], own, random)
+                weights[values] = relevance(members[node_type][:, values], own, random, described)
 
             # Squared lengths are shares of a cosine. The attribute part gets as much of it as the
             # node's own part, times the relevance of the type's best attribute.
             of_type = np.concatenate(list(attributes.values()))
             vectors[of_type] = rows[of_type] * np.sqrt(weights[of_type, None])
-            length = max(float(np.linalg.norm(_mean(known, vectors, weights))), 1e-30)
-            vectors[of_type] *= np.linalg.norm(own) * np.sqrt(weights[of_type].max()) / length
+            parts = slices(len(described), mapped.rows_per_block(vectors))
+            square = sum(float(np.square(_mean(known[p], vectors, weights)).sum()) for p in parts)
+            vectors[of_type] *= np.sqrt(own_square * weights[of_type].max() / max(square, 1e-30))
         return cls(vectors, to_node, weights)
 
     def attribute_part(self, members: sparse.csr_array) -> np.ndarray:
@@ -127,17 +137,19 @@ class AttributeVectors:
         return np.hstack([own, self.attribute_part(members)]), outputs
 
 
-def relevance(members: sparse.csr_array, own: np.ndarray, random: np.random.Generator) -> float:
-    """How well one attribute agrees with the graph, from nearly 0 to 1.
+def relevance(
+    members: sparse.csr_array, own: np.ndarray, random: np.random.Generator, among: np.ndarray
+) -> float:
+    """How well one attribute agrees with the graph `among` some nodes, from nearly 0 to 1.
 
     The attribute's values are used to tell pairs of nodes whose `own` vectors are nearest from
     random pairs. Relevance grows with Somers' D of that task, which is twice its ROC-AUC less 1.
     Two standard errors are taken off, so that luck counts for nothing.
     """
-    nodes = random.permutation(np.flatnonzero(np.diff(members.indptr)))[:_CANDIDATES]
+    nodes = random.permutation(among[np.diff(members.indptr)[among] > 0])[:_CANDIDATES]
     if len(nodes) < _LEAST_NODES:
         return 1.0  # So few nodes cannot show that the attribute is useless.
-    members, own = members[nodes], unit_rows(own[nodes])
+    members, own = members[nodes], unit_rows(mapped.take(own, nodes))
     sizes = np.diff(members.indptr)
 
     def overlap(first: np.ndarray, second: np.ndarray) -> np.ndarray:

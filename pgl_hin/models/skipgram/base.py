@@ -13,6 +13,7 @@ from pgl_hin.base import Embedding
 from pgl_hin.base.checkpoints import Checkpoints
 from pgl_hin.base.run_folder import StoredModel
 from pgl_hin.base.scores import Scores
+from pgl_hin.core import mapped
 from pgl_hin.core.distributed import world
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.settings import Count, Device, Positive, group_of, settings, values_of
@@ -68,6 +69,8 @@ class SkipGram(Embedding):
     """The first SGD rate; it falls linearly over the whole run."""
     device: Device = "auto"
     """In YAML, the top-level `device` by default."""
+    replicated: Annotated[float, Field(ge=0, le=1)] | None = None
+    """Under fleet, the share of nodes that every rank keeps: all up to 256 MB, else 1 in 256."""
     verbose: bool = True
     """Show progress and unreached nodes on standard error."""
 
@@ -122,6 +125,7 @@ class SkipGram(Embedding):
         >>> DeepWalk(embed_size=16, verbose=False).fit(g).embeddings_["page"].shape
         (3, 16)
         """
+        from pgl_hin.models.skipgram.sharding import require_disk
         from pgl_hin.models.skipgram.trainer import train
 
         graph = as_graph(graph).copy()
@@ -129,10 +133,16 @@ class SkipGram(Embedding):
             world().require_same(self.identity(graph))
         earlier = self._earlier_model()
         job = self._new_job(graph) if earlier is None else self._update_job(earlier, graph)
+        if job.sharding:
+            require_disk(job.tables[0], self.results_wanted)
         identity = {}
         if checkpoints:
             identity = self.identity(job.corpus.graph) | {"corpus": zlib.crc32(job.visits.data)}
         self.loss_ = train(job, self.device, self.verbose, checkpoints, identity)
+        if job.sharding:
+            job.tables[0] = job.sharding.assembled(job.tables[0], self.results_wanted)
+            if not self.results_wanted:
+                return self
         self._collect(job, earlier)
         self._report_unreached(self.verbose)
         return self
@@ -211,7 +221,9 @@ class SkipGram(Embedding):
         from pgl_hin.models.skipgram.job import new_job
 
         corpus, objective = self.corpus(graph), self.objective()
-        job = new_job(corpus, objective, self.embed_size, self.epochs, self.lr, self.verbose)
+        job = new_job(
+            corpus, objective, self.embed_size, self.epochs, self.lr, self.verbose, self.replicated
+        )
         random = np.random.default_rng(self.seed)
         self._add_tables(job, random)
         job.randomise(random)
@@ -245,9 +257,11 @@ class SkipGram(Embedding):
         self.embeddings_ = by_type(tables.inputs[:, : tables.width])
         self.context_ = by_type(tables.outputs[:, : tables.width])
         for node_type, reached in self.reached_.items():
-            self.embeddings_[node_type][~reached] = 0
-            if job.tree is None:  # With a tree, the output rows belong to its inner nodes.
-                self.context_[node_type][~reached] = 0
+            inputs, outputs = self.embeddings_[node_type], self.context_[node_type]
+            for block in mapped.blocks(inputs, outputs):
+                inputs[block][~reached[block]] = 0
+                if job.tree is None:  # With a tree, the output rows belong to its inner nodes.
+                    outputs[block][~reached[block]] = 0
         self.rotated_: dict[str, str] = {}
         self.rotations_: np.ndarray = np.empty(0, np.float32)
         if earlier is not None:

@@ -1,20 +1,23 @@
 """Chooses between the CPU and a GPU."""
 
 from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.gpus import has_nvidia_driver
 from pgl_hin.core.log import report
 from pgl_hin.models.skipgram.job import Job, Tasks
 from pgl_hin.models.skipgram.monitor import Monitor
-from pgl_hin.models.skipgram.threads import CpuDevice
+from pgl_hin.models.skipgram.threads import CpuDevice, useful_threads
 from pgl_hin.sampling.walkers import FirstOrder, Walker
 
 _MAX_GPU_WIDTH = 512
 # On fewer steps, the CPU ends before the GPU's kernels are compiled and checked.
 _LEAST_GPU_STEPS = 50_000_000
+# More tasks would make a larger working set, and fewer would leave the ranks waiting more often.
+_SET_TASKS_PER_THREAD = 2
 
 
 class Device(Protocol):
@@ -27,22 +30,36 @@ class Device(Protocol):
         """Train the few tasks that this rank has between two exchanges."""
 
 
-def choose_device(wanted: str, job: Job, tasks: Tasks, monitor: Monitor) -> Device:
-    """The device for the setting `device`. Only `auto` falls back from a GPU to the CPU."""
+class Hardware(NamedTuple):
+    """The CPU or a GPU."""
+
+    device: Callable[[Job], Device]
+    """Makes the device for the job, or for a working set of it."""
+    tasks_per_set: int
+    """The most tasks that a working set should have."""
+
+
+def choose_hardware(wanted: str, job: Job, tasks: Tasks, monitor: Monitor) -> Hardware:
+    """The hardware for the setting `device`. Only `auto` falls back from a GPU to the CPU."""
+    cpu = Hardware(
+        partial(CpuDevice, tasks=tasks, monitor=monitor),
+        _SET_TASKS_PER_THREAD * useful_threads(job.corpus.threads, tasks),
+    )
     if wanted == "cpu" or (wanted == "auto" and not _gpu_may_pay(job)):
-        return CpuDevice(job, tasks, monitor)
+        return cpu
     problem = _unsupported(job) or _gpu_problem(job.tables[0].width)
     if problem is None:
-        from pgl_hin.models.skipgram.gpu.trainer import GpuDevice
+        from pgl_hin.models.skipgram.gpu.devices import gpu_device, tasks_per_set
 
         try:
-            return GpuDevice(job, tasks, monitor)
+            size = tasks_per_set(job, tasks)
+            return Hardware(partial(gpu_device, tasks=tasks, monitor=monitor, size=size), size)
         except MemoryError as error:
             problem = str(error)
     if wanted == "gpu":
         raise BadInputError(f"device: gpu was asked for, but {problem}. Set device: cpu or auto.")
     report(f"Training on the CPU: {problem}.")
-    return CpuDevice(job, tasks, monitor)
+    return cpu
 
 
 def _gpu_may_pay(job: Job) -> bool:

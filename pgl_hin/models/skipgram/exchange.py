@@ -1,4 +1,4 @@
-"""Keeps the ranks' copies of the skip-gram tables together, by sending the rows that changed.
+"""Keeps the ranks' copies of skip-gram's replicated rows together, by sending those that changed.
 
 Where a row has barely moved, the ranks' changes add up. Where it has settled on every rank, they
 must be averaged: their sum would overshoot. How fast it settles depends on its number of updates,
@@ -48,6 +48,19 @@ def update_counts(
     return inputs, outputs
 
 
+def table_updates(
+    visits: np.ndarray,
+    sampling: Sampling,
+    tree: Tree | None,
+    sums: Sums | None,
+    walk_len: int,
+    single: bool,
+) -> list[np.ndarray]:
+    """`update_counts` for each distinct table."""
+    inputs, outputs = update_counts(visits, sampling, tree, sums, walk_len)
+    return [inputs + outputs] if single else [inputs, outputs]
+
+
 def _probabilities(alias: np.ndarray) -> np.ndarray:
     """The distribution that an alias table draws from."""
     keep = (alias & np.uint64(0xFFFFFFFF)) / 2**32
@@ -62,6 +75,23 @@ def overlap_gain(z: np.ndarray, copies: np.ndarray | int) -> np.ndarray:
     The factor is 1 for a small z, and 1 / copies for a large one.
     """
     return np.asarray((1 + z / copies) / (1 + z))
+
+
+class Damping(NamedTuple):
+    """How fast an update settles a table's rows, along each of the other table's principal axes."""
+
+    curvatures: np.ndarray
+    axes: np.ndarray
+
+    def steps(self, changes: np.ndarray, updates: np.ndarray, movers: np.ndarray) -> np.ndarray:
+        """How far rows move, given the summed `changes` of so many `movers` and `updates`."""
+        steps = np.empty_like(changes)
+        with serial_blas():
+            for block in slices(len(changes), _ROWS_PER_BLOCK):
+                along = changes[block] @ self.axes
+                along *= overlap_gain(updates[block, None] * self.curvatures, movers[block, None])
+                np.matmul(along, self.axes.T, out=steps[block])
+        return steps
 
 
 class Load(NamedTuple):
@@ -111,16 +141,14 @@ class _Shared:
         changes: np.ndarray,
         movers: np.ndarray,
         rounds: int,
-        curvatures: np.ndarray,
-        axes: np.ndarray,
+        damping: Damping,
     ) -> None:
         """Apply the ranks' summed changes, damped by the loss's curvature along each axis."""
         rounds_waited = (rounds - 1) % self._periods[places] + 1
         updates = self._updates[places] * rounds_waited.astype(np.float32)
         for block in slices(len(places), _ROWS_PER_BLOCK):
-            along = changes[block] @ axes
-            along *= overlap_gain(updates[block, None] * curvatures, movers[places[block], None])
-            _agree(self._table, self._rows, self._agreed, places[block], along @ axes.T)
+            steps = damping.steps(changes[block], updates[block], movers[places[block]])
+            _agree(self._table, self._rows, self._agreed, places[block], steps)
 
 
 def _all_reduce_together(arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -140,6 +168,8 @@ class Exchange:
         self._rounds = 0  # This counts from the last exchange of every row.
         self._calls = 0
         self._directions: list[tuple[np.ndarray, np.ndarray]] = []
+        self.damping: list[Damping] = []
+        """That of each table, in the latest round."""
 
     def run(self, rate: float, every_row: bool, signal: bool) -> bool:
         """Exchange the rows that are due, or all. Returns whether any rank gave `signal`."""
@@ -155,21 +185,23 @@ class Exchange:
             signals, *sums = _all_reduce_together([np.array([signal]), *squares, *marks])
             if refresh:
                 self._directions = [np.linalg.eigh(square) for square in sums[: len(squares)]]
-            self._merge(sums[len(squares) :], rate)
+            self.damping = [
+                Damping(variances.clip(0) * np.float32(_STEEPEST * rate), axes)
+                for variances, axes in self._directions
+            ]
+            self._merge(sums[len(squares) :])
         if every_row:
             self._rounds = 0
         return bool(signals[0])
 
-    def _merge(self, movers: list[np.ndarray], rate: float) -> None:
+    def _merge(self, movers: list[np.ndarray]) -> None:
         """`movers` has, for each table and each row that is due, how many ranks have moved it."""
         moved = [np.flatnonzero(counts) for counts in movers]
         for part in slices(max(map(len, moved)), _ROWS_PER_MESSAGE):
             own = [table.changes(moved[i][part]) for i, table in enumerate(self._tables)]
             for i, changes in enumerate(_all_reduce_together(own)):
-                variances, axes = self._directions[i]
-                curvatures = variances.clip(0) * np.float32(_STEEPEST * rate)
                 self._tables[i].agree(
-                    moved[i][part], changes, movers[i], self._rounds, curvatures, axes
+                    moved[i][part], changes, movers[i], self._rounds, self.damping[i]
                 )
 
 

@@ -5,11 +5,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pgl_hin.core.compiled.pairs import Sampling
+from pgl_hin.core.distributed import world
 from pgl_hin.core.errors import BadInputError, DivergenceError
 from pgl_hin.core.log import report
+from pgl_hin.models.skipgram.exchange import table_updates
 from pgl_hin.models.skipgram.huffman import huffman_tree
 from pgl_hin.models.skipgram.kernel import Tree
 from pgl_hin.models.skipgram.objective import Objective
+from pgl_hin.models.skipgram.sharding import Sharding, replicated_share
+from pgl_hin.models.skipgram.shards import own_nodes, shard_rows
 from pgl_hin.models.skipgram.tables import Tables, check_room
 from pgl_hin.sampling.corpus import Corpus
 
@@ -36,6 +40,10 @@ class Job:
     sampling: Sampling
     lr: float
     tree: Tree | None = None
+    sharding: Sharding | None = None
+    """If this is given, the nodes' tables are this rank's shard."""
+    drawn: tuple[int, np.ndarray] | None = None
+    """For a working set, the number of its first walk, and its walks."""
     trained: np.ndarray = field(init=False)
     """Whether each node has been part of a pair."""
     order: np.ndarray = field(init=False)
@@ -52,10 +60,16 @@ class Job:
 
     def randomise(self, random: np.random.Generator) -> None:
         """Give the nodes that occur their random input rows."""
-        self.tables[0].randomise(np.flatnonzero(self.visits), random)
+        visits = self.visits
+        if self.sharding:
+            visits, random = visits[own_nodes()], random.spawn(world().size)[world().rank]
+        self.tables[0].randomise(np.flatnonzero(visits), random)
 
     def walks(self, numbers: range) -> np.ndarray:
         """These walks of the run."""
+        if self.drawn:
+            first, walks = self.drawn
+            return walks[numbers.start - first : numbers.stop - first]
         return self.corpus.shuffled(self.order, numbers.start, numbers.stop)
 
     def rate(self, walks_done: int) -> float:
@@ -75,13 +89,16 @@ def new_job(
     epochs: int | None,
     lr: float,
     verbose: bool = False,
+    replicated: float | None = None,
 ) -> Job:
     """Count the corpus's nodes, and make tables of zeros for them."""
     passes = epochs or corpus.enough_passes()
     if epochs is None and passes > 1:
         report(f"The corpus is small, so training makes {passes} passes over it.", verbose)
     graph, total = corpus.graph, corpus.num_walks * passes
-    check_room(sum(map(graph.num_nodes, corpus.node_types)), width)
+    rows = sum(map(graph.num_nodes, corpus.node_types))
+    replicated = replicated_share(replicated, rows, width)
+    check_room(rows, width, replicated)
     visits = corpus.visits(total, verbose)
     if np.count_nonzero(visits) < 2:
         raise BadInputError(
@@ -90,9 +107,15 @@ def new_job(
         )
     sampling = objective.sampling(graph, visits)
     spans = [graph.span(node_type) for node_type in corpus.node_types]
-    tables = Tables.zeros(len(visits), width, spans, objective.single_table)
     tree = huffman_tree(visits) if objective.hierarchical_softmax else None
-    return Job(corpus, total, [tables], visits, sampling, lr, tree)
+    single, held, sharding = objective.single_table, len(visits), None
+    if replicated < 1:
+        sharding = Sharding.planned(
+            table_updates(visits, sampling, tree, None, corpus.walk_len, single), spans, replicated
+        )
+        held, spans = len(visits[own_nodes()]), [shard_rows(span, world().rank) for span in spans]
+    tables = Tables.zeros(held, width, spans, single)
+    return Job(corpus, total, [tables], visits, sampling, lr, tree, sharding)
 
 
 class Tasks:

@@ -1,8 +1,8 @@
 """The checkpoints of a skip-gram run."""
 
-import numpy as np
+from collections.abc import Sequence
 
-from pgl_hin.base.checkpoints import Checkpoints, starting_point
+from pgl_hin.base.checkpoints import Checkpoints, State, save_together, starting_point
 from pgl_hin.core.distributed import world
 
 
@@ -14,7 +14,7 @@ class Snapshots:
     """
 
     def __init__(
-        self, checkpoints: Checkpoints | None, identity: dict[str, object], state: list[np.ndarray]
+        self, checkpoints: Checkpoints | None, identity: dict[str, object], state: Sequence[State]
     ) -> None:
         self._checkpoints = checkpoints if world().leads else None
         self._identity, self._state = identity, state
@@ -27,5 +27,5 @@ class Snapshots:
         return self._checkpoints is not None and self._checkpoints.is_due()
 
     def save(self, done: int) -> None:
-        if self._checkpoints:
-            self._checkpoints.save(self._identity, self._state, done)
+        """If the tables are sharded, all ranks must call this together."""
+        save_together(self._checkpoints, self._identity, self._state, done)

@@ -17,23 +17,25 @@ _OTHER_BYTES_PER_ROW = 48
 _EVERY_ROW = (slice(None),)
 
 
-def _padded(width: int) -> int:
+def padded_width(width: int) -> int:
     """The width, rounded up to a whole number of the processor's vectors."""
     return width + -width % LANES
 
 
 def new_table(rows: int, width: int, used: Sequence[slice] = _EVERY_ROW) -> np.ndarray:
     """A table with padded rows that starts on a cache line. The `used` rows are zero."""
-    return aligned_zeros((rows, _padded(width)), used=used)
+    return aligned_zeros((rows, padded_width(width)), used=used)
 
 
-def check_room(rows: int, width: int) -> None:
-    """Refuse an input and an output table that would not fit in memory."""
-    # Under fleet, each rank also keeps the tables as the ranks last agreed on them.
-    copies = 2 if world().size > 1 else 1
-    bytes_per_row = 2 * copies * 4 * _padded(width) + _OTHER_BYTES_PER_ROW
+def check_room(rows: int, width: int, replicated: float = 1) -> None:
+    """Refuse two tables that would not fit in memory, if each rank keeps this share of them."""
+    # Under fleet, each rank also keeps its replicated rows as the ranks last agreed on them.
+    copies = 2 * replicated if world().size > 1 else 1
+    if replicated < 1:
+        copies += 1 / world().size
+    bytes_per_row = 2 * copies * 4 * padded_width(width) + _OTHER_BYTES_PER_ROW
     require_memory(
-        rows * bytes_per_row,
+        int(rows * bytes_per_row),
         f"2 tables of {rows:,} x {width:,} numbers",
         "Lower embed_size, or leave node types out with skip_types.",
     )
@@ -72,10 +74,13 @@ class Tables:
             uniform = random.random((len(rows[block]), self.width), np.float32)
             self.inputs[rows[block], : self.width] = (uniform - 0.5) * (scale * self.width**-0.5)
 
+    def distinct(self) -> list[np.ndarray]:
+        """The one or two tables."""
+        return [self.inputs] if self.single else [self.inputs, self.outputs]
+
     def arrays(self) -> list[np.ndarray]:
         """Views of all rows that are in use."""
-        tables = [self.inputs] if self.single else [self.inputs, self.outputs]
-        return [table[span] for table in tables for span in self.used]
+        return [table[span] for table in self.distinct() for span in self.used]
 
 
 def summed_tables(

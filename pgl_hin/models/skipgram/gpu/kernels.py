@@ -53,9 +53,7 @@ class Planned(NamedTuple):
     lengths: np.ndarray
 
 
-def plan_walks(
-    routes: Routes, sampling: Sampling, seed: int, first: int, count: int, out: Planned
-) -> None:
+def draw_walks(routes: Routes, seed: int, first: int, count: int, walks: np.ndarray) -> None:
     i = cuda.grid(1)
     if i >= count:
         return
@@ -64,7 +62,7 @@ def plan_walks(
     route = 0
     while routes.bounds[route + 1] <= place:
         route += 1
-    walk, state = out.walks[i], stream(seed, (first + i) // per_round * per_round + place)
+    walk, state = walks[i], stream(seed, (first + i) // per_round * per_round + place)
     node = walk[0] = routes.starts[place]
     for position in range(1, len(walk)):
         shift = routes.shifts[route, (position - 1) % routes.periods[route]]
@@ -76,7 +74,12 @@ def plan_walks(
     if len(routes.kept):
         close_gaps(walk, routes.kept)
 
-    plan, planned = out.plans[i], 0
+
+def plan_walks(sampling: Sampling, seed: int, first: int, count: int, out: Planned) -> None:
+    i = cuda.grid(1)
+    if i >= count:
+        return
+    walk, plan, planned = out.walks[i], out.plans[i], 0
     length, state = plan_windows(walk, sampling, stream(~seed, first + i), plan, 0)
     for position in range(length):
         if plan[position, HIGH] - plan[position, LOW] > 1:

@@ -1,7 +1,8 @@
-"""Keeps the graph, the walks and the tables on the GPU, and launches the kernels."""
+"""Keeps a job's graph, walks and tables on the GPU, and launches the kernels."""
 
+import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar, cast
@@ -15,13 +16,12 @@ from pgl_hin.core.launch import gpu_number
 from pgl_hin.core.runtime import slices
 from pgl_hin.models.skipgram.exchange import overlap_gain, update_counts
 from pgl_hin.models.skipgram.gpu import kernels
-from pgl_hin.models.skipgram.job import LOSS_POINTS, Job, Tasks
-from pgl_hin.models.skipgram.monitor import Monitor
+from pgl_hin.models.skipgram.job import Job
 from pgl_hin.sampling.walkers import FirstOrder, Walker
 
 Fields = TypeVar("Fields", kernels.Routes, Sampling)
 
-_BATCH_BYTES = 1 << 29
+_BATCH_BYTES, _OTHER_BYTES_PER_NODE = 1 << 29, 21
 _BLOCKS_PER_PROCESSOR, _NODES_PER_BLOCK = 12, 8
 # A block reads rows that are stale by one step of all the others. This is how far one update
 # settles a row at a rate of 1, as the z of `overlap_gain`.
@@ -64,28 +64,51 @@ def _on_device(fields: Fields) -> Fields:
     return type(fields)(*values)
 
 
+def _select_gpu() -> int:
+    """Choose this rank's GPU, and return its number of multiprocessors."""
+    if config.ENABLE_CUDASIM:
+        return 1
+    gpu = cuda.select_device(gpu_number(len(cuda.gpus)))
+    return int(gpu.MULTIPROCESSOR_COUNT)
+
+
+def free_bytes() -> float:
+    """The free memory of this rank's GPU."""
+    _select_gpu()
+    return math.inf if config.ENABLE_CUDASIM else cuda.current_context().get_memory_info().free
+
+
+def _batch_size(job: Job, walks: int) -> tuple[int, int]:
+    """How many of so many walks are planned at once, and the bytes of their plans."""
+    walk_bytes = sum(4 * math.prod(shape) for shape in batch_shapes(job, 1))
+    size = int(np.clip(_BATCH_BYTES // walk_bytes, 1, walks))
+    return size, size * walk_bytes
+
+
+def bytes_needed(job: Job, nodes: int, walks: int) -> int:
+    """The GPU memory for so many of a job's nodes and walks, without the graph."""
+    row_bytes = 4 * job.tables[0].inputs.shape[1]
+    return int(nodes * (2 * row_bytes + _OTHER_BYTES_PER_NODE) + _batch_size(job, walks)[1])
+
+
 class GpuTrainer:
-    """Holds a job's arrays on the GPU. Raises `MemoryError` if they do not fit."""
+    """Holds the arrays of a job, or of a working set, on the GPU."""
+
+    @staticmethod
+    def fits(job: Job) -> bool:
+        """Whether the GPU has room for the whole job and its graph."""
+        graph = sum(getattr(array, "nbytes", 0) for array in routes_of(job))
+        return graph + bytes_needed(job, len(job.visits), job.total) <= free_bytes()
 
     def __init__(self, job: Job, blocks: int | None = None) -> None:
-        self._job, tables, routes = job, job.tables[0], routes_of(job)
+        self._job, tables, processors = job, job.tables[0], _select_gpu()
         self._host = tables.inputs, tables.outputs, job.trained
-        walk_bytes = sum(4 * int(np.prod(shape)) for shape in batch_shapes(job, 1))
-        self._size = int(np.clip(_BATCH_BYTES // walk_bytes, 1, job.total))
-        processors, self._threads = 1, 4
-        if not config.ENABLE_CUDASIM:
-            # Paddle's launcher names this rank's GPU in this variable.
-            gpu = cuda.select_device(gpu_number(len(cuda.gpus)))
-            processors, self._threads = gpu.MULTIPROCESSOR_COUNT, kernels.THREADS
-            needed = sum(getattr(array, "nbytes", 0) for array in (*self._host, *routes))
-            needed += self._size * walk_bytes + 20 * len(job.visits)
-            if needed > (free := cuda.current_context().get_memory_info().free):
-                raise MemoryError(
-                    f"it needs {needed / 1e9:.1f} GB on the GPU, and {free / 1e9:.1f} GB are free"
-                )
+        self._size = _batch_size(job, len(job.drawn[1]) if job.drawn else job.total)[0]
+        self._threads = 4 if config.ENABLE_CUDASIM else kernels.THREADS
         most_blocks = 1 + np.count_nonzero(job.visits) // _NODES_PER_BLOCK
         self._blocks = blocks or min(processors * _BLOCKS_PER_PROCESSOR, most_blocks)
-        self._routes, self._sampling = _on_device(routes), _on_device(job.sampling)
+        self._routes = None if job.drawn else _on_device(routes_of(job))
+        self._sampling = _on_device(job.sampling)
         shapes = batch_shapes(job, self._size)
         self._batch = kernels.Planned._make(cuda.device_array(shape, np.int32) for shape in shapes)
         self._device = tuple(cuda.device_array(array.shape, array.dtype) for array in self._host)
@@ -104,45 +127,22 @@ class GpuTrainer:
         """Train on a range of walks. Returns the summed loss of a sample of pairs, and its size."""
         job, measured = self._job, cuda.to_device(np.zeros(2))
         tables, trained = self._device[:2], self._device[2]
-        plan = _compiled(kernels.plan_walks)
+        draw, plan = _compiled(kernels.draw_walks), _compiled(kernels.plan_walks)
         train = _compiled(kernels.train_walks(job.tables[0].width))
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*under-utilization")  # Small graphs get few blocks.
             for part in slices(last - first, self._size):
                 start, count = first + part.start, part.stop - part.start
-                plan[-(-count // self._threads), self._threads](
-                    self._routes, self._sampling, job.corpus.seed, start, count, self._batch
-                )
+                grid, batch = (-(-count // self._threads), self._threads), self._batch
+                if self._routes is None:
+                    walks = job.walks(range(start, start + count))
+                    batch = batch._replace(walks=cuda.to_device(walks))
+                else:
+                    draw[grid](self._routes, job.corpus.seed, start, count, batch.walks)
+                plan[grid](self._sampling, job.corpus.seed, start, count, batch)
                 rates = job.rate(start), job.rate(start + count)
                 train[self._blocks, self._threads](
-                    self._batch, count, tables, self._gains, trained, rates, measured
+                    batch, count, tables, self._gains, trained, rates, measured
                 )
         loss, pairs = measured.copy_to_host()
         return float(loss), float(pairs)
-
-
-class GpuDevice:
-    """A GPU as a `Device`. It takes many tasks in one launch."""
-
-    def __init__(self, job: Job, tasks: Tasks, monitor: Monitor) -> None:
-        self._job, self._tasks, self._monitor = job, tasks, monitor
-        self._gpu = GpuTrainer(job)
-
-    def train_until(self, tasks: range, pause: Callable[[], bool] | None) -> int:
-        with self._gpu.holding_tables():
-            for part in slices(len(tasks), -(-self._tasks.count // LOSS_POINTS)):
-                self._train(tasks[part])
-                if pause and pause():
-                    return tasks[part].stop
-        return tasks.stop
-
-    def train_round(self, tasks: range) -> None:
-        if tasks:
-            with self._gpu.holding_tables():
-                self._train(tasks)
-
-    def _train(self, tasks: range) -> None:
-        walks = self._tasks.walks_of(tasks)
-        loss, pairs = self._gpu.train(walks.start, walks.stop)
-        self._job.check_loss(loss, pairs)
-        self._monitor.record(tasks, loss, pairs)
