@@ -59,10 +59,12 @@ def test_a_mapped_table_is_read_and_saved_without_staying_in_memory(tmp_path):
     before, rows = psutil.Process().memory_info().shared, np.arange(129_999, 0, -50)
     table[1001] = 7
     taken = mapped.take(table[:, :100], rows)
+    products = mapped.products(part[:2], table)
     mapped.save(tmp_path / "saved.npy", table[1000:, :100])
     assert psutil.Process().memory_info().shared - before < table.nbytes / 4
     assert np.array_equal(taken, part[rows % 1000, :100] * (rows[:, None] >= 1000))
     assert np.array_equal(np.load(tmp_path / "saved.npy"), table[1000:, :100])
+    np.testing.assert_allclose(products, part[:2] @ table.T, 1e-5)
     assert (table[1001] == 7).all()
 
 

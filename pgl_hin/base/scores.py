@@ -8,6 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
+from pgl_hin.core import mapped
 from pgl_hin.core.runtime import slices
 from pgl_hin.linalg.sparse import inverse
 
@@ -77,7 +78,7 @@ class Factors:
 
     def block(self, rows: np.ndarray) -> np.ndarray:
         vectors = self.queries(rows)
-        scores: np.ndarray = vectors @ self.items.T
+        scores = mapped.products(vectors, self.items)
         if self.scale is not None:
             scores *= self.scale
         scores += self._offsets

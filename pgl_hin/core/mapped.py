@@ -77,9 +77,9 @@ def blocks(*arrays: np.ndarray) -> Iterator[slice]:
                 mapping.madvise(mmap.MADV_DONTNEED)
 
 
-def take(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def take(array: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
     """`array[rows]`. The system maps many pages around each row, so a sample would touch all."""
-    if not is_mapped(array):
+    if isinstance(rows, slice) or not is_mapped(array):
         return np.asarray(array[rows])
     order = np.argsort(rows)
     ascending, taken = rows[order], np.empty((len(rows), *array.shape[1:]), array.dtype)
@@ -87,6 +87,16 @@ def take(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
         first, end = np.searchsorted(ascending, [block.start, block.stop])
         taken[order[first:end]] = array[ascending[first:end]]
     return taken
+
+
+def products(vectors: np.ndarray, array: np.ndarray) -> np.ndarray:
+    """`vectors @ array.T`."""
+    if not is_mapped(array):
+        return np.asarray(vectors @ array.T)
+    result = np.empty((len(vectors), len(array)), np.result_type(vectors, array))
+    for block in blocks(array):
+        result[:, block] = vectors @ array[block].T
+    return result
 
 
 def save(path: Path, array: np.ndarray) -> None:

@@ -1,6 +1,8 @@
 """Scores a model against node labels that its training never saw."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -115,13 +117,25 @@ def _on_given_split(
 
     multi_label = labels.take(roles == TRAIN).is_multi
     problem = LabelProblem(known(train), known(valid), rows, multi_label, seed)
-    spread = float(vectors[train].std()) or 1.0
-    chosen, scores = logistic_regression(problem, vectors / spread)
+    spread = float(mapped.take(vectors, _sample(train, seed)).std()) or 1.0
+    chosen, scores = logistic_regression(problem, cast(np.ndarray, _Scaled(vectors, spread)))
     answers = Answers(chosen & reached[rows, None], scores * reached[rows, None])
     truth = truth_over(labels, rows, [labels.values[column] for column in columns])
     result |= {"part": part} | classification_scores(truth, answers, multi_label)
     sample = _sample(np.arange(len(rows)), seed)
-    return result | cluster(vectors[rows[sample]], truth[sample], seed, reached[rows[sample]])
+    sampled = mapped.take(vectors, rows[sample])
+    return result | cluster(sampled, truth[sample], seed, reached[rows[sample]])
+
+
+@dataclass
+class _Scaled:
+    """`vectors / spread`, a few rows at a time, because a copy of them all might not fit."""
+
+    vectors: np.ndarray
+    spread: float
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        return mapped.take(self.vectors, rows) / self.spread
 
 
 def _on_random_splits(

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from pgl_hin.base.scores import Factors, Scores
+from pgl_hin.core import mapped
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.relation import RelationKey, ends
 from pgl_hin.models.skipgram.alignment import Alignment, PerType
@@ -35,10 +36,10 @@ class Learnt:
 
     def inputs(self, node_type: str, rows: np.ndarray | slice) -> np.ndarray:
         """Rows of the input table."""
-        own = np.asarray(self.embeddings[node_type][rows, : self.width])
+        own = mapped.take(self.embeddings[node_type][:, : self.width], rows)
         if node_type not in self.alignments:
             return own
-        return self.alignments[node_type].inputs(own, self.outputs[node_type][rows])
+        return self.alignments[node_type].inputs(own, mapped.take(self.outputs[node_type], rows))
 
     def link_scores(self, src: str, dst: str, name: str | None = None) -> Scores:
         """Scores that rank like log P(dst | src), over any relation or the one with this `name`.
@@ -65,11 +66,13 @@ class Learnt:
             return partial(self.inputs, src)
         sample = np.flatnonzero(self.reached[dst])
         sample = sample[:: 1 + len(sample) // _REGRESSION_NODES]
-        outputs = self.outputs[dst][sample].astype(np.float64)
+        outputs = mapped.take(self.outputs[dst], sample).astype(np.float64)
         gram = outputs.T @ outputs
         gram += np.eye(len(gram)) * (1e-6 * np.trace(gram) / len(gram) + 1e-12)
         to_inputs = np.linalg.solve(gram, outputs.T @ self.inputs(dst, sample)).astype(np.float32)
-        return lambda rows: (self.inputs(src, rows) + self.outputs[src][rows] @ to_inputs.T) / 2
+        return lambda rows: (
+            (self.inputs(src, rows) + mapped.take(self.outputs[src], rows) @ to_inputs.T) / 2
+        )
 
 
 def relation_shift(graph: HeteroGraph, relation: RelationKey, visits: np.ndarray) -> np.ndarray:
