@@ -90,7 +90,7 @@ class Checkpoints:
                 f"{self.folder} is for checkpoints, but holds {foreign[0]}. Move it."
             )
 
-    def restore(self, run: JsonObject, arrays: list[np.ndarray]) -> int:
+    def restore(self, run: JsonObject, arrays: Sequence[State]) -> int:
         """Fill `arrays` from the snapshot of this same run, and return its progress, or 0.
 
         Parameters
@@ -116,16 +116,12 @@ class Checkpoints:
         ...         checkpoints.save(run, [weights], done=epoch + 1)
         >>> folder.cleanup()
         """
-        return self._restore(run, arrays)[0]
-
-    def _restore(self, run: JsonObject, arrays: Sequence[State]) -> tuple[int, Path]:
-        """Sharded arrays are only checked. They are read later, from the folder in the result."""
         self.check_writable()
         self._due = time.monotonic() + self.every
         if not self.resume or not Path(self.folder, storage.MANIFEST).exists():
-            return 0, Path()
+            return 0
 
-        def fill(contents: storage.Contents) -> tuple[int, Path]:
+        def fill(contents: storage.Contents) -> int:
             saved = storage.read_json(contents.folder / "checkpoint.json")
             earlier = saved["run"]
             if contents.version == 1:
@@ -138,14 +134,14 @@ class Checkpoints:
             for number, array in enumerate(arrays):
                 if (path := contents.folder / f"{number}.bin").stat().st_size < array.nbytes:
                     raise ValueError(f"{number}.bin is cut short")
-                if isinstance(array, np.ndarray):
+                if isinstance(array, np.ndarray):  # `starting_point` reads the sharded ones.
                     with path.open("rb") as file:
                         file.readinto(array.data)
-            return int(saved["done"]), contents.folder
+            return int(saved["done"])
 
-        found = storage.read(self.folder, fill)
+        done = storage.read(self.folder, fill)
         report(f"Resuming from {self.folder}")
-        return found
+        return done
 
     def inner(self) -> "Checkpoints":
         """A second snapshot, for what a run prepares once. It is cleared with this one.
@@ -219,16 +215,15 @@ def starting_point(
     """Restore on rank 0, the only one that needs the folder, and pass its state to the others."""
     ranks = world()
     ranks.require_same(run)
-    done, folder = np.zeros(1, np.int64), Path()
-    if checkpoints and ranks.leads:
-        done[0], folder = checkpoints._restore(run, arrays)
+    done = np.array([checkpoints.restore(run, arrays) if checkpoints and ranks.leads else 0])
     ranks.broadcast(done)
     if not done[0]:
         return 0
     for number, array in enumerate(arrays):
         if isinstance(array, np.ndarray):
             ranks.broadcast(array)
-        elif ranks.leads:
+        elif checkpoints and ranks.leads:
+            folder = storage.read(checkpoints.folder, lambda contents: contents.folder)
             with (folder / f"{number}.bin").open("rb") as file:
                 array.read(file)
         else:

@@ -62,7 +62,7 @@ class _Deadline(Checkpoints):
         super().__init__("")
         self._is_late = is_late
 
-    def restore(self, run: dict[str, Any], arrays: list[np.ndarray]) -> int:
+    def restore(self, run: dict[str, Any], arrays: Sequence[object]) -> int:
         return 0
 
     def inner(self) -> Checkpoints:
@@ -71,7 +71,7 @@ class _Deadline(Checkpoints):
     def is_due(self) -> bool:
         return self._is_late()
 
-    def save(self, run: dict[str, Any], arrays: list[np.ndarray], done: int) -> None:
+    def save(self, run: dict[str, Any], arrays: Sequence[object], done: int) -> None:
         raise _OutOfTimeError
 
 
