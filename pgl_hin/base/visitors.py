@@ -40,17 +40,30 @@ class History:
         values = np.concatenate([[], *weights]) if weights else np.full(len(nodes), np.nan)
         return cls(node_type, (len(rows), node_count), owners, nodes, values)
 
-    def matrix(self, usual: float | None = 1.0) -> sparse.csr_array:
-        """Visitors by nodes. An event without a weight counts as `usual`; with None, all are 1."""
+    def entries(self, usual: float | None = 1.0) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The visitor, node and weight of each distinct pair whose weight is above 0.
+
+        As in a graph, the weights of a repeated edge add up. A pair without any has the `usual`
+        one, and if that is None, all have 1.
+        """
+        pairs, places = np.unique(self.owners * self.shape[1] + self.rows, return_inverse=True)
         given = ~np.isnan(self.weights)
-        values = np.where(given, self.weights, usual or 1).astype(np.float32)
-        matrix = sparse.csr_array((values, (self.owners, self.rows)), shape=self.shape)
-        matrix.eliminate_zeros()
-        # As in a graph, weights of a repeated edge add up, and one without weights stays single.
-        weighted = np.bincount(self.owners[given], minlength=self.shape[0]) > 0
-        single = np.repeat(~weighted | (usual is None), np.diff(matrix.indptr))
-        matrix.data[single] = usual or 1
-        return matrix
+        weights = np.bincount(places[given], self.weights[given], len(pairs)).astype(float)
+        weights[np.bincount(places[given], minlength=len(pairs)) == 0] = usual or 1
+        kept = weights > 0
+        owners, rows = np.divmod(pairs[kept], self.shape[1])
+        return owners, rows, np.ones(len(rows)) if usual is None else weights[kept]
+
+    def matrix(self, usual: float | None = 1.0) -> sparse.csr_array:
+        """`entries` as a matrix of visitors by nodes."""
+        owners, rows, weights = self.entries(usual)
+        bounds = np.searchsorted(owners, np.arange(self.shape[0] + 1))
+        return sparse.csr_array((weights.astype(np.float32), rows, bounds), shape=self.shape)
+
+    def only(self, kept: np.ndarray) -> "History":
+        """The events that `kept` marks."""
+        events = self.owners[kept], self.rows[kept], self.weights[kept]
+        return History(self.node_type, self.shape, *events)
 
     def after(self, edges: sparse.csr_array, users: np.ndarray) -> "History":
         """This history, preceded by each known user's row of `edges`."""
@@ -117,6 +130,12 @@ class Visitors:
             for owner, node_id in zip(history.owners, ids, strict=True):
                 found[owner].setdefault(history.node_type, []).append(node_id)
         return found
+
+
+def usual_weight(edges: sparse.csr_array) -> float:
+    """The weight of an event for which a visitor gives none: the median one of the relation."""
+    sample = edges.data[:: 1 + edges.nnz // 100_000]
+    return float(np.median(sample[sample > 0].astype(float))) if sample.any() else 1.0
 
 
 def path_name(graph: HeteroGraph, relation: tuple[str, ...]) -> str:
