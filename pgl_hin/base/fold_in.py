@@ -39,10 +39,15 @@ class _Regression:
     """Ridge regression from the mean vector of the nodes in one relation to the query vector."""
 
     def __init__(
-        self, edges: sparse.csr_array, queries: np.ndarray, features: Callable[[np.ndarray], np.ndarray]
+        self,
+        edges: sparse.csr_array,
+        queries: np.ndarray,
+        features: Callable[[np.ndarray], np.ndarray],
     ) -> None:
         self._features, self._usual = features, usual_weight(edges)
-        edges = sparse.csr_array((self._damped(edges.data), edges.indices, edges.indptr), edges.shape)
+        edges = sparse.csr_array(
+            (self._damped(edges.data), edges.indices, edges.indptr), edges.shape
+        )
         active = np.flatnonzero(edges.sum(axis=1) > 0)
         edges, queries = transitions(edges[active]), queries[active].astype(float)
         used, count = np.unique(edges.indices), max(len(active), 1)
@@ -123,7 +128,9 @@ class FoldIn:
         for name, relation, history in histories:
             if len(rows := history.rows):
                 if history.node_type == self._relation[-1]:
-                    history = history.only(self._scores.eligible[rows])  # The others have no vector.
+                    history = history.only(
+                        self._scores.eligible[rows]
+                    )  # The others have no vector.
                 regression = self._regression(relation)
                 found.append((name, history.node_type, regression, regression.events(history)))
         scale = inverse(sum((events.trust for *_, events in found), np.zeros(len(visitors))))

@@ -197,12 +197,16 @@ class Ranker(Model):
 
     def _stand_in(self, relation: tuple[str, ...]) -> FoldIn | LikeUsers:
         def build() -> FoldIn | LikeUsers:
-            scores, known = self.shared_link_scores(relation), self.personal_rows(relation)
+            scores, known = self._scores_to_imitate(relation), self.personal_rows(relation)
             if isinstance(scores, Factors):
                 return FoldIn(self.graph_, relation, scores, known)
             return LikeUsers(self.graph_, relation, scores, known)
 
         return self._kept(("stand-in", relation), build)
+
+    def _scores_to_imitate(self, relation: tuple[str, ...]) -> Scores:
+        """The known users' scores from which the default `visitor_scores` learns."""
+        return self.shared_link_scores(relation)
 
     def shared_link_scores(self, relation: tuple[str, ...]) -> Scores:
         """`link_scores`, computed once for all who ask."""

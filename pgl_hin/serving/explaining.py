@@ -13,6 +13,7 @@ from pgl_hin.serving.askers import Query
 from pgl_hin.serving.engine import Engine
 
 _MOST_IN_COMMON = 3
+_TOLERANCE = 0.01
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,10 @@ def explanation(
     listed = parts[:k]
     reasons = [_named(model.graph_, relation, part, item) for part in listed]
     rest = float(sum(part.score for part in parts[len(listed) :]))
-    return Explanation(score, bool(given.additive), reasons, rest)
+    # A subclass may have changed the score, and kept the reasons of its base.
+    shares = np.array([part.score for part in parts])
+    adds_up = abs(shares.sum() - score) <= _TOLERANCE * abs(shares).sum()
+    return Explanation(score, bool(given.additive and adds_up), reasons, rest)
 
 
 def _has_answers(engine: Engine, relation: tuple[str, ...], query: Query) -> bool:

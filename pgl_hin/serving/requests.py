@@ -158,8 +158,8 @@ class RequestHandling:
         >>> import pgl_hin as hin
         >>> g = hin.HeteroGraph.from_edges({("user", "item"): ([1, 1, 2], ["tea", "cup", "tea"])})
         >>> why = hin.Recommender(hin.PathSim("user-item-user").fit(g)).explain(2, "cup")
-        >>> why.reasons[0].name, round(why.score, 3)
-        ('tea', 0.667)
+        >>> why.additive, why.reasons[0].name, round(why.score, 3)
+        (True, 'tea', 0.667)
         """
         relation, k = self._relation(), None if k is None else checked_k(k)
         query = self.prepare(user, history, weights=weights, text=text)

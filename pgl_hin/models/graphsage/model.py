@@ -11,7 +11,8 @@ from pydantic import Field
 from typing_extensions import Self
 
 from pgl_hin.base import Checkpoints, Embedding
-from pgl_hin.base.scores import Scores, cosines, unit_rows
+from pgl_hin.base.scores import Factors, Scores, cosines, unit_rows
+from pgl_hin.base.visitors import Reasons, Visitors
 from pgl_hin.core import storage
 from pgl_hin.core.errors import BadInputError, unknown
 from pgl_hin.core.runtime import prepare_paddle
@@ -33,7 +34,7 @@ from pgl_hin.models.graphsage.defaults import (
     default_temperature,
     has_pairs,
 )
-from pgl_hin.models.graphsage.scores import other_links, with_other_links
+from pgl_hin.models.graphsage.scores import WithBonus, other_links, with_other_links
 from pgl_hin.models.graphsage.settings import Architecture
 from pgl_hin.sampling.walks import MetaPaths, MetaPathWalks
 from pgl_hin.training.link_pairs import Linking, LinkPairs, log_popularity
@@ -245,6 +246,22 @@ class GraphSage(Embedding):
         scores = replace(scores, bias=weight * log_popularity(self.graph_.adjacency(counted)))
         link_weights = self.link_weights_[learnt[0]] if len(learnt) == 1 else {}
         return with_other_links(scores, self.graph_, counted, link_weights)
+
+    def _scores_to_imitate(self, relation: tuple[str, ...]) -> Scores:
+        scores = self.shared_link_scores(relation)
+        return scores.scores if isinstance(scores, WithBonus) else scores
+
+    def visitor_scores(self, relation: tuple[str, ...], visitors: Visitors) -> Scores:
+        own, scores = self.shared_link_scores(relation), super().visitor_scores(relation, visitors)
+        if not (isinstance(own, WithBonus) and isinstance(scores, Factors)):
+            return scores
+        return own.for_visitors(scores, visitors.with_own_edges(self.graph_, relation))
+
+    def link_reasons(self, relation: tuple[str, ...], visitor: Visitors, item: int) -> Reasons:
+        reasons = super().link_reasons(relation, visitor, item)
+        if isinstance(scores := self.visitor_scores(relation, visitor), WithBonus):
+            reasons.parts.extend(scores.parts(0, relation[-1], item))
+        return reasons
 
     def training_summary(self) -> dict[str, Any]:
         chosen = {

@@ -13,10 +13,13 @@ from pgl_hin.base.cache import Cache
 from pgl_hin.base.products import ProductScores, ProductSearch
 from pgl_hin.base.scores import Scores
 from pgl_hin.base.search import Search
+from pgl_hin.base.visitors import Reasons, Visitors
 from pgl_hin.base.zero_weights import zero_weights_note
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.settings import Count, settings
 from pgl_hin.graph import GraphLike
+from pgl_hin.models.similarity.reach import Reach
+from pgl_hin.models.similarity.visitors import ByItems, ByReach
 
 
 @settings
@@ -106,6 +109,36 @@ class Similarity(Ranker):
         search = self.search(self._peer_scores(dst), same_type=True)
         peers = self._peers(search, np.arange(self.graph_.num_nodes(dst)))
         return ProductScores.of(lambda rows: links[rows], peers)
+
+    def visitor_scores(self, relation: tuple[str, ...], visitors: Visitors) -> Scores:
+        """A visitor is measured like a node of the graph that had those edges."""
+        usual = partial(super().visitor_scores, relation, visitors)
+        return usual() if visitors.has_text else self._rule(relation).scores(visitors, usual)
+
+    def link_reasons(self, relation: tuple[str, ...], visitor: Visitors, item: int) -> Reasons:
+        """The score is split by the first step of each path, and the parts add up to it."""
+        reasons = self._rule(relation).reasons(visitor, item)
+        return reasons or super().link_reasons(relation, visitor, item)
+
+    def _rule(self, relation: tuple[str, ...]) -> ByItems | ByReach:
+        def build() -> ByItems | ByReach:
+            scores, src = self.shared_link_scores(relation), relation[0]
+            if not (self._lets_vote(relation) and isinstance(scores, ProductScores)):
+                return ByReach(self._reach(relation, voting=False), scores.eligible, None, 0)
+            (votes,) = scores.terms
+            if src not in self.answered_types():
+                return ByItems(self.graph_, relation, votes.right)
+            return ByReach(self._reach(relation, voting=True), scores.eligible, votes, self.peers)
+
+        return self._kept(("rule", relation), build)
+
+    def _lets_vote(self, relation: tuple[str, ...]) -> bool:
+        """Whether `link_scores` are votes, and not the measure's own scores."""
+        return relation[0] != relation[-1]
+
+    def _reach(self, relation: tuple[str, ...], voting: bool) -> Reach:
+        """The measure from a visitor to the relation's sources if they vote, else to its ends."""
+        raise NotImplementedError
 
     def _peer_scores(self, node_type: str) -> Scores:
         """The similarities that choose a node's peers and weigh their votes."""

@@ -10,6 +10,7 @@ from pgl_hin.base.scores import Scores
 from pgl_hin.core.settings import settings
 from pgl_hin.linalg.sparse import transitions
 from pgl_hin.linalg.sweeps import Sweep
+from pgl_hin.models.similarity.reach import GraphReach
 from pgl_hin.models.similarity.whole_graph import Measure, WholeGraphMeasure
 
 _TOLERANCE = 1e-6
@@ -46,9 +47,11 @@ class PersonalisedPageRank(WholeGraphMeasure):
     damping: Annotated[float, Field(gt=0, le=0.999)] = 0.85
     """The probability that a walk goes on, rather than back to the query."""
 
-    def _measure(self) -> Measure:
+    def _measure(self, transposed: bool = False) -> Measure:
+        """Transposed, it gives the marked node's score in the walk from each node."""
         edges, damping = self._edges(), self.damping
-        spread = Sweep((damping * transitions(edges)).T.astype(np.float32))
+        steps = (damping * transitions(edges)).astype(np.float32)
+        spread = Sweep(steps if transposed else steps.T)
         # A walk on symmetric weights has real eigenvalues, which allows a faster iteration.
         symmetric = not self.directed or not (edges != edges.T).nnz
 
@@ -56,6 +59,19 @@ class PersonalisedPageRank(WholeGraphMeasure):
             return spread.fixed_point(marks * (1 - damping), damping, _TOLERANCE, real=symmetric)
 
         return from_each
+
+    def _lets_vote(self, relation: tuple[str, ...]) -> bool:
+        return False
+
+    def _reach(self, relation: tuple[str, ...], voting: bool) -> GraphReach:
+        """After its first step, a walk scores like one that began where that step led."""
+        measure, damping = self._cache.get("measure", self._measure), np.float32(self.damping)
+
+        def backwards(marks: np.ndarray) -> np.ndarray:
+            return self._cache.get("transposed", lambda: self._measure(True))(damping * marks)
+
+        own = self.graph_, relation, relation[-1], self._edges()
+        return GraphReach(*own, lambda steps: measure(damping * steps), backwards)
 
     def _require_directions(self, src: str, dst: str) -> None:
         sources, destinations = self._ends()

@@ -22,6 +22,7 @@ from pgl_hin.graph import MetaPath
 from pgl_hin.graph.metapath import PathSpec
 from pgl_hin.linalg.sparse import first_half, hop_matrices, inverse, product, scaled, transitions
 from pgl_hin.models.similarity.base import Similarity
+from pgl_hin.models.similarity.reach import Leg, PathReach
 
 _REASONS = 3
 
@@ -171,6 +172,17 @@ class PathMeasure(Similarity):
             return self.similarity_scores(relation[0], relation[-1])
         return super().link_scores(relation)
 
+    def _lets_vote(self, relation: tuple[str, ...]) -> bool:
+        return len(set(self._ends())) == 1 and super()._lets_vote(relation)
+
+    def _leg(self, number: int, voting: bool) -> Leg:
+        """One of the paths, taken apart after its first hop."""
+        raise NotImplementedError
+
+    def _reach(self, relation: tuple[str, ...], voting: bool) -> PathReach:
+        legs = [self._leg(number, voting) for number in range(len(self._paths()))]
+        return PathReach(self.graph_, relation, legs)
+
 
 @settings
 class PathSim(PathMeasure):
@@ -208,6 +220,13 @@ class PathSim(PathMeasure):
             # The measure ignores scale, so this only keeps the squares within float32.
             half, sizes = half / sizes.max() ** 0.5, sizes / sizes.max()
         return Chain.out_and_back(half, sizes / 2)
+
+    def _leg(self, number: int, voting: bool) -> Leg:
+        path, chain = self._paths()[number], self._chains()[number]
+        first, *onward = first_half(path, self.graph_, "PathSim")
+        scale = chain.right.sum() / (reduce(matmul, onward, first.sum(axis=0)).sum() or 1)
+        ends = self._weights()[number], path.hops[0].matrix(self.graph_), onward, chain.right
+        return Leg(path, *ends, "pathsim", scale, chain.sizes)
 
     def explain(self, query: NodeId, answer: NodeId, k: int = _REASONS) -> list[Contribution]:
         """List the nodes in the middle of the path that add most to the score of two nodes.
@@ -303,6 +322,15 @@ class PairwiseRandomWalk(PathMeasure):
         plain = super()._peer_scores(node_type)
         return self._cache.get("cosines", self._cosines) if self.cosine_votes else plain
 
+    def _leg(self, number: int, voting: bool) -> Leg:
+        path, by_cosine = self._paths()[number], voting and self.cosine_votes
+        onward = [transitions(hop) for hop in first_half(path, self.graph_, self.name)[1:]]
+        right = self._chains()[number].right
+        if by_cosine:
+            right = self._cache.get("cosines", self._cosines).terms[number].right
+        first, weight = path.hops[0].matrix(self.graph_), self._weights()[number]
+        return Leg(path, weight, first, onward, right, "cosine" if by_cosine else "walk")
+
     def _cosines(self) -> ProductScores:
         terms = []
         for chain in self._chains():
@@ -340,3 +368,10 @@ class PathRandomWalk(PathMeasure):
     def _chain(self, path: MetaPath) -> Chain:
         *left, right = [transitions(hop) for hop in hop_matrices(path, self.graph_)]
         return Chain(left or [sparse.eye_array(right.shape[0], format="csr")], right)
+
+    def _leg(self, number: int, voting: bool) -> Leg:
+        path, chain = self._paths()[number], self._chains()[number]
+        first, right = path.hops[0].matrix(self.graph_), chain.right
+        if len(path.hops) == 1:
+            right = sparse.eye_array(right.shape[1], format="csr")
+        return Leg(path, self._weights()[number], first, chain.left[1:], right, "walk")

@@ -14,6 +14,7 @@ from pgl_hin.core.runtime import require_memory, run_parts
 from pgl_hin.core.settings import settings
 from pgl_hin.linalg.sparse import transitions
 from pgl_hin.linalg.sweeps import Sweep
+from pgl_hin.models.similarity.reach import GraphReach
 from pgl_hin.models.similarity.whole_graph import Measure, WholeGraphMeasure
 
 _EXACT_TOLERANCE, _TOLERANCE = 1e-6, 1e-4
@@ -126,6 +127,19 @@ class SimRank(WholeGraphMeasure):
         for node_type in (src, dst):
             if node_type not in self._ends().destinations:
                 raise self._one_way_error(f"none leads to a {node_type}")
+
+    def _reach(self, relation: tuple[str, ...], voting: bool) -> GraphReach:
+        """A visitor is as like a node as their neighbours are, times the decay."""
+        measure = self._cache.get("measure", self._measure)
+        steps = np.float32(self.decay) * self._steps()
+        return GraphReach(
+            self.graph_,
+            relation,
+            relation[0],
+            self._incoming(),
+            lambda first: steps @ measure(first),
+            lambda marks: measure(steps.T @ marks),
+        )
 
     def _numbers_per_score(self) -> int:
         return self._rounds() + 2
