@@ -13,6 +13,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 import pgl_hin as hin
+from pgl_hin.base.scores import unit_rows
 
 RELATION = ("user", "item")
 
@@ -31,6 +32,28 @@ def shop(users, items, edges, tastes=500):
         np.searchsorted(likes[by_taste, 0], unsold % tastes) + random.integers(20, size=len(unsold))
     ]
     return hin.HeteroGraph.from_edges({RELATION: (np.r_[buyers, fans], np.r_[bought, unsold])})
+
+
+def smooth_shop(users, items, edges, traits=8):
+    """A shop without clusters: tastes and items are points on a sphere, and near items sell.
+
+    Each purchase is the item nearest to a noisy copy of its user's taste, or one time in five an
+    item drawn by popularity alone.
+    """
+    import faiss
+
+    random = np.random.default_rng(0)
+    tastes, goods = (unit_rows(random.normal(size=(n, traits))) for n in (users, items))
+    buyers = (random.random(edges) ** 1.5 * users).astype(int)
+    wishes = unit_rows(tastes[buyers] + 0.12 * random.normal(size=(edges, traits)))
+    shelves = faiss.index_factory(traits, "IVF1024,Flat")
+    shelves.train(goods)
+    shelves.add(goods)
+    bought = shelves.search(wishes, 1)[1][:, 0]
+    popular = (random.random(edges) ** 4 * items).astype(int)
+    bought = np.where(random.random(edges) < 0.2, popular, bought)
+    nodes = {"user": range(users), "item": range(items)}
+    return hin.HeteroGraph.from_edges({RELATION: (buyers, bought)}, nodes=nodes)
 
 
 def train(graph, width, **options):

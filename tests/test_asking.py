@@ -70,12 +70,11 @@ BY_USERS, BY_ITEMS = "user-buy-item-buy-user", "item-buy-user-buy-item"
 PEERS = {"name": "pathsim", "meta_path": BY_USERS}
 
 
-def erniesage(graph):
-    pytest.importorskip("paddlenlp")
+def erniesage(graph, backbone):
     graph = graph.copy()
     words = ["red mug", "blue sofa", "green carpet"]
     graph.set_text("item", ITEM_IDS, [f"{words[item % TASTES]} {item}" for item in range(ITEMS)])
-    return hin.ERNIESage(relation=BUY, epochs=1, **QUIET).fit(graph)
+    return hin.ERNIESage(relation=BUY, ernie_name=backbone, epochs=1, **QUIET).fit(graph)
 
 
 MODELS = {
@@ -100,7 +99,7 @@ MODELS = {
     "ranker_blend": lambda g: hin.RankerBlend(
         [PEERS, {"name": "netmf", **WALKS}], relation=BUY
     ).fit(g),
-    "auto": lambda g: hin.Auto(relation=BUY, candidates=[PEERS], **QUIET).fit(g),
+    "auto": lambda g: hin.Auto(relation=BUY, models="graph_filter", **QUIET).fit(g),
     "own_ranker": lambda g: OwnRanker().fit(g),
 }
 # The score of these is linear in a known user's edges.
@@ -108,8 +107,8 @@ LINEAR = {name for name in MODELS if name.startswith(("path", "pair", "personal"
 
 
 @cache
-def fitted(name):
-    return MODELS[name](shop())
+def fitted(name, *backbone):
+    return MODELS[name](shop(), *backbone)
 
 
 @pytest.fixture(params=MODELS)
@@ -118,13 +117,14 @@ def name(request):
 
 
 @pytest.fixture
-def recommender(name):
-    return hin.Recommender(fitted(name), relation=BUY)
+def recommender(name, request):
+    backbone = [request.getfixturevalue("small_ernie")] if name == "erniesage" else []
+    return hin.Recommender(fitted(name, *backbone), relation=BUY)
 
 
 def test_every_built_in_ranker_is_under_the_contract():
     rankers = {name for name, kind in built_in_models().items() if issubclass(kind, hin.Ranker)}
-    assert rankers - set(MODELS) == {"skipgram"}  # It trains on a corpus, with the same scores.
+    assert rankers - set(MODELS) == {"corpus"}  # It is skip-gram on given walks.
 
 
 FILTERS = [
@@ -186,7 +186,8 @@ def test_lists_are_the_best_that_the_filters_admit(recommender):
     scores = link_scores(recommender)
     for filters, keeps in FILTERS:
         ranking = recommender.recommend(["u0", "nobody", "u13", "idle"], K, **filters)
-        own = [scores[0], NOTHING, scores[13], NOTHING]
+        idle = scores[USERS] if recommender.model.personal_rows(BUY)[USERS] else NOTHING
+        own = [scores[0], NOTHING, scores[13], idle]
         for query, banned in enumerate([bought(0), [], bought(13), []]):
             check_or_popular(ranking, query, own[query], banned, filters, keeps)
 
@@ -271,9 +272,7 @@ def test_reasons_are_the_askers_own_and_add_up_where_they_say_so(name, recommend
         assert {reason.id for reason in named} <= own
         assert named[0].name == f"Item {named[0].id[1:]}"
         assert str(why).startswith("evidence") != why.additive
-        if name in LINEAR | {"graph_filter"} or (
-            visiting and name in ("netmf", "line", "graphsage")
-        ):
+        if name in LINEAR or (visiting and name in ("netmf", "line", "graphsage")):
             assert why.additive
         if why.additive:
             short = recommender.explain(user, item, 2, history=history)
@@ -286,8 +285,8 @@ def test_a_fallback_is_explained_as_one(recommender):
     assert (why.fallback, [reason.path for reason in why.reasons]) == (True, ["popularity"])
 
 
-def test_strictness_restores_the_errors(name):
-    strict = hin.Recommender(fitted(name), relation=BUY, strict=True)
+def test_strictness_restores_the_errors(recommender):
+    strict = hin.Recommender(recommender.model, relation=BUY, strict=True)
     for ask in (
         lambda: strict.recommend(["u0", "gone"]),
         lambda: strict.for_history([["i0", "gone"]]),

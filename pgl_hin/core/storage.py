@@ -220,14 +220,15 @@ def rewrite_file(data: Path, name: str, content: bytes) -> None:
 
 
 @contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
+def replacing(path: PathLike, make_folder: bool = True) -> Iterator[Path]:
     """Yield a temporary name that becomes the file `path` when the block ends well."""
     target = Path(path)
     if target.exists() and not target.is_file():  # a pipe or device cannot be replaced
         yield target
         return
     target = target.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
+    if make_folder:
+        target.parent.mkdir(parents=True, exist_ok=True)
     temporary = target.with_name(f".{uuid.uuid4().hex}-{target.name}")
     try:
         with _failure_reported(target.parent):

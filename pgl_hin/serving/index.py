@@ -1,26 +1,28 @@
 """Approximate search with a FAISS inverted file."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pgl_hin.base.limits import Limits, by_allowed
 from pgl_hin.base.scores import Factors
 from pgl_hin.base.search import Probes, Search
 from pgl_hin.core import storage
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.log import report
 from pgl_hin.core.runtime import slices
+from pgl_hin.serving.clusters import Clusters
 
 if TYPE_CHECKING:
     import faiss
 
 _ITEMS_PER_BLOCK = 1 << 16
 _TRAINING_ITEMS_PER_LIST = 40
-_TRIAL_QUERIES, _TRIAL_K = 500, 10
+_TRIAL_QUERIES, _TRIAL_K = 1000, 10
 _QUERIES_PER_BATCH = 1024
 # The index serves a query that has seen at most this many items, or one item in so many.
 _MOST_SEEN, _ITEMS_PER_SEEN = 256, 200
@@ -57,12 +59,15 @@ class IndexedSearch(Search):
         if path and path.exists():
             with suppress(RuntimeError):  # a save of the run folder may delete it at any moment
                 self._index = faiss.read_index(str(path), faiss.IO_FLAG_MMAP_IFC)
+                self._clusters = Clusters(self._index, len(exact.scores.eligible))
                 return
         self._index = self._build(random)
+        self._clusters = Clusters(self._index, len(exact.scores.eligible))
         self._calibrate(trial, exact.best(trial, _TRIAL_K)[0], recall)
         if path:
             # In a read-only folder the index is not kept, which only costs time.
-            with suppress(OSError, RuntimeError), storage.replacing(path) as temporary:
+            # Nor may it bring back a folder that a save has deleted, with erased items' vectors.
+            with suppress(OSError, RuntimeError), storage.replacing(path, False) as temporary:
                 faiss.write_index(self._index, str(temporary))
 
     def _signature(self, trial: np.ndarray, recall: float) -> int:
@@ -80,7 +85,8 @@ class IndexedSearch(Search):
         return np.column_stack([items, bias]).astype(np.float32)
 
     def _queries(self, rows: np.ndarray) -> np.ndarray:
-        return np.column_stack([self.scores.queries(rows), np.ones(len(rows), np.float32)])
+        vectors = np.column_stack([self.scores.queries(rows), np.ones(len(rows), np.float32)])
+        return np.ascontiguousarray(vectors, np.float32)
 
     def _build(self, random: np.random.Generator) -> "faiss.IndexIVFFlat":
         """Items join the nearest centre by distance, but queries rank centres by their score.
@@ -110,7 +116,9 @@ class IndexedSearch(Search):
         index = self._index
         while index.nprobe < index.nlist:
             found = self.best(trial, _TRIAL_K)[0]
-            if (found[:, :, None] == truth[:, None, :]).any(axis=1).mean() >= recall:
+            shares = (found[:, :, None] == truth[:, None, :]).any(axis=1).mean(axis=1)
+            # The trial is only a sample, so it must pass by two standard errors.
+            if shares.mean() - 2 * shares.std() / len(shares) ** 0.5 >= recall:
                 break
             index.nprobe = min(index.nlist, int(index.nprobe * 1.3) + 1)
 
@@ -135,25 +143,37 @@ class IndexedSearch(Search):
     ) -> None:
         if len(probes.candidates):
             super()._fill(rows, found, scores, probes)
-            return
+        else:
+            self._fill_within(rows, found, scores, [Limits()] * len(rows))
+
+    def _fill_within(
+        self, rows: np.ndarray, found: np.ndarray, scores: np.ndarray, limits: Sequence[Limits]
+    ) -> None:
         k, width = found.shape[1], len(self.scores.eligible)
-        seen = np.zeros(len(rows), int)
+        banned = np.array([len(own.excluded) for own in limits], int)
         if self.seen is not None:
-            seen = self.seen.indptr[rows + 1] - self.seen.indptr[rows]
+            banned += self.seen.indptr[rows + 1] - self.seen.indptr[rows]
+        # A longer list than that of the trial reaches into further clusters.
+        clusters = round(self._index.nprobe * max(1, k / _TRIAL_K) ** 0.5)
         found[:] = -1
-        for batch in self._batches(rows, seen):
-            asked = k + int(seen[batch].max(initial=0)) + 1
-            vectors = self._queries(rows[batch])
-            values, items = self._index.search(vectors, asked)
-            items[self.scores.is_blank(vectors[:, :-1])] = -1
-            # Each pair of a query and an item becomes one number, so that `isin` can match pairs.
-            positions, left_out = self.left_out(rows[batch])
-            pairs = np.arange(len(batch))[:, None] * width + items
-            dropped = (items < 0) | np.isin(pairs, positions * width + left_out)
-            kept = np.argsort(dropped, axis=1, kind="stable")[:, :k]
-            found[batch] = np.take_along_axis(np.where(dropped, -1, items), kept, axis=1)
-            scores[batch] = np.take_along_axis(values, kept, axis=1)
+        for allowed, positions in by_allowed(limits):
+            if allowed and not self._clusters.are_worth_scanning(allowed, clusters, len(positions)):
+                continue
+            for batch in self._batches(rows[positions], banned[positions]):
+                batch = positions[batch]
+                vectors, asked = self._queries(rows[batch]), k + int(banned[batch].max()) + 1
+                values, items = self._clusters.search(vectors, asked, clusters, allowed)
+                items[self.scores.is_blank(vectors[:, :-1])] = -1
+                # Each pair of a query and an item becomes one number, so that `isin` matches pairs.
+                askers, left_out = self.left_out(rows[batch], [limits[at] for at in batch])
+                pairs = np.arange(len(batch))[:, None] * width + items
+                dropped = (items < 0) | np.isin(pairs, askers * width + left_out)
+                kept = np.argsort(dropped, axis=1, kind="stable")[:, :k]
+                found[batch] = np.take_along_axis(np.where(dropped, -1, items), kept, axis=1)
+                scores[batch] = np.take_along_axis(values, kept, axis=1)
         # The exact search takes the queries of no batch, and those whose clusters held too few.
         if len(short := np.flatnonzero((found < 0).any(axis=1))):
             exact = Search(self.scores, self.seen, self.same_type)
-            found[short], scores[short] = exact.best(rows[short], k)
+            found[short], scores[short] = exact.best(
+                rows[short], k, None, [limits[at] for at in short]
+            )

@@ -1,6 +1,7 @@
 """`Recommender`: the k best answers for each query, by id or by name."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -89,6 +90,9 @@ class Recommender(RequestHandling):
         self._query_type = (relation or model.answered_types())[0]
         self.strict = strict
         wanted, folder = None if index == "exact" else recall, Path(cache) if cache else None
+        if folder and index != "exact" and folder != model.run_files_.folder:
+            with suppress(OSError):  # The index is then not kept, which only costs time.
+                folder.mkdir(parents=True, exist_ok=True)
         self._engine = Engine(model, self.graph, strict, wanted, folder)
 
     def most_similar(

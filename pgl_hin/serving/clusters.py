@@ -1,0 +1,79 @@
+"""Scans the clusters of a FAISS inverted file, for all items or for those that a filter allows."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from pgl_hin.base.limits import Allowed
+
+if TYPE_CHECKING:
+    import faiss
+
+# A filter may keep a query from the clusters that suit it. The others differ less in their
+# promise, so it scans this many times the usual number of items.
+_MORE_WITH_FILTER = 3
+# The exact search scores about this many items while a scan visits one. But it must also read
+# them, which takes as long as scoring them for this many queries.
+_EXACT_PER_VISITED, _QUERIES_PER_READ = 3, 12
+
+
+class Clusters:
+    """A query with a filter goes on to further clusters until it has scored enough items."""
+
+    def __init__(self, index: "faiss.IndexIVFFlat", item_count: int) -> None:
+        self._index, self._item_count = index, item_count
+        self._known: WeakKeyDictionary[Allowed, tuple[np.ndarray, np.ndarray]] = WeakKeyDictionary()
+
+    @cached_property
+    def _homes(self) -> np.ndarray:
+        """The cluster of each item. Those that are not indexed have the one past the last."""
+        import faiss
+
+        lists, homes = self._index.invlists, np.full(self._item_count, self._index.nlist, np.int32)
+        for cluster in range(self._index.nlist):
+            if size := lists.list_size(cluster):
+                homes[faiss.rev_swig_ptr(lists.get_ids(cluster), size)] = cluster
+        return homes
+
+    @cached_property
+    def _centres(self) -> np.ndarray:
+        return np.asarray(self._index.quantizer.reconstruct_n(0, self._index.nlist))
+
+    def _enough(self, clusters: int) -> float:
+        return float(_MORE_WITH_FILTER * clusters * self._index.ntotal / self._index.nlist)
+
+    def are_worth_scanning(self, allowed: Allowed, clusters: int, queries: int) -> bool:
+        """Whether so many items are allowed that scoring all of them would take longer."""
+        visited = self._enough(clusters) * self._item_count / max(allowed.count, 1)
+        return allowed.count * (1 + _QUERIES_PER_READ / queries) > _EXACT_PER_VISITED * visited
+
+    def search(
+        self, vectors: np.ndarray, k: int, clusters: int, allowed: Allowed | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The scores and rows of each query's best items. Without a filter, it scans `clusters`."""
+        import faiss
+
+        if allowed is None:
+            usual = faiss.SearchParametersIVF(nprobe=clusters)
+            return self._index.search(vectors, k, params=usual)  # type: ignore[no-any-return]
+        if (known := self._known.get(allowed)) is None:
+            counts = np.bincount(self._homes[allowed.mask], minlength=self._index.nlist + 1)[:-1]
+            known = self._known[allowed] = counts, np.packbits(allowed.mask, bitorder="little")
+        counts, bits = known
+        filled = np.flatnonzero(counts)
+        order = filled[np.argsort(-(vectors @ self._centres.T)[:, filled], axis=1)]
+        needed = counts[order].cumsum(axis=1) - counts[order] < self._enough(clusters)
+        width = int(needed.sum(axis=1).max())
+        chosen = np.ascontiguousarray(np.where(needed, order, -1)[:, :width], np.int64)
+        values = np.full((len(vectors), k), -np.inf, np.float32)
+        items, unused = np.full(values.shape, -1, np.int64), np.zeros(chosen.shape, np.float32)
+        if width:
+            selector = faiss.IDSelectorBitmap(bits)
+            narrowed = faiss.SearchParametersIVF(nprobe=width, sel=selector)
+            arrays = map(faiss.swig_ptr, (chosen, unused, values, items))
+            self._index.search_preassigned_c(
+                len(vectors), faiss.swig_ptr(vectors), k, *arrays, False, narrowed
+            )
+        return values, items
