@@ -17,6 +17,8 @@ TOUCH = $(BIN)/python -c "open('$@', 'w').close()"
 
 demo: $(CORE)
 	$(BIN)/python tools/train.py -c configs/demo/metapath2vec.yaml
+	@echo To open the explorer, run this and go to the address that it prints:
+	@echo $(BIN)/pgl-hin serve -m output/demo
 
 test: $(READY)
 	$(BIN)/ruff check .

@@ -20,6 +20,7 @@ from pgl_hin.cli import main
         "docs/data.md",
         "docs/models.md",
         "docs/using.md",
+        "docs/serving.md",
         "docs/evaluation.md",
         "docs/own_model.md",
         "docs/pgl.md",

@@ -45,6 +45,7 @@ def parser() -> ArgumentParser:
     walk = command("walk", "Write a config's walks as a text corpus.", "co")
     walk.add_argument("--output", help="the file to write (default: walks.txt in save_dir)")
     _infer(command("infer", "Find similar nodes, recommend, or give labels.", "m"))
+    _serve(command("serve", "Answer requests over HTTP, and show the explorer.", "m"))
     score = command("eval", "Score a run on labels and on held-out edges.", "mo")
     score.add_argument("--json", action="store_true", help="print JSON instead of tables")
     _plot(command("plot", "Draw a run's vectors and its loss curve.", "m"))
@@ -129,10 +130,33 @@ def _infer(sub: ArgumentParser) -> None:
     sub.add_argument("--output", help="a file to write instead of standard output")
 
 
+def _serve(sub: ArgumentParser) -> None:
+    sub.add_argument(
+        "--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)"
+    )
+    sub.add_argument("--port", type=_count, default=8000, help="default: 8000; 0 is any free one")
+    sub.add_argument(
+        "--token-file",
+        metavar="FILE",
+        help="a file with the token that requests must send (default: $PGL_HIN_TOKEN)",
+    )
+    sub.add_argument(
+        "--relation",
+        nargs="+",
+        metavar="NAME",
+        help="what to recommend unless a request says, as SRC DST or SRC NAME DST",
+    )
+    sub.add_argument("--index", choices=["exact", "faiss"], default="exact")
+
+
 def _plot(sub: ArgumentParser) -> None:
     sub.add_argument("--kind", nargs="+", choices=["pca", "tsne", "loss"], help="default: all")
     sub.add_argument("--types", **_several("TYPE"), help="the node types to show")
-    sub.add_argument("--color", choices=["type", "label"], help="default: label, if there are any")
+    sub.add_argument(
+        "--color",
+        metavar="BY",
+        help="type, label, an attribute or a numeric column (default: label, if there are any)",
+    )
     sub.add_argument("--names", type=_count, default=20, help="how many top PageRank nodes to name")
     sub.add_argument("--max-nodes", type=_count, default=2000, help="the size of the sample")
     sub.add_argument("--format", choices=["png", "svg", "pdf"], default="png")

@@ -1,10 +1,9 @@
 """Pictures of vectors, of the loss, and of a sweep."""
 
 import warnings
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import chain, pairwise
+from itertools import chain
 
 import numpy as np
 from matplotlib import colormaps, rc_context
@@ -16,13 +15,13 @@ from matplotlib.text import Text
 from matplotlib.transforms import Bbox
 
 from pgl_hin.base import Embedding
-from pgl_hin.base.scores import unit_rows
 from pgl_hin.core import storage
-from pgl_hin.core.errors import BadInputError
+from pgl_hin.evaluation.colouring import Groups, columns_for, groups_of
 from pgl_hin.evaluation.fonts import families_for
+from pgl_hin.evaluation.projection import project
+from pgl_hin.graph.nodes import has_value
 from pgl_hin.linalg.pagerank import pagerank
 
-_MOST_GROUPS = 10
 _OTHER = "(other)"
 _LONGEST_NAME = 30
 # Where a name may stand, in points from its node.
@@ -49,33 +48,6 @@ def save(figure: Figure, path: storage.PathLike) -> None:
         figure.savefig(temporary, dpi=140)
 
 
-def _project(vectors: np.ndarray, method: str, seed: int) -> np.ndarray:
-    from sklearn.decomposition import PCA
-    from sklearn.manifold import TSNE
-
-    if min(vectors.shape) < 2 or len(vectors) < 4:
-        raise BadInputError("A plot needs four nodes or more, with vectors of two numbers or more.")
-    unit = unit_rows(vectors)
-    reduced = PCA(min(50, *unit.shape), random_state=seed).fit_transform(unit)
-    if method == "pca":
-        return np.asarray(reduced[:, :2])
-    perplexity = min(30, (len(unit) - 1) / 3)
-    return np.asarray(
-        TSNE(perplexity=perplexity, max_iter=500, random_state=seed).fit_transform(reduced)
-    )
-
-
-def _groups(model: Embedding, node_type: str, rows: np.ndarray, color: str) -> list[str]:
-    if color == "type":
-        return [node_type] * len(rows)
-    if (labels := model.graph_.labels(node_type)) is None:
-        return [_OTHER] * len(rows)
-    own = labels.matrix[rows]
-    return [
-        labels.values[own.indices[at]] if at < end else _OTHER for at, end in pairwise(own.indptr)
-    ]
-
-
 def plot_vectors(
     model: Embedding,
     method: str = "pca",
@@ -85,39 +57,39 @@ def plot_vectors(
     max_nodes: int = 2000,
     seed: int = 0,
 ) -> Figure:
-    """A sample of nodes by `method` ("pca" or "tsne"), coloured by "type" or by (first) "label".
+    """A sample of nodes by `method`, which is "pca" or "tsne".
 
-    The `names` nodes with the highest PageRank are always shown, and named.
+    `color` is "type", "label", or the name of an attribute or a numeric column. The sample is drawn
+    from the nodes that have a value in it. The `names` nodes with the highest PageRank are always
+    shown, and named.
     """
     graph = model.graph_
-    labelled = [t for t in node_types or model.embeddings_ if t in graph.nodes and graph.labels(t)]
-    color = color or ("label" if labelled else "type")
-    if color == "label" and not labelled:
-        raise BadInputError("These node types have no labels. Colour by type instead.")
-    node_types = node_types or (labelled if color == "label" else list(model.embeddings_))
     for node_type in node_types:
         model.vectors(node_type)
+    possible = node_types or list(model.embeddings_)
+    color = color or ("label" if any(map(graph.labels, possible)) else "type")
+    columns = {} if color == "type" else columns_for(graph, possible, color)
+    node_types = node_types or list(columns) or possible
     shown = np.flatnonzero(graph.by_index({t: model.reached_[t] for t in node_types}))
     leaders = shown[np.argsort(-pagerank(graph)[shown], kind="stable")[:names]]
-    if color == "label":
-        known = {t: labels.known for t in labelled if (labels := graph.labels(t))}
+    if columns:
+        known = {node_type: has_value(column) for node_type, column in columns.items()}
         shown = shown[graph.by_index(known)[shown]]
     chosen = np.union1d(leaders, np.random.default_rng(seed).permutation(shown)[:max_nodes])
 
-    vectors, groups, titles = [], [], []
-    for node_type in graph.nodes:
+    rows, titles = {}, []
+    for node_type in filter(node_types.__contains__, graph.nodes):
         span = graph.span(node_type)
-        if len(rows := chosen[(span.start <= chosen) & (chosen < span.stop)] - span.start):
-            vectors.append(model.embeddings_[node_type][rows])
-            groups += _groups(model, node_type, rows, color)
-            titles += graph.nodes[node_type].names().take(rows).to_pylist()
-    points = _project(np.vstack(vectors), method, seed)
+        rows[node_type] = chosen[(span.start <= chosen) & (chosen < span.stop)] - span.start
+        titles += graph.nodes[node_type].names().take(rows[node_type]).to_pylist()
+    vectors = np.vstack([model.embeddings_[node_type][own] for node_type, own in rows.items()])
+    points, groups = project(vectors, method, seed), groups_of(graph, rows, color)
 
     named = np.searchsorted(chosen, leaders)
     captions = [" ".join(titles[at].split()) for at in named]
     method_name = {"pca": "PCA", "tsne": "t-SNE"}[method]
     title = f"{method_name} of {model.name}: {len(points):,} nodes ({', '.join(node_types)})"
-    with _fonts_for([title, *captions, *groups]):
+    with _fonts_for([title, color, *captions, *groups.names]):
         figure = Figure((9, 7), layout="constrained")
         axes = figure.subplots()
         _scatter(axes, points, groups, color)
@@ -126,19 +98,21 @@ def plot_vectors(
     return figure
 
 
-def _scatter(axes: Axes, points: np.ndarray, groups: list[str], title: str) -> None:
-    """The largest groups get a colour each, and are drawn over the others, which are grey."""
-    sizes = Counter(group for group in groups if group != _OTHER)
-    largest = sorted(group for group, _ in sizes.most_common(_MOST_GROUPS))
-    kinds = np.array([largest.index(group) if group in largest else -1 for group in groups])
+def _scatter(axes: Axes, points: np.ndarray, groups: Groups, title: str) -> None:
+    """The groups get a colour each, and are drawn over the other nodes, which are grey."""
+    count = len(groups.names)
+    if groups.is_ordered:
+        colours = colormaps["viridis"](np.linspace(0, 0.95, count))
+    else:
+        colours = colormaps["tab10"](np.arange(count))
     dot_size = np.clip(20_000 / len(points), 8, 40)
     handles, labels = [], []
-    for kind, group in [(-1, _OTHER), *enumerate(largest)]:
-        if (kinds == kind).any():
-            colour = "0.75" if kind < 0 else colormaps["tab10"](kind)
-            x, y = points[kinds == kind].T
+    for group, name in [(-1, _OTHER), *enumerate(groups.names)]:
+        if (groups.members == group).any():
+            colour = "0.75" if group < 0 else colours[group]
+            x, y = points[groups.members == group].T
             handles.append(axes.scatter(x, y, dot_size, color=colour, alpha=0.7, linewidths=0))
-            labels.append(group[:_LONGEST_NAME])
+            labels.append(name[:_LONGEST_NAME])
     axes.legend(
         handles, labels, title=title, loc="upper left", bbox_to_anchor=(1, 1), markerscale=2
     )
