@@ -48,6 +48,7 @@ from .models.skipgram.walk_models import MetaPath2Vec as MetaPath2Vec
 from .models.skipgram.walk_models import Node2Vec as Node2Vec
 from .models.unimp.model import UniMP as UniMP
 from .pipeline.training import train as train
+from .pipeline.updating import update as update
 from .sampling.walks import walk as walk
 from .serving import Recommender as Recommender
 from .serving.explaining import Explanation as Explanation

@@ -21,6 +21,7 @@ from pgl_hin.cli import main
         "docs/models.md",
         "docs/using.md",
         "docs/serving.md",
+        "docs/updating.md",
         "docs/evaluation.md",
         "docs/own_model.md",
         "docs/pgl.md",

@@ -18,8 +18,8 @@ from pgl_hin.core import storage
 from pgl_hin.graph import store
 from pgl_hin.graph.digest import checksum
 from pgl_hin.pipeline import experiment
+from pgl_hin.pipeline.applying import apply_run
 from pgl_hin.pipeline.rescoring import rescore
-from pgl_hin.pipeline.updating import apply_run
 
 RUN_FILES = {"config.yaml", "metrics.json", "held_out.arrow"}
 

@@ -36,6 +36,10 @@ class Chooser(Model):
         self.require_trained()
         return self.best_.applied_to(graph)
 
+    def updated(self, graph: GraphLike) -> Any:
+        self.require_trained()
+        return self.best_.updated(graph)
+
     def save(self, path: storage.PathLike, files: Mapping[str, bytes] | None = None) -> None:
         self.require_trained()
         self.best_.save(path, files)

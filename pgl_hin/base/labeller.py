@@ -1,5 +1,6 @@
 """Models that give nodes labels, and the classifiers among them."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, TypeAlias, cast
@@ -10,9 +11,10 @@ from typing_extensions import Self
 from pgl_hin.base.checkpoints import Checkpoints
 from pgl_hin.base.model import Model
 from pgl_hin.core.errors import BadInputError, unknown
+from pgl_hin.core.log import report
 from pgl_hin.core.runtime import require_memory
 from pgl_hin.core.settings import Share, settings
-from pgl_hin.graph import GraphLike, HeteroGraph
+from pgl_hin.graph import GraphLike, HeteroGraph, as_graph
 
 UNUSED, TRAIN, VALID, TEST = range(4)
 """The role of a node's label."""
@@ -334,6 +336,34 @@ class Classifier(Labeller):
         """The memory that each class costs. A model with wider tables overrides this."""
         return _BYTES_PER_NODE_AND_CLASS * sum(map(split.graph.num_nodes, split.targets))
 
+    def updated(self, graph: GraphLike) -> Self:
+        """Label a changed graph. It takes training if a label that was learnt no longer holds."""
+        graph, moved = as_graph(graph), copy.copy(self)
+        moved._move_to(graph)
+        taught, unlearnt = np.zeros(len(self.classes_), bool), 0
+        for node_type in self.answered_types():
+            taught |= moved.known(node_type, TRAIN).labels.any(axis=0)
+            used, given = moved.roles_[node_type] != UNUSED, graph.labels(node_type)
+            if given and used.any() and (kept := moved.graph_.labels(node_type)):
+                if (given.differs_from(kept) & given.known & used).any():
+                    report(f"Some {node_type} labels that the model was given have changed.")
+                    return self.retrained(graph)
+                unlearnt += np.count_nonzero(given.known & ~used)
+        if not taught.all():
+            report("A class has lost all its training nodes.")
+            return self.retrained(graph)
+        report(
+            f"{unlearnt:,} stored labels have not been learnt. Retrain to use them.", unlearnt > 0
+        )
+        return super().updated(graph)
+
+    def _untrained(self, graph: HeteroGraph, **changed: object) -> Self:
+        # The labels that were passed to `fit` may have been all that named the type.
+        learnt = [node_type for node_type in self.answered_types() if self.roles_[node_type].any()]
+        if len(learnt) == 1 and sum(nodes.labels is not None for nodes in graph.nodes.values()) > 1:
+            changed["node_type"] = learnt[0]
+        return super()._untrained(graph, **changed)
+
     def _move_to(self, graph: HeteroGraph) -> None:
         """Take an updated graph. Its nodes keep their roles and, if they had one, their labels."""
         old_graph, old_roles = self.graph_, self.roles_
@@ -347,5 +377,5 @@ class Classifier(Labeller):
             rows = new_rows[used]
             self.roles_[node_type][rows] = old_roles[node_type][used]
             if (truth := old_graph.labels(node_type)) is not None:
-                kept = truth.take(used).placed(rows, count)
+                kept = truth.take(used).compacted().placed(rows, count)
                 self.graph_.nodes[node_type] = replace(nodes, labels=kept.over(nodes.labels, rows))

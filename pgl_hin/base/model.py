@@ -9,17 +9,16 @@ from typing import ClassVar
 import numpy as np
 from typing_extensions import Self
 
-from pgl_hin.base.checkpoints import Checkpoints, files_checksum
+from pgl_hin.base.checkpoints import Checkpoints
+from pgl_hin.base.identity import identity_of
+from pgl_hin.base.removed import Removed
 from pgl_hin.base.run_folder import DESCRIPTION, METRICS, RunFiles, StoredModel
 from pgl_hin.core import mapped, storage
 from pgl_hin.core.errors import BadInputError
+from pgl_hin.core.log import report
 from pgl_hin.core.settings import Seed, Threads, build, settings, values_of
 from pgl_hin.core.storage import JsonObject
 from pgl_hin.graph import GraphLike, HeteroGraph, as_graph, store
-
-_NO_BEARING_ON_RESULTS = ("threads", "verbose", "device", "replicated", "log_dir")
-_NAMING_FILES = ("path", "warm_start_from", "ernie_name")
-"""The settings that may name files which training reads."""
 
 
 @settings
@@ -126,6 +125,54 @@ class Model:
         """
         raise BadInputError(f"{self.name} only knows the graph that it trained on. Train it again.")
 
+    def updated(self, graph: GraphLike) -> Self:
+        """Follow a changed graph in this model's cheapest sound way, as `pgl_hin.update` does.
+
+        By default that is `applied_to` where a model has it, and otherwise `retrained`.
+
+        Parameters
+        ----------
+        graph : HeteroGraph, PGL graph or NetworkX graph
+            The whole graph as it is now. It may have gained and lost nodes and edges.
+
+        Returns
+        -------
+        Model
+            A new model with the same settings. It holds nothing of a node that `graph` lacks.
+
+        Examples
+        --------
+        >>> import pgl_hin as hin
+        >>> g = hin.HeteroGraph.from_edges({("user", "item"): (["ann", "bo"], [7, 7])})
+        >>> newer = hin.HeteroGraph.from_edges({("user", "item"): (["bo", "cy"], [7, 7])})
+        >>> hin.PathSim("user-item-user").fit(g).updated(newer).graph_.ids("user").tolist()
+        ['bo', 'cy']
+        """
+        if type(self).applied_to is Model.applied_to:
+            return self.retrained(graph)
+        model = self.applied_to(graph)
+        # `applied_to` may have fixed what training chose, which `retrained` must choose anew.
+        vars(model).update(values_of(self))
+        model._forget_absent()
+        return model
+
+    def retrained(self, graph: GraphLike) -> Self:
+        """Train a new model with the same settings, from nothing, on a changed graph."""
+        self.require_trained()
+        report(f"Training {self.name} afresh")
+        graph = as_graph(graph)
+        return self._untrained(graph).fit(graph)
+
+    def _untrained(self, graph: HeteroGraph, **changed: object) -> Self:
+        """A model like this one, to be fitted on `graph`. Overrides pass on `changed` settings."""
+        return build(type(self), self.settings() | changed, "model")
+
+    def _forget_absent(self) -> None:
+        """Drop the words and values that `applied_to` carried over, and that `graph_` lacks."""
+
+    def _keep_out(self, removed: Removed) -> None:
+        """Tell a model that finds nodes outside its graph, as in a corpus, which to pass over."""
+
     def _begin(self, graph: GraphLike) -> HeteroGraph:
         """Take the graph and drop earlier results, so that a failed `fit` leaves no mixture."""
         for result in self.saved_arrays:
@@ -215,12 +262,7 @@ class Model:
         >>> hin.NetMF(threads=1).identity(g) == hin.NetMF(threads=2).identity(g)
         True
         """
-        keywords = {k: v for k, v in self.settings().items() if k not in _NO_BEARING_ON_RESULTS}
-        identity = {"model": self.name, "graph": graph.digest(), **json.loads(json.dumps(keywords))}
-        for key in _NAMING_FILES:
-            if isinstance(pattern := keywords.get(key), str):
-                identity[f"file in {key}"] = files_checksum(pattern)
-        return identity
+        return identity_of(self.name, self.settings(), graph)
 
     @property
     def metrics_(self) -> JsonObject:
@@ -276,7 +318,7 @@ class Model:
         pathsim
         """
         self.require_trained()
-        files = {**self.run_files_.contents, **(files or {})}
+        files = self.run_files_.saved_with(files or {}, path, self.graph_)
         with storage.writing(path, "model", files) as folder:
             store.write_graph(folder, self.graph_.nodes, self.graph_.relations)
             node_types = self.answered_types()

@@ -1,5 +1,6 @@
 """What a run folder holds, apart from the graph: the model's description and the run's files."""
 
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from pgl_hin.base.removed import REMOVED, Removed
 from pgl_hin.core import storage
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.storage import JsonObject
@@ -14,6 +16,8 @@ from pgl_hin.graph import HeteroGraph, store
 
 DESCRIPTION = "model.json"
 CONFIG, METRICS, HELD_OUT = "config.yaml", "metrics.json", "held_out.arrow"
+UPDATES = "updates"
+"""The key of `metrics.json` that counts the updates. A run that had none lacks it."""
 _LARGEST_UNMAPPED = 1 << 20
 
 
@@ -37,6 +41,16 @@ class RunFiles:
     def damage_reported(self) -> AbstractContextManager[None]:
         """A context for parsing one of the files, which loading the model does not do."""
         return storage.damage_reported(self.folder or Path())
+
+    def saved_with(
+        self, more: Mapping[str, bytes], path: storage.PathLike, graph: HeteroGraph
+    ) -> dict[str, bytes | pa.Buffer]:
+        """The files to save into `path` beside `graph`. Nodes that were removed there stay out."""
+        files = {**self.contents, **more}
+        if REMOVED not in more and (removed := Removed.of_folder(path)):
+            removed.require_absent(graph, path)
+            files |= (removed | Removed.in_files(self.contents)).as_files()
+        return files
 
     def replace(self, name: str, content: bytes) -> None:
         """Change one of the files, here and in the folder, without saving the model again."""

@@ -46,6 +46,7 @@ def parser() -> ArgumentParser:
     walk.add_argument("--output", help="the file to write (default: walks.txt in save_dir)")
     _infer(command("infer", "Find similar nodes, recommend, or give labels.", "m"))
     _serve(command("serve", "Answer requests over HTTP, and show the explorer.", "m"))
+    _update(command("update", "Add new rows to a run, and remove nodes from it.", "m"))
     score = command("eval", "Score a run on labels and on held-out edges.", "mo")
     score.add_argument("--json", action="store_true", help="print JSON instead of tables")
     _plot(command("plot", "Draw a run's vectors and its loss curve.", "m"))
@@ -147,6 +148,30 @@ def _serve(sub: ArgumentParser) -> None:
         help="what to recommend unless a request says, as SRC DST or SRC NAME DST",
     )
     sub.add_argument("--index", choices=["exact", "faiss"], default="exact")
+
+
+def _update(sub: ArgumentParser) -> None:
+    sub.add_argument("--edges", **_several("[RELATION=]FILE"), help="new edges, like the run's own")
+    sub.add_argument("--nodes", **_several("[TYPE=]FILE"), help="new or changed nodes and texts")
+    sub.add_argument("--labels", **_several("[TYPE=]FILE"), help="new or changed labels")
+    sub.add_argument(
+        "--graph",
+        nargs="?",
+        const=True,
+        metavar="CONFIG",
+        help="replace the graph by this config's (default: read the run's own files again)",
+    )
+    sub.add_argument("--remove", **_several("TYPE:ID"), help="nodes to erase, and to keep out")
+    sub.add_argument("--remove-from", **_several("[TYPE=]FILE"), help="the same, one on each line")
+    sub.add_argument(
+        "--allow-unknown", action="store_true", help="only warn about unknown ids to remove"
+    )
+    sub.add_argument("--readmit", **_several("TYPE:ID"), help="removed nodes that may come back")
+    sub.add_argument(
+        "-o", "--opt", **_several("KEY=VALUE"), help="how to read the new tables, as encoding=gbk"
+    )
+    sub.add_argument("--retrain", action="store_true", help="train afresh, with the same settings")
+    sub.add_argument("--output", metavar="FOLDER", help="save there, and leave the run as it is")
 
 
 def _plot(sub: ArgumentParser) -> None:

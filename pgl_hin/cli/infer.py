@@ -19,7 +19,7 @@ def run(arguments: Namespace) -> None:
     if arguments.graph is None:
         model = load_model(arguments.model)
     else:
-        from pgl_hin.pipeline.updating import apply_run  # a plain query starts faster without it
+        from pgl_hin.pipeline.applying import apply_run  # a plain query starts faster without it
 
         model = apply_run(arguments.model, arguments.graph, arguments.save)
         asked = arguments.nodes or arguments.queries or arguments.all or arguments.text

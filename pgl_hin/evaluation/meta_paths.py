@@ -1,7 +1,7 @@
 """Lists candidate meta-paths, and picks the best of them for `meta_path: auto`."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
@@ -109,6 +109,11 @@ class PathChoice:
     automatic: bool = False
     weights: list[float] | None = None
     """Where `auto` chose several paths for a measure, their weights."""
+
+    def moved(self, old: HeteroGraph, graph: HeteroGraph) -> "PathChoice":
+        """The same choice for a later graph, in which the labelled nodes have other rows."""
+        rows = {t: graph.nodes[t].rows_of(old.nodes[t])[own] for t, own in self.labels.items()}
+        return replace(self, labels={t: own[own >= 0].tolist() for t, own in rows.items()})
 
     def write(self, folder: Path) -> None:
         """Store an automatic choice in a run folder. A given path is among the settings."""

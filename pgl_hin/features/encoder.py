@@ -1,10 +1,12 @@
 """Turns what the nodes of one type have into matrices that any model can read."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import TypeVar
 
 import numpy as np
+import pyarrow as pa
 from scipy import sparse
 
 from pgl_hin.core.errors import BadInputError, unknown
@@ -14,6 +16,7 @@ from pgl_hin.features.words import WordWeighting, vocabulary_of, with_unit_rows,
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.nodes import SPLIT, Categories, Matrix, Nodes
 
+E = TypeVar("E")
 NUMBERS, WORDS, TEXT = "numbers", "words", "text"
 _LEAST_WORD_COLUMNS = 32  # fewer columns that are mostly zero are flags or amounts
 _LABEL_NAME = re.compile(r"^y$|label|class|target|mask", re.IGNORECASE)
@@ -117,6 +120,17 @@ class NodeEncoder:
         numbers = self.numbers.width if self.numbers else 0
         return numbers + len(self.word_columns) + categories + len(self.vocabulary)
 
+    def forgetting_absent(self, nodes: Nodes) -> "NodeEncoder":
+        """A copy that names no word and no value that these nodes lack. Their columns stay."""
+        counts = word_counts(_texts(nodes), self.vocabulary) if self.vocabulary else None
+        used = set() if counts is None else set(np.unique(counts.indices).tolist())
+        vocabulary = [word if n in used else "" for n, word in enumerate(self.vocabulary)]
+        attributes = {}
+        for name, values in self.attributes.items():
+            present = set(nodes.attributes[name].values if name in nodes.attributes else ())
+            attributes[name] = [value if value in present else "" for value in values]
+        return replace(self, attributes=attributes, vocabulary=vocabulary)
+
     def to_json(self) -> JsonObject:
         return asdict(self)
 
@@ -136,6 +150,17 @@ def fit_encoders(
         if name not in present:
             raise unknown("feature", name, present, "features")
     return {t: NodeEncoder.fit(t, nodes, features) for t, nodes in graph.nodes.items()}
+
+
+def forgetting_absent(encoders: Mapping[str, E], graph: HeteroGraph) -> dict[str, E | NodeEncoder]:
+    """Each type's encoder, without the words and values that have left the graph."""
+    none = Nodes(pa.array([], pa.large_string()))
+    return {
+        node_type: encoder.forgetting_absent(graph.nodes.get(node_type, none))
+        if isinstance(encoder, NodeEncoder)
+        else encoder
+        for node_type, encoder in encoders.items()
+    }
 
 
 def _chosen_features(node_type: str, nodes: Nodes, wanted: Sequence[str] | None) -> list[str]:

@@ -114,6 +114,27 @@ class Categories:
         known[rows] = False
         return merged.with_known(known | self.known)
 
+    def compacted(self) -> "Categories":
+        """Without the values that no node has."""
+        used = np.unique(self.matrix.indices)
+        if len(used) == len(self.values):
+            return self
+        values = tuple(self.values[column] for column in used)
+        return replace(self, values=values, matrix=self.matrix[:, used])
+
+    def differs_from(self, other: "Categories") -> np.ndarray:
+        """Whether each node has other values here than in `other`, which has the same nodes."""
+        column_of = {value: n for n, value in enumerate(dict.fromkeys(self.values + other.values))}
+
+        def widened(own: Categories) -> sparse.csr_array:
+            columns = np.array([column_of[value] for value in own.values], np.int32)
+            entries = own.matrix.tocoo()
+            shape = entries.shape[0], len(column_of)
+            return sparse.csr_array((entries.data, (entries.row, columns[entries.col])), shape)
+
+        unequal = np.diff((widened(self) != widened(other)).indptr) > 0
+        return np.asarray(unequal | (self.known != other.known))
+
     def with_known(self, known: np.ndarray) -> "Categories":
         """Count these nodes as known, including those among them that have no value."""
         negatives = np.flatnonzero(known & (np.diff(self.matrix.indptr) == 0))

@@ -13,11 +13,13 @@ import pyarrow.compute as pc
 
 from pgl_hin.core import storage
 from pgl_hin.core.errors import BadInputError, InputError
+from pgl_hin.core.log import report
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.ids import TEXT, as_text, find, intern
 from pgl_hin.io.sources import files_of
 from pgl_hin.io.text import escaped, joined_cells, text_bytes
 
+Admission = Callable[[HeteroGraph], HeteroGraph]
 _BLOCK_CHARACTERS = 1 << 25
 _LONGEST_WALK = 1000
 
@@ -62,11 +64,16 @@ def _lines(path: Path, encoding: str) -> Iterator[tuple[int, pa.Array]]:
 
 
 def read_corpus(
-    pattern: Path, graph: HeteroGraph, typed: bool, encoding: str
+    pattern: Path,
+    graph: HeteroGraph,
+    typed: bool,
+    encoding: str,
+    admitted: Admission | None = None,
 ) -> tuple[HeteroGraph, np.ndarray, np.ndarray]:
     """The graph, all tokens as its node indices (mapped from a temporary file), and walk bounds.
 
-    An empty graph gets the corpus's tokens as nodes. Walks are cut every 1,000 tokens.
+    An empty graph gets the corpus's tokens as nodes. Walks are cut every 1,000 tokens. With
+    `admitted`, which takes nodes out of a graph, the tokens that name no node are passed over.
     """
     words, starts, count = pa.array([], TEXT), [], 0
     places = []  # the first new word and the file of each block, for errors
@@ -94,15 +101,26 @@ def read_corpus(
                 break
         return BadInputError(f"{path}, line {line}: the token {token!r:.60} {problem}")
 
-    graph, indices = _as_nodes(words, graph, typed, fault)
+    graph, indices = _as_nodes(words, graph, typed, fault, admitted)
     for first in range(0, count, _BLOCK_CHARACTERS):
         part = nodes[first : first + _BLOCK_CHARACTERS]
         part[:] = indices[part]
-    return graph, nodes, np.concatenate([*starts, [count]])
+    bounds = np.concatenate([*starts, [count]])
+    if (indices < 0).any():
+        passed_over = np.flatnonzero(nodes < 0)
+        report(f"Passed over {len(passed_over):,} tokens that name removed or unknown nodes")
+        if len(passed_over) == count:
+            raise BadInputError(f"No token of {pattern} names a node. Check the corpus.")
+        nodes, bounds = nodes[nodes >= 0], np.unique(bounds - np.searchsorted(passed_over, bounds))
+    return graph, nodes, bounds
 
 
 def _as_nodes(
-    words: pa.Array, graph: HeteroGraph, typed: bool, fault: Callable[[int, str], InputError]
+    words: pa.Array,
+    graph: HeteroGraph,
+    typed: bool,
+    fault: Callable[[int, str], InputError],
+    admitted: Admission | None,
 ) -> tuple[HeteroGraph, np.ndarray]:
     members: defaultdict[str, dict[int, str]] = defaultdict(dict)
     only_type = next(iter(graph.nodes), "node")
@@ -113,11 +131,12 @@ def _as_nodes(
         members[unquote(node_type)][number] = unquote(node)
     if not graph.nodes:
         graph = HeteroGraph.from_edges({}, nodes={t: list(m.values()) for t, m in members.items()})
+    graph = admitted(graph) if admitted else graph
     indices = np.full(len(words), -1, np.int32)
     for node_type in members.keys() & graph.nodes.keys():
         rows = find(graph.nodes[node_type].ids, as_text(members[node_type].values()))
         indices[list(members[node_type])] = np.where(rows < 0, -1, rows + graph.offsets[node_type])
-    if (indices < 0).any():
+    if (indices < 0).any() and not admitted:
         raise fault(
             int(np.argmax(indices < 0)), "is no node of the graph. Check both, and `typed`."
         )

@@ -107,7 +107,7 @@ def _movielens_1m(folder: Path, encoding: str | None) -> Preset:
     )
 
 
-_TABLES: dict[str, Callable[[Path, str | None], Preset]] = {
+OF_TABLES: dict[str, Callable[[Path, str | None], Preset]] = {
     "net_dbis": _net_dbis,
     "net_aminer": _net_aminer,
     "dblp_four_area": _four_area,
@@ -129,7 +129,7 @@ _GENERATED: dict[str, Callable[[], HeteroGraph]] = {
     "generated_academic": academic_network,
     "generated_shop": shop,
 }
-NAMES = [*_TABLES, *_GRAPHS, *pgl_formats.BUNDLED, *_GENERATED]
+NAMES = [*OF_TABLES, *_GRAPHS, *pgl_formats.BUNDLED, *_GENERATED]
 
 
 def open_layout(source: GraphSource, notes: list[str]) -> Preset | HeteroGraph:
@@ -147,7 +147,7 @@ def open_layout(source: GraphSource, notes: list[str]) -> Preset | HeteroGraph:
     if source.path is None or not (folder.is_file() if is_file else folder.is_dir()):
         kind = "file" if is_file else "folder"
         raise BadInputError(f"The layout {name} needs a {kind}, not {source.path}. Set graph.path.")
-    if name in _TABLES:
-        return _TABLES[name](folder, source.encoding)
+    if name in OF_TABLES:
+        return OF_TABLES[name](folder, source.encoding)
     notes.append(f"{folder} as {name}")
     return _GRAPHS[name](folder, source)

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -17,7 +17,7 @@ from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.ids import chained
 from pgl_hin.graph.relation import RelationKey, relation_key
 from pgl_hin.io import layouts, pgl_formats, roles
-from pgl_hin.io.specs import EdgeSource, GraphSource, LabelSource, NodeSource, Source
+from pgl_hin.io.specs import EdgeSource, GraphSource, LabelSource, NodeSource, Preset, Source
 from pgl_hin.io.summary import look_alikes, summary
 
 S = TypeVar("S", bound=Source)
@@ -103,11 +103,17 @@ def edge_specs(source: GraphSource) -> list[EdgeSource]:
     return [_spec(EdgeSource, v, source, f"edges.{i}") for i, v in enumerate(source.edges or [])]
 
 
-def _assemble(source: GraphSource, log: roles.Log) -> tuple[HeteroGraph, dict[RelationKey, int]]:
-    """The graph, and how many rows each relation was read from."""
-    edges = edge_specs(source)
+def listed_tables(source: GraphSource) -> Preset:
+    """The tables that a source names itself, without those of its layout."""
     nodes = {t: _spec(NodeSource, v, source, f"nodes.{t}") for t, v in source.nodes.items()}
     labels = {t: _spec(LabelSource, v, source, f"labels.{t}") for t, v in source.labels.items()}
+    return Preset(edge_specs(source), nodes, labels)
+
+
+def _assemble(source: GraphSource, log: roles.Log) -> tuple[HeteroGraph, dict[RelationKey, int]]:
+    """The graph, and how many rows each relation was read from."""
+    listed = listed_tables(source)
+    edges, nodes, labels = listed.edges, listed.nodes, listed.labels
     if source.path is not None and source.layout is None:
         raise BadInputError(f"graph.path needs graph.layout: one of {', '.join(layouts.NAMES)}.")
     presets = [layouts.open_layout(source, log.notes)] if source.layout else []
@@ -128,7 +134,7 @@ def _assemble(source: GraphSource, log: roles.Log) -> tuple[HeteroGraph, dict[Re
     node_tables = {t: roles.read_nodes(t, spec, log) for t, spec in nodes.items()}
     counts: dict[RelationKey, int] = {}
     if graph is None:
-        columns, directed = _edge_columns(edges, source.symmetry, log)
+        columns, directed = edge_columns(edges, source.symmetry, log)
         counts = {key: len(value[0]) for key, value in columns.items() if isinstance(value, tuple)}
         ids = {t: chained([part.ids for part in parts]) for t, parts in node_tables.items()}
         graph = HeteroGraph.from_edges(columns, nodes=ids, directed=directed)
@@ -152,18 +158,21 @@ def _types_without_tables(graph: HeteroGraph, edges: list[EdgeSource]) -> set[st
     """Those with edges that no table gave."""
     if not edges:
         return set(graph.nodes)
-    return {t for spec in edges if _in_memory(spec.path) for t in (spec.src, spec.dst)}
+    return {t for spec in edges if in_memory(spec.path) for t in (spec.src, spec.dst)}
 
 
-def _in_memory(value: object) -> bool:
+def in_memory(value: object) -> bool:
     """Whether `from_edges` takes this as it is."""
     if isinstance(value, tuple):
         return not all(isinstance(part, str | os.PathLike) for part in value)
     return bool(sparse.issparse(value)) or isinstance(value, np.ndarray)
 
 
-def _edge_columns(
-    specs: list[EdgeSource], symmetry: bool, log: roles.Log
+def edge_columns(
+    specs: list[EdgeSource],
+    symmetry: bool,
+    log: roles.Log,
+    read: Callable[[EdgeSource, roles.Log], list[roles.Edges]] = roles.read_edges,
 ) -> tuple[dict[RelationKey, object], list[RelationKey]]:
     """What `from_edges` takes, and the relations that are directed."""
     grouped: defaultdict[RelationKey, list[roles.Edges]] = defaultdict(list)
@@ -172,7 +181,7 @@ def _edge_columns(
     for spec in specs:
         two_way = symmetry if spec.symmetry is None else spec.symmetry
         form = (two_way, spec.weight is None, spec.time is None)
-        for part in [None] if _in_memory(spec.path) else roles.read_edges(spec, log):
+        for part in [None] if in_memory(spec.path) else read(spec, log):
             name = part.relation if part else spec.relation
             key = relation_key((spec.src, name, spec.dst) if name else (spec.src, spec.dst))
             if key in columns or (not part and key in forms) or forms.setdefault(key, form) != form:

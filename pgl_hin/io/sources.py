@@ -21,6 +21,10 @@ from pgl_hin.io.specs import Source
 from pgl_hin.io.table import Table
 
 
+class NoRowsError(BadInputError):
+    """A table has no data rows, or none that its `where` asks for."""
+
+
 def files_of(pattern: str | os.PathLike[str]) -> list[Path]:
     """A file, a folder's files, or a glob's. Markers such as `_SUCCESS` and `.crc` are no data."""
     path = Path(pattern).expanduser()
@@ -75,7 +79,7 @@ def read_tables(spec: Source, wanted: Wanted) -> list[Table]:
             tables.append(from_frame(item))
     if not any(map(len, tables)):
         source = tables[0].source if tables else "The list of files"
-        raise BadInputError(
+        raise NoRowsError(
             f"{source} is empty: it has no data rows. Check that it is the right one."
         )
     tables = [replace(table, spec=spec) for table in tables if len(table)]
@@ -108,11 +112,12 @@ def _filtered(tables: list[Table], column: Column, values: list[str]) -> list[Ta
         if len(rows := np.flatnonzero(np.asarray(pc.is_in(table.text(column), spellings)))):
             kept.append(table.take(rows))
     if not kept:
-        raise tables[0].error(
+        error = tables[0].error(
             0,
             f"column {column} is {tables[0].text(column)[0].as_py()!r:.40} here, and no row has "
             f"{' or '.join(values)}. Check `where`.",
         )
+        raise NoRowsError(str(error))
     found = {cell for table in kept for cell in pc.unique(table.text(column)).to_pylist()}
     if absent := [value for value in values if found.isdisjoint((value, f"{value}.0"))]:
         logger.warning(f"Warning: no row of {kept[0].source} has {absent[0]!r}. Check `where`.")

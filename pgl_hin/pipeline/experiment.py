@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from pgl_hin.base import Model, Ranker
 from pgl_hin.base.chooser import Chooser
+from pgl_hin.base.removed import Removed
 from pgl_hin.config.schema import Data, Run, Scoring
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.log import report
@@ -19,7 +20,15 @@ from pgl_hin.io import read_graph
 
 
 def graph_of(run: Data, verbose: bool = True) -> HeteroGraph:
-    return read_graph(**run.graph, verbose=verbose) if run.graph else HeteroGraph({}, {})
+    """The graph that a config names, without the nodes that were removed from its run folder."""
+    graph = read_graph(**run.graph, verbose=verbose) if run.graph else HeteroGraph({}, {})
+    return removed_from(run).kept_out_of(graph) if isinstance(run, Run) else graph
+
+
+def removed_from(run: Run) -> Removed:
+    """The nodes that updates took out of the run's folder, or out of the run it goes on from."""
+    earlier = run.model.settings().get("warm_start_from")
+    return Removed.of_folder(run.save_dir) | Removed.of_folder(earlier or run.save_dir)
 
 
 def training_graph(graph: HeteroGraph, run: Run) -> tuple[HeteroGraph, HeldOut | None]:

@@ -2,7 +2,7 @@
 
 from pgl_hin.base import Embedding, Labeller, Model
 from pgl_hin.base.registry import load_model
-from pgl_hin.base.run_folder import CONFIG, HELD_OUT
+from pgl_hin.base.run_folder import CONFIG, HELD_OUT, UPDATES
 from pgl_hin.config.files import Overrides, Tree, overridden, parse_yaml
 from pgl_hin.config.schema import Rescoring, Scoring, without_nulls
 from pgl_hin.core.errors import BadInputError
@@ -52,6 +52,8 @@ def _test_edges(model: Model, scoring: Scoring) -> HeldOut | None:
     with model.run_files_.damage_reported():
         held = experiment.read_held_out(files[HELD_OUT]) if HELD_OUT in files else None
     asks_for_another_split = not _OPEN_KEYS.issuperset(scoring.links or ())
+    if UPDATES in model.metrics_ and not asks_for_another_split:
+        return None  # The first update took the test edges into the graph.
     if held is None or held.relation != split.relation or asks_for_another_split:
         raise BadInputError(
             "A trained model has seen every edge that was not held out then. Give new ones as "

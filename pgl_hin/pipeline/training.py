@@ -10,7 +10,7 @@ import numpy as np
 
 from pgl_hin.base import Checkpoints, Model
 from pgl_hin.base.registry import load_model
-from pgl_hin.base.run_folder import CONFIG, HELD_OUT, METRICS
+from pgl_hin.base.run_folder import CONFIG, HELD_OUT, METRICS, UPDATES
 from pgl_hin.config import Run, default_folder, load_config
 from pgl_hin.config.files import Overrides
 from pgl_hin.config.schema import Config
@@ -21,7 +21,8 @@ from pgl_hin.core.log import report
 from pgl_hin.evaluation.splits import HeldOut
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.digest import checksum
-from pgl_hin.pipeline import experiment, sharing
+from pgl_hin.pipeline import erasing, experiment, sharing
+from pgl_hin.pipeline.scrubbing import scrubbed_config
 
 _CHECKPOINT = "checkpoint"
 _INPUTS = "inputs_checksum"
@@ -104,6 +105,7 @@ def _fit_and_save(
 
     started = time.perf_counter()
     run.model.results_wanted = ranks.leads
+    run.model._keep_out(removed := experiment.removed_from(run))
     model = run.model.fit(graph, checkpoints)
     del run.model.results_wanted
     if ranks.leads:
@@ -111,7 +113,10 @@ def _fit_and_save(
         metrics = {"train_seconds": seconds, **model.training_summary(), _INPUTS: inputs}
         files = {CONFIG: run.as_yaml().encode(), METRICS: _as_json(metrics | model.metrics_)}
         if held:
-            files[HELD_OUT] = experiment.held_out_bytes(held)
+            files[HELD_OUT] = experiment.held_out_bytes(erasing.without_removed(held, removed))
+        if removed:
+            files[CONFIG] = scrubbed_config(run.as_yaml(), removed)
+            model.run_files_.contents |= removed.as_files()
         model.save(run.save_dir, files)
     return Outcome(model, trained=True)
 
@@ -128,16 +133,21 @@ def _finished(run: Run, graph: HeteroGraph, inputs: int) -> Model | None:
     if not (run.save_dir / storage.MANIFEST).exists():
         return None
     saved = load_model(run.save_dir)
-    if _INPUTS in saved.metrics_:
+    if UPDATES in saved.metrics_:
+        is_same = False
+    elif _INPUTS in saved.metrics_:
         is_same = saved.metrics_[_INPUTS] == inputs
     else:  # format version 1 has no such record, and neither has a model that Python saved
         is_same = bool(saved.metrics_) and saved.identity(saved.graph_) == run.model.identity(graph)
     if is_same:
         return saved
     if not (run.save_dir / _CHECKPOINT / storage.MANIFEST).exists():
+        found = "a finished run with other data or other settings"
+        if UPDATES in saved.metrics_:
+            found = "a run that has been updated since its training"
         raise BadInputError(
-            f"{run.save_dir} has nothing to resume: it holds a finished run with other data or "
-            "other settings. To replace that, train without -r."
+            f"{run.save_dir} has nothing to resume: it holds {found}. To replace that, train "
+            "without -r."
         )
     return None
 

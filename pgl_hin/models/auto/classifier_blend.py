@@ -89,6 +89,10 @@ class ClassifierBlend(Classifier):
         model._average(self.answered_types()[0])
         return model
 
+    def _forget_absent(self) -> None:
+        for member in self.members_:
+            member._forget_absent()
+
     def _average(self, target: str) -> None:
         """A member has no vote on a node that it cannot label, or on a class that it never saw."""
         column_of = {name: column for column, name in enumerate(self.classes_)}

@@ -149,6 +149,10 @@ class RankerBlend(Ranker):
                 members.append(member.applied_to(graph))
         return copy.copy(self).joining(graph, members)
 
+    def updated(self, graph: GraphLike) -> Self:
+        self.require_trained()
+        return copy.copy(self).joining(graph, [member.updated(graph) for member in self.members_])
+
     def link_scores(self, relation: tuple[str, ...]) -> Scores:
         self.require_trained()
         seen, same_type = self.graph_.adjacency(relation), relation[0] == relation[-1]

@@ -8,6 +8,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 from scipy import sparse
+from typing_extensions import Self
 
 from pgl_hin.base.labeller import likeliest
 from pgl_hin.base.zero_weights import zero_weights_note
@@ -90,6 +91,13 @@ class NetClus(RankingClusterer):
         starts = [self._numbered_as(priors, arms, start) for start in starts]
         fit = self._fit_measure(arms, coarse, profiles)
         self._keep_best(partial(self._run, arms, priors, fit), starts)
+
+    def _untrained(self, graph: HeteroGraph, **changed: object) -> Self:
+        priors = {}
+        for node_type, given in self.priors.items():
+            present = set(graph.ids(node_type))
+            priors[node_type] = {node: n for node, n in given.items() if node in present}
+        return super()._untrained(graph, priors=priors, **changed)
 
     def _arms(self) -> Arms:
         graph = self.graph_

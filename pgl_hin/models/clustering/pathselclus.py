@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
+from typing_extensions import Self
 
 from pgl_hin.base.labeller import likeliest
 from pgl_hin.base.scores import unit_rows
@@ -81,6 +82,13 @@ class PathSelClus(RankingClusterer):
     def labels_seen(self, node_type: str) -> list[int]:
         is_target = node_type == self.answered_types()[0]
         return list(self.graph_.rows(node_type, list(self.seeds))) if is_target else []
+
+    def _untrained(self, graph: HeteroGraph, **changed: object) -> Self:
+        present = set(graph.ids(self.answered_types()[0]))
+        seeds = {node: name for node, name in self.seeds.items() if node in present}
+        if set(seeds.values()) != set(self.seeds.values()):
+            changed["n_clusters"] = len(self.classes_)  # A cluster outlasts its seeds.
+        return super()._untrained(graph, seeds=seeds, **changed)
 
     def _cluster(self, graph: HeteroGraph) -> None:
         paths = MetaPath.parse(self.meta_path, graph)

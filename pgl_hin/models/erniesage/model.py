@@ -13,7 +13,7 @@ from pgl_hin.base.run_folder import StoredModel
 from pgl_hin.base.scores import Scores, cosines
 from pgl_hin.core.settings import build, group_of, including, settings, values_of
 from pgl_hin.core.storage import JsonObject
-from pgl_hin.graph import GraphLike, as_graph
+from pgl_hin.graph import GraphLike, HeteroGraph, as_graph
 from pgl_hin.models.erniesage.base import TextModel
 from pgl_hin.models.erniesage.settings import TextSettings
 from pgl_hin.training.link_pairs import Linking, LinkPairs, log_popularity
@@ -121,6 +121,10 @@ class ERNIESage(TextModel, Embedding):
 
     def training_summary(self) -> JsonObject:
         return super().training_summary() | {"popularity_weight": self.popularity_weight_}
+
+    def _untrained(self, graph: HeteroGraph, **changed: object) -> Self:
+        # The relation may have been given to `fit` alone.
+        return super()._untrained(graph, relation=self.relation_, **changed)
 
     def _query_type(self) -> str | None:
         src, dst = self.relation_[0], self.relation_[-1]

@@ -27,6 +27,7 @@ from pgl_hin.core.settings import (
     settings,
 )
 from pgl_hin.features import NodeEncoder, fit_encoders
+from pgl_hin.features.encoder import forgetting_absent
 from pgl_hin.graph import GraphLike, HeteroGraph, as_graph
 from pgl_hin.models.graphsage.defaults import (
     default_batch_size,
@@ -293,6 +294,9 @@ class GraphSage(Embedding):
         self.embeddings_ = self.graph_.by_type(unit_rows(vectors.sum(axis=0)), node_types)
         self.reached_ = self.graph_.by_type(reached, node_types)
         self._report_unreached(training.verbose)
+
+    def _forget_absent(self) -> None:
+        self._encoders = forgetting_absent(self._encoders, self.graph_)
 
     def _write_more(self, folder: Path) -> None:
         self._trained.write(folder)

@@ -20,6 +20,7 @@ from pgl_hin.evaluation.node_splits import split_for
 from pgl_hin.evaluation.thresholds import choose_thresholds
 from pgl_hin.features import NodeEncoder, fit_encoders
 from pgl_hin.features.directions import directions_from_json, distinct_directions
+from pgl_hin.features.encoder import forgetting_absent
 from pgl_hin.features.paths import Blocks, Propagator
 from pgl_hin.graph import GraphLike, as_graph
 from pgl_hin.linalg.logistic import probabilities_of
@@ -167,6 +168,9 @@ class PathClassifier(Classifier):
     def _bytes_per_class(self, split: NodeSplit) -> int:
         """The coefficients of identities, and the tables that one fold has in flight."""
         return 4 * (MAX_VIEWS // 2 + 10) * split.graph.num_nodes()
+
+    def _forget_absent(self) -> None:
+        self._encoders = forgetting_absent(self._encoders, self.graph_)
 
     def _write_more(self, folder: Path) -> None:
         predictor = self._predictor

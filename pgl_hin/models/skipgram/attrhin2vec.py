@@ -30,7 +30,6 @@ from pgl_hin.sampling.walks import MetaPaths, MetaPathWalks
 
 if TYPE_CHECKING:
     from pgl_hin.models.skipgram.job import Job
-    from pgl_hin.models.skipgram.tables import Tables
     from pgl_hin.sampling.walkers import Walker
 
 _ATTRIBUTE_TABLES = ("attribute_vectors_", "attribute_to_node_", "attribute_weights_")
@@ -187,7 +186,30 @@ class AttrHIN2Vec(SkipGram):
                 setattr(self, result, getattr(earlier, result))
         members = {t: self._members(self.graph_, t) for t in self.embeddings_}
         if earlier is None:
-            self._collect_attributes(job.tables[1], members)
+            tables = job.tables[1]
+            self._collect_attributes((tables.inputs + tables.outputs)[:, : self.attr_size], members)
+        self._append_attributes(members)
+
+    def _forget_absent(self) -> None:
+        """Drop the values that no node has now. The others' means leave out the nodes that went."""
+        present = {
+            (node_type, name, value)
+            for node_type in self.embeddings_
+            for name, own in attributes_of(self.graph_, node_type, self.attributes).items()
+            for value in own.compacted().values
+        }
+        kept = [row for row, key in enumerate(self.attribute_keys_) if tuple(key) in present]
+        rows = self.attribute_vectors_[kept] / np.sqrt(self.attribute_weights_[kept, None])
+        self.attribute_keys_ = [self.attribute_keys_[row] for row in kept]
+        for node_type, vectors in self.embeddings_.items():
+            walked = (self.visits_[node_type] > 0) & (self.graph_.degrees(node_type) > 0)
+            self.reached_[node_type] &= walked
+            self.embeddings_[node_type] = vectors[:, : self.embed_size] * walked[:, None]
+        members = {t: self._members(self.graph_, t) for t in self.embeddings_}
+        self._collect_attributes(rows, members)
+        self._append_attributes(members)
+
+    def _append_attributes(self, members: dict[str, sparse.csr_array]) -> None:
         learnt = self._attribute_vectors()
         for node_type, own in self.embeddings_.items():
             vectors = mapped.empty_like(own, own.shape[1] + learnt.vectors.shape[1])
@@ -201,10 +223,10 @@ class AttrHIN2Vec(SkipGram):
                 reached[rows] = True
             self.embeddings_[node_type] = vectors
 
-    def _collect_attributes(self, tables: "Tables", members: dict[str, sparse.csr_array]) -> None:
+    def _collect_attributes(self, rows: np.ndarray, members: dict[str, sparse.csr_array]) -> None:
         learnt = AttributeVectors.fitted(
             self.attribute_keys_,
-            (tables.inputs + tables.outputs)[:, : self.attr_size],
+            rows,
             members,
             self._learnt(),
             np.random.default_rng(self.seed),

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Iterator
 from dataclasses import KW_ONLY
-from typing import TYPE_CHECKING, Annotated, ClassVar
+from typing import TYPE_CHECKING, Annotated, ClassVar, cast
 
 import numpy as np
 from pydantic import Field
@@ -16,9 +16,10 @@ from pgl_hin.base.scores import Scores
 from pgl_hin.core import mapped
 from pgl_hin.core.distributed import world
 from pgl_hin.core.errors import BadInputError
-from pgl_hin.core.settings import Count, Device, Positive, group_of, settings, values_of
+from pgl_hin.core.settings import Count, Device, Positive, group_of, keys_of, settings, values_of
 from pgl_hin.core.storage import JsonObject
 from pgl_hin.graph import GraphLike, HeteroGraph, as_graph
+from pgl_hin.graph.digest import checksum
 from pgl_hin.models.skipgram.alignment import Alignment, fit_rotations
 from pgl_hin.models.skipgram.objective import Objective
 from pgl_hin.models.skipgram.settings import Windows
@@ -29,6 +30,7 @@ from pgl_hin.sampling.walks import Walking
 if TYPE_CHECKING:
     from pgl_hin.models.skipgram.job import Job
     from pgl_hin.sampling.corpus import Corpus
+    from pgl_hin.sampling.walkers import Walker
 
 _KEPT_IN_A_WARM_START = ("embed_size", "typed_negatives", "neg_num", "hierarchical_softmax")
 
@@ -52,10 +54,17 @@ class SkipGram(Embedding):
         How often each node occurred in training.
     loss_ : list of float
         The mean loss per pair, at up to 100 points of the run.
+    unsettled_ : float
+        The share of the edges that updates have changed since the last pass over the whole graph.
     """
 
     saved_arrays: ClassVar[tuple[str, ...]] = (*Embedding.saved_arrays, "context_", "visits_")
-    saved_values: ClassVar[tuple[str, ...]] = ("loss_", "rotated_", "knows_relations_")
+    saved_values: ClassVar[tuple[str, ...]] = (
+        "loss_",
+        "rotated_",
+        "knows_relations_",
+        "unsettled_",
+    )
     saved_tables: ClassVar[tuple[str, ...]] = ("rotations_",)
 
     _: KW_ONLY
@@ -146,6 +155,48 @@ class SkipGram(Embedding):
         self._collect(job, earlier)
         self._report_unreached(self.verbose)
         return self
+
+    def updated(self, graph: GraphLike) -> Self:
+        """Go on from the present vectors, in the same space. Only a model that walks can do so."""
+        from pgl_hin.models.skipgram import settling, warm_start
+        from pgl_hin.models.skipgram.trainer import train
+
+        if not isinstance(self, Walking) or self.objective().hierarchical_softmax:
+            return self.retrained(graph)
+        self.require_trained()
+        graph, objective = as_graph(graph).copy(), self.objective()
+        model = self._untrained(graph)
+        walker = model._walker_after(self, graph)
+        # Each update draws other walks.
+        walker.seed = checksum(self.seed, graph.num_edges(), self.loss_)
+        rows, changed, change = settling.differences(self.graph_, graph)
+        settles = (unsettled := self.unsettled_ + change) >= settling.LEAST_CHANGE
+        effort = settling.LOCAL_EFFORT if settles else 1
+        job = warm_start.local_job(
+            self._learnt(), walker, rows, changed, objective, 1, self.lr, self.verbose, effort
+        )
+        # A node that has lost all its edges has no vector, as in a new training.
+        job.trained &= graph.by_index({t: graph.degrees(t) > 0 for t in graph.nodes})
+        model.loss_ = train(job, self.device, self.verbose, None, {}) if job.total else self.loss_
+        if settles:
+            job = settling.settling_job(job, walker, unsettled, objective, self.epochs)
+            model.loss_, unsettled = train(job, self.device, self.verbose, None, {}), 0.0
+        model._collect(job, self)
+        model.unsettled_, model.knows_relations_ = unsettled, self.knows_relations_
+        model._forget_absent()
+        return model
+
+    def _walker_after(self, earlier: "SkipGram", graph: HeteroGraph) -> "Walker":
+        """The walks of an `earlier` model on a later graph. A path that was chosen is kept."""
+        if (choice := getattr(earlier, "choice_", None)) is None:
+            return cast(Walking, self).walker(graph)
+        self.choice_ = choice.moved(earlier.graph_, graph)
+        return cast(Walking, self._untrained(graph, meta_path=choice.path)).walker(graph)
+
+    def _untrained(self, graph: HeteroGraph, **changed: object) -> Self:
+        if "warm_start_from" in keys_of(self):
+            changed["warm_start_from"] = None  # That run would bring its own nodes along.
+        return super()._untrained(graph, **changed)
 
     def pairs(
         self, graph: GraphLike, batch_size: int = 4096
@@ -274,6 +325,7 @@ class SkipGram(Embedding):
         for node_type, alignment in self._alignments().items():
             alignment.add_outputs(self.embeddings_[node_type], self.context_[node_type])
         self.knows_relations_ = True
+        self.unsettled_ = 0.0
 
     def _alignments(self) -> dict[str, Alignment]:
         if not self.objective().adds_tables:
@@ -299,3 +351,4 @@ class SkipGram(Embedding):
         # Format 1 added the tables as they were, and scored all relations of two types alike.
         stored.results |= {"rotated_": {}, "rotations_": np.empty(0, np.float32)}
         stored.results["knows_relations_"] = False
+        stored.results["unsettled_"] = 0.0

@@ -1,14 +1,21 @@
 """Skip-gram on walks from a file."""
 
+import copy
 from dataclasses import KW_ONLY
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
+import numpy as np
 from typing_extensions import Self
 
 from pgl_hin.base.checkpoints import Checkpoints
+from pgl_hin.base.removed import Removed
+from pgl_hin.core.errors import BadInputError
+from pgl_hin.core.log import report
 from pgl_hin.core.settings import PathText, including, settings
-from pgl_hin.graph import GraphLike, HeteroGraph
+from pgl_hin.graph import GraphLike, HeteroGraph, as_graph
+from pgl_hin.graph.node_data import columns_of
+from pgl_hin.graph.nodes import scattered
 from pgl_hin.models.skipgram.base import SkipGram
 from pgl_hin.models.skipgram.settings import Windows
 
@@ -46,6 +53,7 @@ class CorpusSkipGram(SkipGram):
 
     name: ClassVar[str] = "corpus"
     needs_graph: ClassVar[bool] = False
+    _removed = Removed()
 
     path: PathText
     """The corpus: a file, folder or glob."""
@@ -64,5 +72,46 @@ class CorpusSkipGram(SkipGram):
         from pgl_hin.sampling.corpus import Recorded
 
         typed = len(graph.nodes) > 1 if self.typed is None else self.typed
-        walks = read_corpus(Path(self.path), graph, typed, self.encoding)
+        admitted = self._removed.kept_out_of if self._removed else None
+        walks = read_corpus(Path(self.path), graph, typed, self.encoding, admitted)
         return Recorded(*walks, self.seed, self.threads)
+
+    def updated(self, graph: GraphLike) -> Self:
+        """Train on the corpus again. If that has been deleted, nodes can still be taken out."""
+        from pgl_hin.io.sources import files_of
+
+        try:
+            files_of(self.path)
+        except BadInputError:
+            if self.objective().hierarchical_softmax:
+                raise
+            report(f"{self.path} is gone, so the vectors stay as they are.")
+            return self._moved_to(as_graph(graph))
+        return self.retrained(graph)
+
+    def retrained(self, graph: GraphLike) -> Self:
+        graph = as_graph(graph)
+        is_bare = not graph.relations and not any(map(columns_of, graph.nodes.values()))
+        # Where the tokens were all that made the nodes, they do so again.
+        model = self._untrained(
+            graph, typed=len(graph.nodes) > 1 if self.typed is None else self.typed
+        )
+        model._keep_out(self._removed)
+        report(f"Training {self.name} afresh")
+        return model.fit(None if is_bare else graph)
+
+    def _keep_out(self, removed: Removed) -> None:
+        self._removed = removed
+
+    def _moved_to(self, graph: HeteroGraph) -> Self:
+        """The same vectors at the rows of another graph. A new node has none."""
+        model = copy.copy(self)
+        model.graph_ = graph.copy()
+        rows = {t: self.graph_.nodes[t].rows_of(graph.nodes[t]) for t in self.answered_types()}
+        for result in self.saved_arrays:
+            old, moved = getattr(self, result), {}
+            for node_type, found in rows.items():
+                known = np.flatnonzero(found >= 0)
+                moved[node_type] = scattered(old[node_type][found[known]], known, len(found))
+            setattr(model, result, moved)
+        return model

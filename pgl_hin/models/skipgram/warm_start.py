@@ -39,7 +39,29 @@ def update_job(
     if objective.hierarchical_softmax:
         raise BadInputError("A Huffman tree cannot take new nodes. Train afresh, or use negatives.")
     graph, earlier_rows, changed_by_type = joined(given, earlier.graph)
-    walker = walker_of(graph)
+    changed = graph.by_index(changed_by_type)
+    return local_job(
+        earlier, walker_of(graph), earlier_rows, changed, objective, epochs, lr, verbose
+    )
+
+
+def local_job(
+    earlier: Learnt,
+    walker: Walker,
+    earlier_rows: PerType,
+    changed: np.ndarray,
+    objective: Objective,
+    epochs: int,
+    lr: float,
+    verbose: bool,
+    effort: float = 1.0,
+) -> Job:
+    """Short walks around the nodes that have `changed` edges, which are counted by node index.
+
+    `earlier_rows` has the row of each earlier node in the walker's graph, or -1 if it has gone.
+    `effort` scales the number of walks.
+    """
+    graph = walker.graph
     if lost := set(earlier.embeddings) - set(walker.node_types):
         raise BadInputError(
             f"These walks leave out {', '.join(sorted(lost))}. Keep the earlier walks."
@@ -48,7 +70,6 @@ def update_job(
     tables, known, visits = _carried_over(earlier, graph, earlier_rows, walker.node_types)
 
     degrees = graph.by_index({node_type: graph.degrees(node_type) for node_type in graph.nodes})
-    changed = graph.by_index(changed_by_type)
     gains = np.where(known, changed / np.maximum(degrees, 1), changed > 0).astype(np.float32)
     for span in map(graph.span, walker.node_types):
         # A node is visited about as often as it has edges, so new edges bring new visits.
@@ -67,8 +88,8 @@ def update_job(
     tables.sums = Sums(np.arange(len(gains) + 1), np.arange(len(gains)), gains, gains)
 
     # A node with many new edges has more to learn.
-    times = np.ceil(_WALKS_PER_NEW_NODE * np.sqrt(changed[moving] * gains[moving])).astype(int)
-    corpus = walker.around(moving, times, length)
+    times = effort * _WALKS_PER_NEW_NODE * np.sqrt(changed[moving] * gains[moving])
+    corpus = walker.around(moving, np.ceil(times).astype(int), length)
     total = corpus.num_walks * epochs
     sampling = objective.sampling(graph, visits, _noise(visits, corpus.visits(total), gains))
     job = Job(corpus, total, [tables], np.ceil(visits).astype(int), sampling, lr)
@@ -85,10 +106,13 @@ def _carried_over(
     tables = Tables.zeros(count, width, [graph.span(node_type) for node_type in node_types])
     known, visits = np.zeros(count, bool), np.zeros(count)
     for node_type, outputs in earlier.outputs.items():
-        indices = earlier_rows[node_type] + graph.offsets[node_type]
-        tables.inputs[indices, :width] = earlier.inputs(node_type, slice(None))
-        tables.outputs[indices, :width] = outputs
-        known[indices], visits[indices] = earlier.reached[node_type], earlier.visits[node_type]
+        stays = earlier_rows[node_type] >= 0
+        rows = slice(None) if stays.all() else np.flatnonzero(stays)
+        indices = earlier_rows[node_type][rows] + graph.offsets[node_type]
+        tables.inputs[indices, :width] = earlier.inputs(node_type, rows)
+        tables.outputs[indices, :width] = outputs[rows]
+        known[indices] = earlier.reached[node_type][rows]
+        visits[indices] = earlier.visits[node_type][rows]
     return tables, known, visits
 
 

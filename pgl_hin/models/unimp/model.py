@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, ClassVar
 
@@ -30,6 +30,7 @@ from pgl_hin.core.storage import FORMAT_VERSION, JsonObject
 from pgl_hin.evaluation.node_splits import split_for
 from pgl_hin.evaluation.thresholds import choose_thresholds
 from pgl_hin.features.directions import Direction, directions_from_json, directions_of
+from pgl_hin.features.encoder import forgetting_absent
 from pgl_hin.features.paths import Propagator
 from pgl_hin.graph import GraphLike, HeteroGraph, as_graph
 from pgl_hin.linalg.logistic import probabilities_of
@@ -349,6 +350,10 @@ class UniMP(Classifier):
     def _predict(self, encoder: "GraphEncoder", node_type: str) -> np.ndarray:
         logits = encoder.exact_logits(np.arange(self.graph_.num_nodes(node_type)))
         return probabilities_of(logits, self.multi_label_)
+
+    def _forget_absent(self) -> None:
+        encoders = forgetting_absent(self._inputs.encoders, self.graph_)
+        self._inputs = replace(self._inputs, encoders=encoders)
 
     def _write_more(self, folder: Path) -> None:
         self._trained.write(folder)

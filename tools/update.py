@@ -1,0 +1,5 @@
+import sys
+
+from pgl_hin.cli import main
+
+sys.exit(main(["update", *sys.argv[1:]]))
