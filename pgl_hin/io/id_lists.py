@@ -17,6 +17,8 @@ from pgl_hin.io.sources import NoRowsError, files_of, read_tables
 from pgl_hin.io.specs import Source
 from pgl_hin.io.table import Table
 
+_MOST_TITLE_LINES = 10
+
 
 class Listed(NamedTuple):
     node_type: str
@@ -62,13 +64,7 @@ def read_ids(
 
 def _listed(graph: HeteroGraph, node_type: str | None, spec: Source) -> Iterator[Listed]:
     wanted = Wanted([0], words=[*graph.nodes, "type"])
-    tables: list[Table] = []
-    # Ids may hold commas and bars, so a line is split only where a header names its cells.
-    with suppress(InputError):
-        tables = read_tables(spec, wanted)
-    if not tables or not all(len(t.columns) > 1 and _columns(graph, t, node_type) for t in tables):
-        tables = read_tables(replace(spec, sep=spec.sep or "\t", header=False), wanted)
-    for table in tables:
+    for table in _tables(graph, node_type, spec, wanted):
         if len(table.columns) == 1:
             yield from _lines(graph, node_type, table, wanted)
             continue
@@ -85,6 +81,20 @@ def _listed(graph: HeteroGraph, node_type: str | None, spec: Source) -> Iterator
                 expected = node_type or " or ".join(graph.nodes)
                 raise table.error(row, f"the type is {kind!r:.40}, not {expected}. Correct it.")
             yield Listed(kind, node, table, row)
+
+
+def _tables(graph: HeteroGraph, node_type: str | None, spec: Source, wanted: Wanted) -> list[Table]:
+    """Ids may hold commas and bars, so a line is split only below a header that names its cells."""
+    with suppress(InputError):
+        tables = read_tables(spec, wanted)
+        if all(len(table.columns) > 1 and _columns(graph, table, node_type) for table in tables):
+            return tables
+    tables = read_tables(replace(spec, sep=spec.sep or "\t", header=False), wanted)
+    for line in tables[0].text(0)[:_MOST_TITLE_LINES].to_pylist():
+        cells = re.split("[,;]", line or "")
+        if len(cells) > 1 and usual_names(cells, wanted) and not _is_an_id(graph, line):
+            return read_tables(spec, wanted)  # This is a table after all, and says what it lacks.
+    return tables
 
 
 def _columns(
@@ -115,9 +125,7 @@ def _lines(
 ) -> Iterator[Listed]:
     ids, first = table.ids(0).to_pylist(), 0
     header = table.names[0] if table.names else None
-    # A header of several cells gets here if no row stands below it.
-    is_like_header = usual_names(re.split("[,;]", ids[0]), wanted)
-    if header is None and is_like_header and not _is_an_id(graph, ids[0]):
+    if header is None and usual_names(ids[:1], wanted) and not _is_an_id(graph, ids[0]):
         header, first = ids[0], 1
     if headed := _headed(graph.node_types, [normal(header or "")]):
         if node_type not in (None, headed[0][0]):

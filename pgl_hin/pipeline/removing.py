@@ -1,15 +1,18 @@
 """Settles which nodes an update removes, and which it lets back."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from pgl_hin.base.removed import Removed
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.log import logger
 from pgl_hin.graph import HeteroGraph
-from pgl_hin.graph.ids import as_ids, as_text
+from pgl_hin.graph.ids import TEXT, as_ids, as_text, folded
 from pgl_hin.io.id_lists import Listed, typed
 
 NodeIds: TypeAlias = Mapping[str, object] | Sequence[str] | None
@@ -40,6 +43,7 @@ def next_record(
     for both in {each[:2] for each in remove} & {each[:2] for each in readmit}:
         raise BadInputError(f"{Listed(*both)} is both removed and let back. Choose one.")
     if strangers := _unknown(remove, record, graphs):
+        _refuse_look_alikes(strangers, graphs[0])
         problem = f"{len(strangers):,} of the ids to remove are unknown: {_some(strangers)}."
         if not allow_unknown:
             raise BadInputError(
@@ -73,6 +77,20 @@ def _unknown(listed: list[Listed], record: Removed, graphs: Sequence[HeteroGraph
                 known |= graph.nodes[node_type].find(as_text(ids)) >= 0
         strangers += [own[position] for position in np.flatnonzero(~known)]
     return strangers
+
+
+def _refuse_look_alikes(strangers: list[Listed], graph: HeteroGraph) -> None:
+    """An unknown id that is all but a known one was surely meant for that node."""
+    for node_type, own in _by_type(strangers).items():
+        known = graph.nodes[node_type].ids
+        spelt = [re.sub(r"(\.0+|[,;\s]+)$", "", each.id).strip() for each in own]
+        rows = pc.index_in(folded(pa.array(spelt, TEXT)), folded(known)).to_pylist()
+        for each, row in zip(own, rows, strict=True):
+            if row is not None:
+                raise BadInputError(
+                    f"{each} is unknown, and differs from {known[row].as_py()!r} only in case, "
+                    "Unicode form or its ending. Nothing was changed. Correct it, or leave it out."
+                )
 
 
 def _some(listed: list[Listed]) -> str:
