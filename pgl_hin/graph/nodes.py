@@ -269,7 +269,8 @@ class Nodes:
 
     def ids_at(self, rows: np.ndarray) -> np.ndarray:
         """The ids of an array of rows, and None for row -1."""
-        if rows.size > len(self) // 8:  # making each id once is then cheaper
+        # Making each id once is cheaper for many rows, and costs nothing if it has been done.
+        if rows.size > len(self) // 8 or "id_objects" in vars(self):
             return np.where(rows < 0, None, self.id_objects[rows])  # type: ignore[call-overload]
         ids = self.ids.take(pa.array(rows.ravel(), mask=rows.ravel() < 0))
         return np.asarray(ids.to_numpy(zero_copy_only=False)).reshape(rows.shape)

@@ -2,73 +2,33 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Any
 
-from fastapi import APIRouter, FastAPI, Request, Response
-from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse, PlainTextResponse
-from fastapi.routing import APIRoute
+from fastapi import APIRouter, FastAPI, Response
+from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from pydantic import ValidationError
-from pydantic_core import to_json
-from starlette.requests import ClientDisconnect
 from starlette.routing import Route
 
 import pgl_hin
 from pgl_hin.base import Model
-from pgl_hin.core.errors import BadInputError, InputError
+from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.runtime import thread_count
 from pgl_hin.core.storage import JsonObject, PathLike
 from pgl_hin.serving.http import schemas
 from pgl_hin.serving.http.batching import Batcher
 from pgl_hin.serving.http.explorer import Explorer, add_explorer, page_files
 from pgl_hin.serving.http.gate import Gate
+from pgl_hin.serving.http.json_routes import REFUSED, JsonRoutes, refusal
 from pgl_hin.serving.http.live import Live
 from pgl_hin.serving.http.metrics import Metrics
 from pgl_hin.serving.http.service import Index, Service
-from pgl_hin.serving.lookup import UnknownNode
 
 _SHORTEST_TOKEN = 16
 _STALE = "The run folder cannot be loaded, so an earlier model answers. The server's log says why."
-
-
-class _JsonRoute(APIRoute):
-    """A POST route that gives the body's bytes to pydantic, and writes the answer as it is.
-
-    That is faster than FastAPI's general handler. pydantic's parser also bounds the nesting, and
-    its writer turns a number that is not finite into null.
-    """
-
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        if self.methods != {"POST"}:
-            return super().get_route_handler()
-        schema = get_type_hints(self.endpoint)["request"]
-
-        async def handle(request: Request) -> Response:
-            try:
-                parsed = schema.model_validate_json(await request.body())
-            except ValidationError as error:
-                return JSONResponse({"detail": schemas.problem_in(error)}, 422)
-            except ClientDisconnect:
-                return Response(status_code=400)
-            answer = to_json(await self.endpoint(parsed), inf_nan_mode="null")
-            return Response(answer, media_type="application/json")
-
-        return handle
-
-
-async def _refuse_input(_: Request, error: Exception) -> Response:
-    return JSONResponse({"detail": str(error)}, 404 if isinstance(error, UnknownNode) else 422)
-
-
-async def _refuse_parameters(_: Request, error: Exception) -> Response:
-    assert isinstance(error, RequestValidationError)
-    first = error.errors()[0]
-    return JSONResponse({"detail": f"{first['loc'][-1]}: {first['msg']}."}, 422)
 
 
 def _add_questions(
@@ -185,16 +145,18 @@ def create_app(
         version=pgl_hin.__version__,
         lifespan=lifespan,
         responses={"4XX": {"model": schemas.Problem}},
-        exception_handlers={InputError: _refuse_input, RequestValidationError: _refuse_parameters},
+        exception_handlers=dict.fromkeys(REFUSED, refusal),
         docs_url=None,  # Both of FastAPI's pages load their scripts from a CDN.
         redoc_url=None,
+        # Traces would hold users' searches, and looking for a tracer slows every request.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
     )
-    app.router.route_class = _JsonRoute
     app.state.live = live
     _add_questions(app.router, live, workers, metrics)
     _add_operations(app.router, live, metrics)
     add_explorer(app.router, lambda: live.current)
     paths = [route.path for route in app.routes if isinstance(route, Route)]
+    app.add_middleware(JsonRoutes, list(app.routes))
     app.add_middleware(Gate, token, ["/health", *page_files()], paths, metrics)
     if token is not None:
         _declare_token(app.openapi())

@@ -29,6 +29,11 @@ def is_loopback(host: str) -> bool:
         return False
 
 
+def route_path(scope: Scope) -> str:
+    """The path within this application, which may be mounted in another."""
+    return str(scope["path"].removeprefix(scope.get("root_path", "")))
+
+
 @lru_cache(maxsize=16)
 def _names_loopback(host_header: bytes) -> bool:
     try:
@@ -94,7 +99,7 @@ class Gate:
                 message["headers"] = [*message["headers"], *_HEADERS]
             await send(message)
 
-        path = scope["path"].removeprefix(scope.get("root_path", ""))
+        path = route_path(scope)
         respond = self._refusal(path, dict(scope["headers"])) or self._app
         try:
             await respond(scope, _limited(receive), send_with_headers)
