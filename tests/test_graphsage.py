@@ -46,15 +46,15 @@ def untrained(graph, **architecture):
     return Fitting(Architecture(embed_size=4, **architecture), targets, {}, 0)
 
 
-@pytest.mark.parametrize("res_alpha", [None, 0.6])
-def test_lightgcn_is_the_published_formula(res_alpha):
+@pytest.mark.parametrize(("res_alpha", "input_weight"), [(None, 1), (None, None), (0.6, None)])
+def test_lightgcn_is_the_published_formula(res_alpha, input_weight):
     graph = two_tastes(200)
-    fitting = untrained(graph, num_layers=2, res_alpha=res_alpha)
+    fitting = untrained(graph, num_layers=2, res_alpha=res_alpha, input_weight=input_weight)
     edges = graph.adjacency(("user", "item"))
     square = sparse.bmat([[None, edges], [edges.T, None]]).toarray()
     roots = square.sum(axis=1).clip(1) ** -0.5
     step, ids = roots[:, None] * square * roots, fitting.network.ids.numpy()
-    expected = ids + step @ ids + step @ step @ ids
+    expected = (input_weight or 0.1) * ids + step @ ids + step @ step @ ids
     if res_alpha:
         expected = 0.6 * ids + 0.4 * step @ (0.6 * ids + 0.4 * step @ ids)
     expected /= np.linalg.norm(expected, axis=1, keepdims=True).clip(1e-9)

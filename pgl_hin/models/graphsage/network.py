@@ -13,6 +13,9 @@ from pgl_hin.nn.graph_convs import GATConv, GINConv, GraphSageConv, RelationAtte
 from pgl_hin.nn.messages import Messages, pick, propagate, smooth
 
 _CONVOLUTIONS = {"sage": GraphSageConv, "gat": GATConv, "gin": GINConv}
+# A node's own vector can learn its edges by heart, so it counts for less than a hop. It cannot be
+# left out, since it is all that a node without edges has.
+_INPUT_WEIGHT_IN_LIGHTGCN = 0.1
 
 
 class GraphSageNetwork(nn.Layer):
@@ -91,12 +94,15 @@ class GraphSageNetwork(nn.Layer):
             hops.append(hidden)
         if alpha is not None:
             return pick(hidden, rows)
-        return paddle.add_n([pick(hop, rows) for hop in hops]) / len(hops)
+        shares = _hop_shares(self.architecture)
+        return paddle.add_n([w * pick(hop, rows) for w, hop in zip(shares, hops, strict=True)])
 
 
 def _hop_shares(architecture: Architecture) -> list[float]:
     """With linear layers, the weight that the input has in the result after 0, 1, ... hops."""
     hops, alpha = architecture.hops, architecture.res_alpha
     if alpha is None:
-        return [1 / (hops + 1)] * (hops + 1)
+        is_plain_lightgcn = architecture.layer == "lightgcn" and architecture.combine == "sum"
+        own = architecture.input_weight or (_INPUT_WEIGHT_IN_LIGHTGCN if is_plain_lightgcn else 1)
+        return [weight / (own + hops) for weight in [own] + [1] * hops]
     return [*(alpha * (1 - alpha) ** hop for hop in range(hops)), (1 - alpha) ** hops]

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from pgl_hin.core.settings import FanOuts, Share, settings
+from pgl_hin.core.settings import FanOuts, Positive, Share, settings
 
 
 @settings
@@ -26,7 +26,9 @@ class Architecture:
     activation: Literal["relu", "leaky_relu", "tanh"] | None = None
     """The activation within `sage`, `gat` and `gin`."""
     res_alpha: Share | None = None
-    """The share of the input that is mixed into each layer. By default, all hops are averaged."""
+    """The share of the input that is mixed into each layer. By default, the hops are averaged."""
+    input_weight: Positive | None = None
+    """In that average, the input's weight beside a hop's 1. By default 0.1 for `lightgcn`, or 1."""
     weighted: bool = True
     """Use edge weights in messages and walks, where the graph has them."""
 
