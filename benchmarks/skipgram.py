@@ -7,6 +7,7 @@
 import argparse
 import tempfile
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -75,10 +76,10 @@ def gensim_tables(model, graph, node_type, kept):
     return np.load(kept)
 
 
-def micro_f1(vectors, labels, ratio, seed):
-    """The seed draws the splits, so all tables of one seed meet the same ones."""
+def micro_f1(vectors, labels, ratio):
+    """All tables meet the same splits."""
     known = vectors[labels.known], labels.matrix.toarray()[labels.known]
-    return classify(*known, ratio, SPLITS, seed)["micro_f1"]
+    return classify(*known, ratio, SPLITS)["micro_f1"]
 
 
 def speed(arguments):
@@ -96,25 +97,23 @@ def speed(arguments):
 
 
 def quality(arguments):
-    heading("Data", "Width", "pgl_hin", "gensim's inputs", "Its outputs", "Their sum", "Our lead")
+    """Our score is the mean of several seeds. gensim is slow, so it runs once."""
+    heading("Data", "Width", "pgl_hin", "Range", "gensim's inputs", "Outputs", "Sum", "Our lead")
     with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(arguments.keep or temporary)
-        for name in arguments.sets or SETS:
+        for name, width in product(arguments.sets or SETS, arguments.widths or (128,)):
             load, kind, node_type, ratio = SETS[name]
-            graph = load()
-            labels = graph.labels(node_type)
-            for width in arguments.widths or (128,):
-                scores = []
-                for seed in range(arguments.seeds):
-                    model = kind(embed_size=width, seed=seed, verbose=False, **SETTINGS)
-                    kept = folder / f"{name}_{width}_{seed}.npy"
-                    inputs, outputs = gensim_tables(model, graph, node_type, kept)
-                    ours = model.fit(graph).embeddings_[node_type]
-                    tables = ours, inputs, outputs, inputs + outputs
-                    scores.append([micro_f1(table, labels, ratio, seed) for table in tables])
-                means = np.mean(scores, axis=0)
-                lead = means[0] - means[1:].max()
-                row(name, width, *(f"{mean:.3f}" for mean in means), f"{lead:+.3f}")
+            graph, model = load(), partial(kind, embed_size=width, verbose=False, **SETTINGS)
+            score = partial(micro_f1, labels=graph.labels(node_type), ratio=ratio)
+            kept = Path(arguments.keep or temporary, f"{name}_{width}.npy")
+            inputs, outputs = gensim_tables(model(), graph, node_type, kept)
+            theirs = [score(table) for table in (inputs, outputs, inputs + outputs)]
+            ours = [
+                score(model(seed=seed).fit(graph).embeddings_[node_type])
+                for seed in range(arguments.seeds)
+            ]
+            figures = f"{np.mean(ours):.3f}", f"{min(ours):.3f}-{max(ours):.3f}"
+            lead = np.mean(ours) - max(theirs)
+            row(name, width, *figures, *(f"{each:.3f}" for each in theirs), f"{lead:+.4f}")
 
 
 if __name__ == "__main__":

@@ -59,7 +59,7 @@ def test_flat_pgl_config(write, tmp_path, monkeypatch, capsys):
     run = load_config(path, ["walk_len=9", "model.neg_num=2"])
     assert run.graph["etype2files"] == f"u2click2i:{tmp_path}/data/e.txt"
     assert (run.model.embed_size, run.model.walk_len, run.model.neg_num) == (64, 9, 2)
-    assert run.model.lr == 0.025
+    assert run.model.lr is None
     assert run.save_dir == tmp_path / "ckpt/toy"
     assert "shard_num, lr" in capsys.readouterr().err
     assert load_config(path, ["save_dir=here"]).save_dir == tmp_path / "here"

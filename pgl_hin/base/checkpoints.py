@@ -209,6 +209,17 @@ def _migrated_run(saved: JsonObject, run: JsonObject, folder: storage.PathLike) 
     return run | {key: value for key, value in saved.items() if key not in ("graph", "epochs")}
 
 
+def saved_run(checkpoints: Checkpoints) -> JsonObject:
+    """The identity of the run that would be resumed, as it was stored. It is empty for none."""
+    checkpoints.check_writable()
+    if not checkpoints.resume or not Path(checkpoints.folder, storage.MANIFEST).exists():
+        return {}
+    return storage.read(
+        checkpoints.folder,
+        lambda contents: dict(storage.read_json(contents.folder / "checkpoint.json")["run"]),
+    )
+
+
 def starting_point(
     checkpoints: Checkpoints | None, run: JsonObject, arrays: Sequence[State]
 ) -> int:

@@ -25,6 +25,8 @@ from pgl_hin.pipeline import erasing, experiment, sharing
 from pgl_hin.pipeline.scrubbing import scrubbed_config
 
 _CHECKPOINT = "checkpoint"
+# Format version 1 stored these for skip-gram, which now works them out if they are not given.
+_FORMER_DEFAULTS = {"epochs": 1, "lr": 0.025}
 _INPUTS = "inputs_checksum"
 """The key of `metrics.json` by which a resumed run knows its own result."""
 
@@ -138,7 +140,11 @@ def _finished(run: Run, graph: HeteroGraph, inputs: int) -> Model | None:
     elif _INPUTS in saved.metrics_:
         is_same = saved.metrics_[_INPUTS] == inputs
     else:  # format version 1 has no such record, and neither has a model that Python saved
-        is_same = bool(saved.metrics_) and saved.identity(saved.graph_) == run.model.identity(graph)
+        earlier, wanted = saved.identity(saved.graph_), run.model.identity(graph)
+        for key, default in _FORMER_DEFAULTS.items():
+            if wanted.get(key, default) is None and earlier.get(key) == default:
+                wanted[key] = default
+        is_same = bool(saved.metrics_) and earlier == wanted
     if is_same:
         return saved
     if not (run.save_dir / _CHECKPOINT / storage.MANIFEST).exists():

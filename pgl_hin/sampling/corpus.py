@@ -43,6 +43,8 @@ class Corpus:
     rounds: int
     seed: int
     threads: int | None
+    enough_tokens: int | None = None
+    """How many tokens would be enough to learn the graph from, if that is known."""
 
     def walks(self, numbers: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         """The walks with these numbers, as rows that are padded with -1."""

@@ -100,6 +100,7 @@ class Walker(Corpus):
         steps = max(_LEAST_STEPS, _LEAST_STEPS_PER_NODE * nodes, _LEAST_STEPS_PER_EDGE * edges)
         enough = -(-steps // (self.per_round * self.walk_len))
         self.rounds = options.walk_times or max(_LEAST_WALKS_PER_START, enough)
+        self.enough_tokens = steps
         self._wanted_steps = None if options.walk_times else steps
 
     def enough_passes(self) -> int:

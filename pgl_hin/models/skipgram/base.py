@@ -22,6 +22,7 @@ from pgl_hin.graph import GraphLike, HeteroGraph, as_graph
 from pgl_hin.graph.digest import checksum
 from pgl_hin.models.skipgram.alignment import Alignment, fit_rotations
 from pgl_hin.models.skipgram.objective import Objective
+from pgl_hin.models.skipgram.pace import FULL_RATE, began_at_full_rate, needed_pace
 from pgl_hin.models.skipgram.settings import Windows
 from pgl_hin.models.skipgram.vectors import Learnt
 from pgl_hin.sampling.walks import Walking
@@ -74,8 +75,8 @@ class SkipGram(Embedding):
     """Negatives per pair."""
     epochs: Count | None = None
     """Passes, each with newly drawn walks or edges. By default 1, or more for a small corpus."""
-    lr: Positive = 0.025
-    """The first SGD rate; it falls linearly over the whole run."""
+    lr: Positive | None = None
+    """The first SGD rate, which falls linearly. By default 0.025, or less for a long run."""
     device: Device = "auto"
     """In YAML, the top-level `device` by default."""
     replicated: Annotated[float, Field(ge=0, le=1)] | None = None
@@ -147,6 +148,8 @@ class SkipGram(Embedding):
         identity = {}
         if checkpoints:
             identity = self.identity(job.corpus.graph) | {"corpus": zlib.crc32(job.visits.data)}
+        if self.lr is None and began_at_full_rate(checkpoints):
+            job.lr = identity["lr"] = FULL_RATE
         self.loss_ = train(job, self.device, self.verbose, checkpoints, identity)
         if job.sharding:
             job.tables[0] = job.sharding.assembled(job.tables[0], self.results_wanted)
@@ -272,12 +275,15 @@ class SkipGram(Embedding):
         from pgl_hin.models.skipgram.job import new_job
 
         corpus, objective = self.corpus(graph), self.objective()
+        rate = self.lr or FULL_RATE
         job = new_job(
-            corpus, objective, self.embed_size, self.epochs, self.lr, self.verbose, self.replicated
+            corpus, objective, self.embed_size, self.epochs, rate, self.verbose, self.replicated
         )
+        pace = needed_pace(job) if self.lr is None else 1
+        job.lr *= pace
         random = np.random.default_rng(self.seed)
         self._add_tables(job, random)
-        job.randomise(random)
+        job.randomise(random, pace)
         return job
 
     def _add_tables(self, job: "Job", random: np.random.Generator) -> None:
@@ -293,7 +299,7 @@ class SkipGram(Embedding):
             self.walker,
             self.objective(),
             self.epochs or 1,
-            self.lr,
+            self.lr or FULL_RATE,
             self.verbose,
         )
 

@@ -58,12 +58,12 @@ class Job:
         """The most output rows that one pair updates."""
         return self.tree.depth if self.tree else 1 + self.sampling.neg_num
 
-    def randomise(self, random: np.random.Generator) -> None:
+    def randomise(self, random: np.random.Generator, scale: float = 1) -> None:
         """Give the nodes that occur their random input rows."""
         visits = self.visits
         if self.sharding:
             visits, random = visits[own_nodes()], random.spawn(world().size)[world().rank]
-        self.tables[0].randomise(np.flatnonzero(visits), random)
+        self.tables[0].randomise(np.flatnonzero(visits), random, scale)
 
     def walks(self, numbers: range) -> np.ndarray:
         """These walks of the run."""
