@@ -4,10 +4,14 @@ A candidate with the score s is drawn with a probability in proportion to exp(t 
 a power of s where s is large, which suits the heavy tails of path scores, and it allows negative
 ones. The fit maximises a root of the answers' probabilities, not their logarithm, so that an answer
 that is far from the top of its list has little say.
+
+The paths' scores are nearly collinear, which stalls a method that only knows gradients. So the
+steps come from the Fisher information, damped as in Levenberg and Marquardt's method.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,8 +27,9 @@ _PRIOR = 0.3  # the penalty on each squared parameter, against a gain of about 1
 _EXPONENT_UNIT = 0.2  # a change of an exponent that is as likely as a change of 1 in a weight
 _USUAL_SHARPNESS = 2.5
 _LEAST_POPULARITY_WEIGHT = 1e-3  # It must stay positive to rank for a user without a history.
-_MOST_ITERATIONS, _TOLERANCE = 60, 1e-5
-_QUERIES_PER_TASK = 128
+_MOST_ITERATIONS, _TOLERANCE = 25, 2e-4
+_FIRST_DAMPING, _MOST_DAMPING = 3e-3, 1e3
+_QUERIES_PER_TASK, _TASKS_FOR_INFORMATION = 96, 8
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,15 @@ class Fit:
     """How well each query's answers are predicted."""
     scores: np.ndarray
     """Queries by candidates."""
+
+
+class Evaluation(NamedTuple):
+    scores: np.ndarray
+    gains: np.ndarray
+    """For each query."""
+    gradient: np.ndarray
+    information: np.ndarray
+    """Fisher's, which stands in for the second derivatives of the loss."""
 
 
 class Objective:
@@ -107,15 +121,16 @@ class Objective:
         log_sharpness = np.log((sharpness or _USUAL_SHARPNESS) / _USUAL_SHARPNESS)
         return np.concatenate([weights, exponents / _EXPONENT_UNIT, [log_sharpness]])
 
-    def bounds(self) -> list[tuple[float, float]]:
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """The least and the greatest value of each parameter."""
         is_popularity = [self.steps[step] == POPULARITY for step in self.step_of_part]
         limit = (MOST_EXPONENT - max(USUAL_POPULARITY, -USUAL_ACTIVITY) - 0.01) / _EXPONENT_UNIT
         bounds = [(_LEAST_POPULARITY_WEIGHT if flag else -1e3, 1e3) for flag in is_popularity]
         bounds += [(-limit, limit)] * (len(self.paths) + self.usual_popularity.size)
-        return [*bounds, (-2, 3)]
+        least, greatest = np.array([*bounds, (-2, 3)]).T
+        return least, greatest
 
-    def _evaluate(self, x: np.ndarray, some: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For some queries: the scores, each answer's gain, and the gradient of the loss."""
+    def _evaluate(self, x: np.ndarray, some: slice, with_information: bool) -> Evaluation:
         weights, activity, popularity, sharpness = self._unpacked(x)
         parts, counts, shares = self.parts[some], self.counts[some], self.shares[some]
         user_factors = np.exp(self.activity[some] * activity.astype(np.float32))
@@ -134,7 +149,8 @@ class Objective:
         gains = shares * np.exp(_ROOT * np.log(probabilities * scores.shape[1]))
 
         by_logit = probabilities * gains.sum(axis=1, keepdims=True) - gains
-        by_score = by_logit * np.float32(sharpness) / np.sqrt(1 + scores.clip(-1e15, 1e15) ** 2)
+        slopes = np.float32(sharpness) / np.sqrt(1 + scores.clip(-1e15, 1e15) ** 2)
+        by_score = by_logit * slopes
         by_step = (item_factors * by_score[:, None]) @ parts.transpose(0, 2, 1)
         by_part = by_step[:, self.step_of_part, np.arange(len(weights))]
         by_activity = (by_part * coefficients * self.activity[some][:, self.path_of_part]).sum(0)
@@ -145,19 +161,40 @@ class Objective:
             _EXPONENT_UNIT * by_popularity.sum(axis=0).ravel(),
             [sharpness * np.vdot(by_logit, compressed)],
         ]
-        return scores, gains.sum(axis=1, dtype=float) / _ROOT, np.concatenate(gradient)
+        information = np.zeros((len(x), len(x)), np.float32)
+        if with_information:
+            # These are the derivatives of each candidate's logit by each parameter.
+            of_weights = parts * (item_factors * slopes[:, None])[:, self.step_of_part]
+            of_weights *= user_factors[:, self.path_of_part, None]
+            in_path = np.eye(len(self.paths))[:, self.path_of_part] * weights * _EXPONENT_UNIT
+            of_activity = in_path.astype(np.float32) @ of_weights * self.activity[some, :, None]
+            of_popularity = step_scores[:, :, None] * (_EXPONENT_UNIT * slopes[:, None] * counts)[:, None]
+            of_popularity = of_popularity.reshape(len(scores), -1, scores.shape[1])
+            of_sharpness = np.float32(sharpness) * compressed[:, None]
+            derivatives = np.concatenate([of_weights, of_activity, of_popularity, of_sharpness], 1)
+            derivatives -= derivatives @ probabilities[:, :, None]
+            derivatives *= np.sqrt(probabilities * gains.sum(axis=1, keepdims=True))[:, None]
+            flat = derivatives.transpose(1, 0, 2).reshape(len(x), -1)
+            information = flat @ flat.T
+        query_gains = gains.sum(axis=1, dtype=float) / _ROOT
+        return Evaluation(scores, query_gains, np.concatenate(gradient), information)
 
-    def _evaluate_all(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def __call__(self, x: np.ndarray) -> tuple[float, Evaluation]:
+        """The loss and its derivatives, with the penalty. A sample gives the information."""
         tasks = slices(len(self.parts), _QUERIES_PER_TASK)
-        results = map_tasks(lambda some: self._evaluate(x, some), tasks, self.threads)
-        scores, gains, gradients = zip(*results, strict=True)
-        return np.concatenate(scores), np.concatenate(gains), np.sum(gradients, axis=0)
+        sampled = tasks[:: -(-len(tasks) // _TASKS_FOR_INFORMATION)]
+        results = map_tasks(lambda s: self._evaluate(x, s, s in sampled), tasks, self.threads)
+        scores, gains, gradients, informations = zip(*results, strict=True)
+        information = np.sum(informations, axis=0, dtype=float) * len(tasks) / len(sampled)
+        whole = Evaluation(
+            np.concatenate(scores),
+            np.concatenate(gains),
+            np.sum(gradients, axis=0) + 2 * self.penalty * x,
+            (1 - _ROOT) * information + 2 * self.penalty * np.eye(len(x)),
+        )
+        return float(self.penalty * x @ x - whole.gains.sum()), whole
 
-    def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
-        _, gains, gradient = self._evaluate_all(x)
-        return float(self.penalty * x @ x - gains.sum()), gradient + 2 * self.penalty * x
-
-    def result(self, x: np.ndarray) -> Fit:
+    def result(self, x: np.ndarray, at: Evaluation) -> Fit:
         weights, activity, popularity, sharpness = self._unpacked(x)
         weights = weights * self._path_units(activity, popularity)
         paths = [
@@ -169,8 +206,7 @@ class Objective:
             )
             for number, (path, step) in enumerate(zip(self.paths, self.step_of_path, strict=True))
         ]
-        scores, gains, _ = self._evaluate_all(x)
-        return Fit(paths, sharpness, gains, np.where(self.lists.present, scores, -np.inf))
+        return Fit(paths, sharpness, at.gains, np.where(self.lists.present, at.scores, -np.inf))
 
 
 def fit_weights(
@@ -180,17 +216,22 @@ def fit_weights(
     counted: np.ndarray | None = None,
 ) -> Fit:
     """Improve the paths from where they are. Only the `counted` queries have a say, if given."""
-    from scipy.optimize import minimize
-
     objective = Objective(lists, paths, counted)
-    options = {"maxiter": _MOST_ITERATIONS, "ftol": _TOLERANCE, "maxcor": 30}
+    least, greatest = objective.bounds()
+    x, damping = objective.start(sharpness).clip(least, greatest), _FIRST_DAMPING
     with serial_blas():
-        found = minimize(
-            objective,
-            objective.start(sharpness),
-            method="L-BFGS-B",
-            jac=True,
-            bounds=objective.bounds(),
-            options=options,
-        )
-    return objective.result(found.x)
+        loss, at = objective(x)
+        for _ in range(_MOST_ITERATIONS):
+            free = np.where(at.gradient > 0, x > least, x < greatest)
+            damped = at.information[np.ix_(free, free)] + damping * np.eye(free.sum())
+            step = np.zeros_like(x)
+            step[free] = np.linalg.solve(damped, -at.gradient[free])
+            if -at.gradient @ step < _TOLERANCE or damping > _MOST_DAMPING:
+                break
+            moved = (x + step).clip(least, greatest)
+            new_loss, there = objective(moved)
+            if new_loss < loss:
+                x, loss, at, damping = moved, new_loss, there, damping / 3
+            else:
+                damping *= 8
+    return objective.result(x, at)
