@@ -71,8 +71,13 @@ def vocabulary_of(texts: Iterable[str]) -> list[str]:
     return [word for _, word in shared[:MAX_VOCABULARY]]
 
 
-def word_counts(texts: Iterable[str], vocabulary: Sequence[str]) -> sparse.csr_array:
-    columns = {word: column for column, word in enumerate(vocabulary)}
+def word_counts(
+    texts: Iterable[str], vocabulary: Sequence[str] | dict[str, int]
+) -> sparse.csr_array:
+    """Texts by words. A caller that comes often gives each word's column, instead of a list."""
+    columns = vocabulary
+    if not isinstance(columns, dict):
+        columns = {word: column for column, word in enumerate(vocabulary)}
     indices: list[int] = []
     indptr = [0]
     for text in texts:

@@ -3,9 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from pgl_hin.core.errors import unknown
+from pgl_hin.features.encoder import TEXT
+from pgl_hin.models.graph_filter.building import COSINE_BANDS
+from pgl_hin.models.graph_filter.contents import meaning_name
 from pgl_hin.models.graph_filter.paths import Family, FilterPath
-from pgl_hin.models.graph_filter.routes import COSINE_BANDS, EVERYONE, POPULARITY, SPECTRAL, Routes
+from pgl_hin.models.graph_filter.routes import BANDED, EVERYONE, POPULARITY, SPECTRAL, Routes
 from pgl_hin.models.graph_filter.sources import Emphasis
 from pgl_hin.models.graph_filter.steps import LowRank, band_edges
 
@@ -13,6 +18,8 @@ USUAL_POPULARITY, USUAL_ACTIVITY = 0.25, -0.5
 """The exponents that tuning starts from, and leaves only as far as the data asks."""
 _SIDE_WEIGHT, _SPECTRUM_WEIGHT, _COSINE_WEIGHT, _POPULARITY_WEIGHT = 0.3, 0.2, 1e-4, 1e-4
 _UNTUNED_POPULARITY = 0.1
+_REPEATABLE = ("co-occurrence ", "link ", "agreement ", "borrowed ")
+_MOST_PAIRS_PER_EDGE, _MOST_PAIRS = 16, 30_000_000
 
 
 def _paths(
@@ -24,7 +31,7 @@ def _paths(
             weights = [weight * _SPECTRUM_WEIGHT] * (len(band_edges(routes.shape.rank)) - 1)
         elif step.startswith("cosine "):
             weights = [weight * _COSINE_WEIGHT] * (len(COSINE_BANDS) - 1)
-        elif step.startswith(("co-occurrence ", "link ")) and source in routes.behaviours:
+        elif step.startswith(_REPEATABLE) and source in routes.behaviours:
             weights = [weight, 0.0]
         else:
             weights = [weight]
@@ -102,6 +109,11 @@ def _behaviour_families(routes: Routes, name: str) -> Iterator[Family]:
 def _side_families(routes: Routes) -> Iterator[Family]:
     target = routes.target
     yield from _emphasis_families(routes, target, _filters(target))
+    # Only in a sparse graph are most pairs seen once, and few enough to be listed.
+    pairs = np.square(routes.sources[target].edges.counts, dtype=float).sum()
+    if pairs <= min(_MOST_PAIRS_PER_EDGE * routes.seen.nnz, _MOST_PAIRS):
+        step = f"agreement {target}"
+        yield Family(step, _paths(routes, target, ("plain", "rare"), [step], _SIDE_WEIGHT))
     for name in _other_behaviours(routes):
         yield from _behaviour_families(routes, name)
     for name in {**routes.item_steps, **routes.profile_paths}:
@@ -118,19 +130,41 @@ def families_of(routes: Routes, ignore: Sequence[str], dot_product: bool) -> lis
     """The main family, and then the others in the order in which they are tried."""
     families = list(_side_families(routes))
     names = [family.name for family in families]
+    if TEXT in routes.graph.nodes[routes.relation[-1]].strings:
+        names.append(meaning_name(routes.relation[-1]))  # The texts are not read if it is ignored.
     for name in ignore:
         if name not in names:
             raise unknown("side information", name, names, "ignore")
     ignored = {*ignore, *(f"{name} spectrum" for name in ignore)}
     families = [f for f in families if f.name not in ignored and f.needs not in ignored]
     families.insert(0, _main_family(routes))
-    if not dot_product:
-        return families
+    return _low_rank_only(routes, families) if dot_product else families
 
+
+def families_for_new_items(
+    routes: Routes, ignore: Sequence[str], dot_product: bool
+) -> list[Family]:
+    """The paths that can reach an item without an edge, with those by meaning first."""
+    families, target = [], routes.target
+    for name in {**routes.item_steps, **routes.profile_paths}:
+        paths = []
+        if name in routes.item_steps:
+            paths += _paths(routes, target, ("rare",), [f"borrowed {name}"], 1.0)
+            paths += _paths(routes, target, ("plain", "rare"), [routes.item_steps[name]], 1.0)
+        for source, step in routes.profile_paths.get(name, []):
+            if not step.startswith("peers "):
+                paths += _paths(routes, source, ("plain",), [step], 1.0)
+        if paths and name not in ignore:
+            families.append(Family(name, [replace(path, items="new") for path in paths]))
+    families.sort(key=lambda family: family.name != meaning_name(routes.relation[-1]))
+    return _low_rank_only(routes, families) if dot_product else families
+
+
+def _low_rank_only(routes: Routes, families: Sequence[Family]) -> list[Family]:
     def is_low_rank(path: FilterPath) -> bool:
         if path.step.startswith("shared "):
             return isinstance(routes.step(path.step), LowRank)
-        return path.step == POPULARITY or path.step.startswith(SPECTRAL)
+        return path.step == POPULARITY or path.step.startswith(BANDED)
 
     narrowed = (replace(f, paths=list(filter(is_low_rank, f.paths))) for f in families)
     return [family for family in narrowed if family.paths]

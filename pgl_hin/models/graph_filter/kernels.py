@@ -44,6 +44,18 @@ def sweep(
 
 
 @kernel
+def push(
+    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, x: np.ndarray, out: np.ndarray
+) -> None:
+    """`out += M.T @ x`, for a few columns. It reads only the rows of M that they reach."""
+    for row in range(len(x)):
+        for query in range(x.shape[1]):
+            if value := x[row, query]:
+                for entry in range(uint64(indptr[row]), uint64(indptr[row + 1])):
+                    out[uint64(indices[entry]), query] += value * data[entry]
+
+
+@kernel
 def spread(
     rows: tuple[np.ndarray, np.ndarray, np.ndarray],
     matrix: tuple[np.ndarray, np.ndarray, np.ndarray],

@@ -11,30 +11,29 @@ from pydantic import Field
 from typing_extensions import Self
 
 from pgl_hin.base import Checkpoints, Embedding
-from pgl_hin.base.ranker import Answers, NodeId
 from pgl_hin.base.scores import Scores
-from pgl_hin.core import storage
+from pgl_hin.base.visitors import Reasons, Visitors
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.log import report
 from pgl_hin.core.runtime import require_memory
-from pgl_hin.core.settings import OneOrMore, RelationSpec, build, settings
+from pgl_hin.core.settings import OneOrMore, PathText, RelationSpec, build, settings
+from pgl_hin.features.encoder import TEXT
 from pgl_hin.graph import GraphLike, HeteroGraph, as_graph
-from pgl_hin.models.graph_filter.explaining import Reason, reasons_for
-from pgl_hin.models.graph_filter.families import families_of, untuned_paths
+from pgl_hin.models.graph_filter.building import COSINE_BANDS
+from pgl_hin.models.graph_filter.contents import NodeData, meaning_name, node_data
+from pgl_hin.models.graph_filter.families import families_for_new_items, families_of, untuned_paths
+from pgl_hin.models.graph_filter.learnt import Learnt
+from pgl_hin.models.graph_filter.meaning import Meaning, open_reader
+from pgl_hin.models.graph_filter.new_items import with_paths_for_new_items
 from pgl_hin.models.graph_filter.paths import FilterPath
-from pgl_hin.models.graph_filter.routes import (
-    COSINE_BANDS,
-    SPECTRAL,
-    NodeData,
-    Routes,
-    Shape,
-    node_data,
-)
+from pgl_hin.models.graph_filter.routes import EVERYONE, Routes, Shape
 from pgl_hin.models.graph_filter.scores import Filter
+from pgl_hin.models.graph_filter.text_queries import Matcher, TextScores
 from pgl_hin.models.graph_filter.tuning import Choice, K, Tuner
 from pgl_hin.models.graph_filter.validation import NothingToLearnError, Split, make_folds
 from pgl_hin.models.graph_filter.vectors import node_vectors
-from pgl_hin.models.graph_filter.visitors import Histories, visitor_rows
+from pgl_hin.models.graph_filter.visitors import visitor_rows
+from pgl_hin.text import TextVectors
 
 _Norm = Annotated[float, Field(ge=0, le=1)]
 _Width = Annotated[int, Field(ge=1, le=4096)]
@@ -51,8 +50,9 @@ class GraphFilter(Embedding):
     """Recommends by passing a user's history through filters on the graph.
 
     The score is a weighted sum of paths. The main ones follow co-occurrence and the leading
-    singular vectors of the relation. Other behaviours, side relations, attributes, words, weights
-    and times each add their own. Settings that are left out are chosen on held-out training edges.
+    singular vectors of the relation. Other behaviours, side relations, attributes, texts, weights
+    and times each add their own, and an item without edges is recommended from what else it has.
+    Settings that are left out are chosen on held-out training edges.
 
     Attributes
     ----------
@@ -91,6 +91,14 @@ class GraphFilter(Embedding):
     """The paths and their weights, as in `chosen_`. If they are given, nothing is tuned."""
     ignore: OneOrMore[str] = field(default_factory=list)
     """Side information that is not to be tried, such as `view` or `item attribute colour`."""
+    ernie_name: PathText | None = None
+    """The backbone that reads the items' texts. By default, one that suits their language."""
+    text_vectors: str | None = None
+    """The items' feature matrix with your own vectors of their texts, in place of a backbone."""
+    text_precision: Literal["float32", "int8"] = "float32"
+    """`int8` reads the texts sooner, and gives slightly different vectors."""
+    text_cache: bool = True
+    """Keep the texts' vectors on disk, so that later runs need not read them again."""
     validation: Literal["auto", "random", "time"] = "auto"
     """Which training edges are held out to tune on. `auto` takes both kinds if edges have times."""
     keep: OneOrMore[str] = field(default_factory=list)
@@ -101,6 +109,12 @@ class GraphFilter(Embedding):
     """The width of the vectors for search, plots and export."""
     verbose: bool = True
     """Show what was chosen on standard error."""
+
+    def __post_init__(self) -> None:
+        if self.ernie_name and self.text_vectors:
+            raise BadInputError(
+                "text_vectors takes the place of ernie_name. Give only one of them."
+            )
 
     def fit(self, graph: GraphLike, checkpoints: Checkpoints | None = None) -> Self:
         """Choose the settings that were left out, and then fit on all edges.
@@ -117,10 +131,14 @@ class GraphFilter(Embedding):
         GraphFilter
             This model.
         """
+        return self._fit(graph, reader=None)
+
+    def _fit(self, graph: GraphLike, reader: TextVectors | None) -> Self:
         graph = self._begin(graph)
         relation = self._relation_in(graph)
-        data = node_data(graph, relation)
-        routes = self._routes(graph, relation, data, self._first_shape(graph, relation))
+        shape = self._first_shape(graph, relation)
+        self._meaning = self._meaning_of(graph, relation[-1], reader)
+        routes = self._routes(graph, relation, self._node_data(graph, relation), shape)
         if not routes.seen.nnz:
             raise BadInputError(f"{'-'.join(relation)} has no edge of positive weight. Add some.")
         if self.paths is None:
@@ -129,15 +147,13 @@ class GraphFilter(Embedding):
             choice = Choice(routes.shape, _parsed(self.paths), {})
         self.relation_, self.validation_ = list(relation), choice.scores
         self.chosen_: dict[str, Any] = asdict(choice.shape)
+        if self._meaning and self._meaning.backbone:
+            self.chosen_["ernie_name"] = self._meaning.backbone
         self.chosen_["paths"] = [path.rounded() for path in choice.paths]
         routes = routes.reshaped(choice.shape)
         self._filter: Filter | None = self._build(routes)
         vectors = node_vectors(routes, self._filter.paths, self.embed_size)
-        self._spectra = {
-            name: routes.spectra[name]
-            for name in routes.behaviours
-            if any(path.step == kind + name for path in choice.paths for kind in SPECTRAL)
-        }
+        self._learnt = Learnt.of(routes, choice.paths)
         self.embeddings_ = vectors
         self.reached_ = {node_type: own.any(axis=1) for node_type, own in vectors.items()}
         return self
@@ -157,7 +173,31 @@ class GraphFilter(Embedding):
         """
         self.require_trained()
         keywords: dict[str, Any] = self.settings() | self.chosen_ | {"relation": self.relation_}
-        return type(self)(**keywords).fit(as_graph(graph))
+        reader = self._meaning.reader if self._meaning else None
+        return type(self)(**keywords)._fit(as_graph(graph), reader)
+
+    def _meaning_of(
+        self, graph: HeteroGraph, items: str, reader: TextVectors | None
+    ) -> Meaning | None:
+        if self.text_vectors is not None:
+            return Meaning.given(items, graph.nodes[items], self.text_vectors)
+        name, column = meaning_name(items), graph.nodes[items].strings.get(TEXT)
+        is_used = self.paths is None or any(p.step.endswith(name) for p in _parsed(self.paths))
+        if column is None or name in self.ignore or not (is_used or self.ernie_name):
+            return None
+        texts, backbone = column.fill_null("").to_pylist(), self.ernie_name
+        if reader is None:
+            reader, backbone = open_reader(backbone, texts, self.text_precision)
+        if reader is None or not any(texts):
+            return None
+        options = {"threads": self.threads, "verbose": self.verbose}
+        vectors = reader.encode(texts, "document", cached=self.text_cache, **options)
+        vectors[[not text.strip() for text in texts]] = 0
+        return Meaning.of(vectors, reader, backbone)
+
+    def _node_data(self, graph: HeteroGraph, relation: tuple[str, ...]) -> NodeData:
+        meanings = self._meaning.vectors if self._meaning else None
+        return node_data(graph, relation, meanings, unread_features=[self.text_vectors])
 
     def _relation_in(self, graph: HeteroGraph) -> tuple[str, ...]:
         if self.relation is not None:
@@ -225,6 +265,8 @@ class GraphFilter(Embedding):
             if self.rank is None:
                 tuner.choose_rank()
             choice = tuner.finish()
+            for_new_items = families_for_new_items(routes, self.ignore, self.dot_product)
+            choice = with_paths_for_new_items(choice, tuner.folds, for_new_items)
         except NothingToLearnError:
             report("There are too few edges to tune on, so the weights are fixed.", self.verbose)
             return Choice(routes.shape, untuned_paths([main, *others], self.dot_product), {})
@@ -251,12 +293,12 @@ class GraphFilter(Embedding):
             if self._filter is None:
                 graph, relation = self.graph_, tuple(self.relation_)
                 shape = Shape(*(self.chosen_[key] for key in ("user_norm", "item_norm", "rank")))
-                routes = self._routes(graph, relation, node_data(graph, relation), shape)
-                routes.spectra = dict(self._spectra)
+                routes = self._routes(graph, relation, self._node_data(graph, relation), shape)
+                self._learnt.give_to(routes)
                 self._filter = self._build(routes)
             return self._filter
 
-    def link_scores(self, relation: tuple[str, ...]) -> Scores:
+    def _filter_for(self, relation: tuple[str, ...]) -> Filter:
         built, own = self._ready(), self.relation_
         name = relation[1] if len(relation) == 3 else built.routes.target
         stored_name = own[1] if len(own) == 3 else built.routes.target
@@ -266,89 +308,56 @@ class GraphFilter(Embedding):
                 f"This graph_filter recommends for {'-'.join(own)}, not {'-'.join(relation)}. "
                 "Fit another with that relation."
             )
-        return built.scores()
+        return built
 
-    def history_scores(self, histories: Histories, weights: Histories | None = None) -> Scores:
-        """Scores whose query `i` is history `i`. See `for_history` for the arguments."""
-        built = self._ready()
-        return built.scores(visitor_rows(built.routes, histories, weights))
+    def link_scores(self, relation: tuple[str, ...]) -> Scores:
+        return self._filter_for(relation).scores()
 
-    def for_history(
-        self, histories: Histories, k: int = 10, weights: Histories | None = None
-    ) -> Answers:
-        """Recommend for visitors who are not in the graph, exactly as for a user who is.
+    @property
+    def reads_text(self) -> bool:
+        self.require_trained()
+        return TEXT in self.graph_.nodes[self.relation_[-1]].strings
 
-        Parameters
-        ----------
-        histories : list of lists of ids, or a mapping of those
-            Each visitor's items, oldest first. A mapping gives them for several behaviours, by
-            the relations' names. An empty history gets the popular items.
-        k : int
-            How many items to give for each visitor. Those of their own history are left out.
-        weights : optional
-            The weights of those edges, such as ratings, in the same layout as `histories`.
+    def personal_rows(self, relation: tuple[str, ...]) -> np.ndarray:
+        built = self._filter_for(relation)
+        counts = [edges.counts for name, edges in built.sources.items() if name != EVERYONE]
+        return np.any([built.routes.sources[built.routes.target].edges.counts, *counts], axis=0)
 
-        Returns
-        -------
-        ids, scores : numpy.ndarray
-            One row for each visitor, with the best item first.
+    def visitor_scores(self, relation: tuple[str, ...], visitors: Visitors) -> Scores:
+        built = self._filter_for(relation)
+        rows = visitor_rows(built.routes, visitors, built.sources)
+        if not visitors.has_text:
+            return built.scores(rows)
+        return TextScores(self._matcher(), visitors.texts, built, rows)
 
-        Example
-        -------
-        >>> g = HeteroGraph.from_edges({("user", "item"): ([1, 1, 2], ["tea", "cup", "saw"])})
-        >>> GraphFilter(verbose=False).fit(g).for_history([["cup"]], k=1)[0].tolist()
-        [['tea']]
-        """
-        built = self._ready()
-        rows = visitor_rows(built.routes, histories, weights)
-        seen = rows[built.routes.target].matrix
-        found, scores = self.search(built.scores(rows), seen).best(np.arange(seen.shape[0]), k)
-        return self.graph_.nodes[self.relation_[-1]].ids_at(found), scores
+    def link_reasons(self, relation: tuple[str, ...], visitor: Visitors, item: int) -> Reasons:
+        built = self._filter_for(relation)
+        rows = visitor_rows(built.routes, visitor, built.sources)
+        parts = built.parts(rows, item)
+        if visitor.has_text:
+            parts = TextScores(self._matcher(), visitor.texts, built, rows).parts(item, parts)
+        return Reasons(parts, additive=True)
 
-    def contributions(self, user: NodeId, item: NodeId) -> list[Reason]:
-        """Split the score of one pair into the parts that add up to it.
-
-        Parameters
-        ----------
-        user, item : str or int
-            The ids of the two ends of the relation.
-
-        Returns
-        -------
-        list of Reason
-            One for each path and each entry of the user's row, with the largest first.
-
-        Example
-        -------
-        >>> g = HeteroGraph.from_edges({("user", "item"): ([1, 1, 2], ["tea", "cup", "tea"])})
-        >>> GraphFilter(verbose=False).fit(g).contributions(2, "cup")[0][:3]
-        ('user2item', 'co-occurrence user2item', 'tea')
-        """
-        built, graph = self._ready(), self.graph_
-        (row,), (column,) = (
-            graph.rows(self.relation_[0], [user]),
-            graph.rows(self.relation_[-1], [item]),
-        )
-        return reasons_for(built, row, column)
+    def _matcher(self) -> Matcher:
+        items = self.relation_[-1]
+        if not self.reads_text:
+            raise BadInputError(f"No {items} has a text to match. Give them texts, and fit again.")
+        return self._kept("matcher", lambda: Matcher(self.graph_.nodes[items], self._meaning))
 
     def training_summary(self) -> dict[str, object]:
         return super().training_summary() | {"chosen": self.chosen_, "validation": self.validation_}
 
     def _write_more(self, folder: Path) -> None:
-        width = max(self.chosen_["rank"], COSINE_BANDS[-1])
-        for number, (values, vectors) in enumerate(self._spectra.values()):
-            np.save(folder / f"singular_values{number}.npy", values[:width])
-            np.save(folder / f"singular_vectors{number}.npy", vectors[:, :width])
-        storage.write_json(folder / "spectra.json", list(self._spectra))
+        self._learnt.write(folder, max(self.chosen_["rank"], COSINE_BANDS[-1]))
+        if self._meaning:
+            self._meaning.write(folder)
 
     def _read_more(self, folder: Path) -> None:
-        self._filter, self._spectra = None, {}
-        for number, name in enumerate(storage.read_json(folder / "spectra.json")):
-            values = storage.map_array(folder / f"singular_values{number}.npy")
-            vectors = storage.map_array(folder / f"singular_vectors{number}.npy")
-            if len(vectors) != self.graph_.num_nodes(self.relation_[-1]):
-                raise ValueError(f"the spectrum of {name} does not fit the nodes")
-            self._spectra[name] = values, vectors
+        items = self.graph_.num_nodes(self.relation_[-1])
+        self._filter, self._learnt = None, Learnt.read(folder, items)
+        self._meaning, has_reader = None, "ernie_name" in self.chosen_
+        if has_reader or self.text_vectors is not None:
+            self._meaning = Meaning.read(folder, items, has_reader)
 
 
 _HOW = {"random": "at random", "time": "by time", "both": "by time and at random"}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -23,6 +23,8 @@ class FilterPath:
     _: KW_ONLY
     emphasis: Emphasis = "plain"
     """Which entries of the row count most."""
+    items: Literal["all", "known", "new"] = "all"
+    """Which items the path gives a score to. A new one has no edge of any behaviour."""
     weights: Annotated[OneOrMore[_Weight], Field(min_length=1, max_length=16)] = field(
         default_factory=lambda: [1.0]
     )

@@ -4,20 +4,21 @@ import copy
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
 
-from pgl_hin.base.scores import unit_rows
 from pgl_hin.core.errors import BadInputError, unknown
-from pgl_hin.features import NodeEncoder
+from pgl_hin.evaluation.hiding import Target, keeping
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.nodes import Matrix
 from pgl_hin.graph.relation import ends
-from pgl_hin.linalg.dense_products import multiply
 from pgl_hin.linalg.svd import truncated_svd
+from pgl_hin.models.graph_filter import building
+from pgl_hin.models.graph_filter.building import COSINE_BANDS
+from pgl_hin.models.graph_filter.contents import NodeData
 from pgl_hin.models.graph_filter.paths import FilterPath
 from pgl_hin.models.graph_filter.sources import Direction, Edges, Source
 from pgl_hin.models.graph_filter.steps import (
@@ -31,15 +32,13 @@ from pgl_hin.models.graph_filter.steps import (
 )
 
 T = TypeVar("T")
-NodeData = Mapping[str, Mapping[str, Matrix]]
-"""For a node type, each of its kinds of data as a matrix with a row per node."""
 
 EVERYONE, POPULARITY = "everyone", "popularity"
-SPECTRAL = ("spectrum ", "cosine ")
+BANDED = ("spectrum ", "cosine ")
+"""How the names of the steps begin whose weights are for bands, not for powers."""
+SPECTRAL = (*BANDED, "agreement ")
 """How the names of the steps begin that come from a behaviour's singular vectors."""
-COSINE_BANDS = (0, 4, 32, 128)
 _SVD_ITERATIONS = 6  # A sparse graph needs so many, because its leading singular values are close.
-_MOST_BINNED_COLUMNS, _BINS = 16, 10
 
 
 @dataclass(frozen=True)
@@ -49,36 +48,6 @@ class Shape:
     user_norm: float
     item_norm: float
     rank: int
-
-
-def node_data(graph: HeteroGraph, relation: tuple[str, ...]) -> NodeData:
-    """The attributes, words and numbers of the types at both ends of a relation."""
-    data = {}
-    for node_type in {relation[0], relation[-1]}:
-        nodes = graph.nodes[node_type]
-        blocks = NodeEncoder.fit(node_type, nodes, list(nodes.features)).blocks(nodes)
-        data[node_type] = {
-            f"{node_type} {name}": _comparable(block) for name, block in blocks.items()
-        }
-    return data
-
-
-def _comparable(block: Matrix) -> Matrix:
-    """Rows whose dot product is a likeness. For a price or a year, that takes bins."""
-    if not isinstance(block, np.ndarray):
-        return block
-    if block.shape[1] > _MOST_BINNED_COLUMNS:
-        return unit_rows(block)
-    columns = []
-    for number, values in enumerate(block.T):
-        bounds = np.quantile(values, np.arange(1, _BINS) / _BINS)
-        # Two searches keep a value that fills several bins apart from its neighbours.
-        bins = np.searchsorted(bounds, values, "left") + np.searchsorted(bounds, values, "right")
-        columns.append(number * 2 * _BINS + bins)
-    entries = np.column_stack(columns).ravel()
-    indptr = np.arange(len(block) + 1) * block.shape[1]
-    shape = len(block), block.shape[1] * 2 * _BINS
-    return sparse.csr_array((np.ones(len(entries), np.float32), entries, indptr), shape)
 
 
 def _named_directions(graph: HeteroGraph, src: str) -> dict[str, Direction]:
@@ -123,6 +92,9 @@ class Routes:
         """For each of the items' other relations and attributes, its step."""
         self.spectra: dict[str, tuple[np.ndarray, np.ndarray]] = {}
         """Singular values and right singular vectors, by behaviour."""
+        self.nearest: dict[str, sparse.csr_array] = {}
+        """For the items' vectors of each kind, the known items that are nearest to each new one."""
+        self._directions: dict[str, np.ndarray] = {}
         self._makers: dict[str, tuple[str, Callable[[Routes], Step]]] = {}
         self._counters: dict[str, Callable[[], np.ndarray]] = {}
         self._steps: dict[str, Step] = {}
@@ -140,6 +112,11 @@ class Routes:
     def seen(self) -> sparse.csr_array:
         return self.sources[self.target].edges.matrix
 
+    @cached_property
+    def is_new(self) -> np.ndarray:
+        """Whether each item is without an edge of any behaviour."""
+        return ~np.any([self.sources[name].degrees for name in self.behaviours], axis=0)
+
     @property
     def width(self) -> int:
         """How many singular vectors the steps need."""
@@ -148,9 +125,22 @@ class Routes:
     def reshaped(self, shape: Shape) -> "Routes":
         """The same routes under other settings. What they do not change is shared."""
         other = copy.copy(self)
-        other.shape, other._steps, other.spectra = shape, {}, {}
+        other.shape, other._steps, other.spectra, other._directions = shape, {}, {}, {}
         if (shape.user_norm, shape.item_norm) == (self.shape.user_norm, self.shape.item_norm):
             other.spectra = dict(self.spectra) if shape.rank <= self.shape.rank else {}
+            other._directions = dict(self._directions)
+        return other
+
+    def without_edges_of(self, items: np.ndarray) -> "Routes":
+        """The routes of a graph in which these items have no edge, and alone count as new."""
+        target, relations = Target(self.graph, self.relation), dict(self.graph.relations)
+        for key in (*target.own, *target.others):
+            sources, destinations = target.ends(key)
+            gone = items[destinations] | (items[sources] if self.same_type else False)
+            relations[key] = keeping(relations[key], ~gone)
+        graph = HeteroGraph(self.graph.nodes, relations)
+        other = Routes(graph, self.relation, self.data, self.shape, threads=self.threads)
+        other.is_new = items
         return other
 
     def step(self, name: str) -> Step:
@@ -189,6 +179,21 @@ class Routes:
             self.spectra[behaviour] = self.decompose(matrix, max(self.width, self.least_width))
         return self.spectra[behaviour]
 
+    def directions(self, behaviour: str) -> np.ndarray:
+        if behaviour not in self._directions:
+            pattern = self.sources[behaviour].pattern
+            self._directions[behaviour] = building.directions(
+                pattern, self.filter_matrix(pattern), self.spectrum(behaviour), self.threads
+            )
+        return self._directions[behaviour]
+
+    def neighbours(self, name: str) -> sparse.csr_array:
+        if name not in self.nearest:
+            vectors = np.asarray(self.data[self.relation[-1]][name])
+            known = self.sources[self.target].degrees > 0
+            self.nearest[name] = building.nearest(vectors, self.is_new, known)
+        return self.nearest[name]
+
     def _add_source(self, name: str, edges: Edges, space: str) -> Source:
         """`space` says what the columns are, and so which steps can follow."""
         self.sources[name], self.spaces[name] = Source(edges), space
@@ -226,9 +231,10 @@ class Routes:
         self._makers[f"co-occurrence {name}"] = items, partial(_co_occurrence, name)
         self._makers[f"spectrum {name}"] = items, partial(_spectrum, name)
         self._makers[f"cosine {name}"] = items, partial(_cosine, name)
-        self._makers[f"sequence {name}"] = items, lambda _: _link(source.successions())
+        self._makers[f"agreement {name}"] = items, partial(_agreement, name)
+        self._makers[f"sequence {name}"] = items, lambda _: building.link(source.successions())
         if self.same_type:
-            self._makers[f"link {name}"] = items, lambda _: _link(source.pattern)
+            self._makers[f"link {name}"] = items, lambda _: building.link(source.pattern)
 
     def _add_item_side(self) -> None:
         src, items = self.relation[0], self.relation[-1]
@@ -240,6 +246,8 @@ class Routes:
         for name, block in self.data[items].items():
             self._makers[f"shared {name}"] = items, partial(_shared_data, block)
             self.item_steps[name] = f"shared {name}"
+        for name in self.item_steps:
+            self._makers[f"borrowed {name}"] = items, partial(_borrowed, name)
 
     def _add_user_side(self) -> None:
         graph, src, items = self.graph, self.relation[0], self.relation[-1]
@@ -284,44 +292,39 @@ def _spectrum(behaviour: str, routes: Routes) -> Step:
 
 
 def _cosine(behaviour: str, routes: Routes) -> Step:
-    """An item is the mean direction of its users in the spectrum.
-
-    With few edges, the length of a singular vector's row is mostly noise, and its direction is not.
-    """
-    values, vectors = (part[..., : COSINE_BANDS[-1]] for part in routes.spectrum(behaviour))
-    pattern = routes.sources[behaviour].pattern
-    users = unit_rows(multiply(routes.filter_matrix(pattern), vectors * values**2, routes.threads))
-    items = unit_rows(multiply(pattern.T.tocsr(), users, routes.threads))
-    return LowRank(
-        items, items, [*(edge for edge in COSINE_BANDS if edge < len(values)), len(values)]
-    )
+    return building.cosines(routes.directions(behaviour))
 
 
-def _link(matrix: sparse.csr_array) -> Step:
-    return Chain([normalised(matrix, 0.5, 0.5)])
+def _agreement(behaviour: str, routes: Routes) -> Step:
+    matrix = routes.filter_matrix(routes.sources[behaviour].pattern)
+    return building.agreement(matrix, routes.directions(behaviour))
 
 
-def _shared(matrix: sparse.csr_array) -> Step:
-    """From items to what they have, and on to the other items that have it."""
-    matrix = normalised(matrix, 0.5, 0.5)
-    return Chain([matrix, matrix.T.tocsr()])
+def _borrowed(name: str, routes: Routes) -> Step:
+    """A new item takes the users of the known items that are most like it."""
+    side = routes.step(routes.item_steps[name])
+    onward = side.hops if isinstance(side, Chain) else [routes.neighbours(name).T.tocsr()]
+    matrix = routes.filter_matrix(routes.sources[routes.target].pattern)
+    return building.borrowed(matrix, onward, routes.is_new, routes.threads)
 
 
 def _along(way: Direction, routes: Routes) -> Step:
     """Over a relation that leads to the items; or there and back, over one that leads away."""
     source = Source(Edges.of(routes.graph, [way]))
     matrix = source.history(source.edges, "weighted")
-    return _link(matrix) if ends(*way)[1] == routes.relation[-1] else _shared(matrix)
+    return (
+        building.link(matrix) if ends(*way)[1] == routes.relation[-1] else building.shared(matrix)
+    )
 
 
 def _shared_data(block: Matrix, routes: Routes) -> Step:
     if isinstance(block, np.ndarray):
         return LowRank(block, block, [0, block.shape[1]])
-    return _shared(block)
+    return building.shared(block)
 
 
 def _holders(block: sparse.csr_array, routes: Routes) -> Step:
-    return _link(block.T.tocsr())
+    return building.link(block.T.tocsr())
 
 
 def _peers(shared: str | None, routes: Routes) -> Step:

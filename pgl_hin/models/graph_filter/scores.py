@@ -2,19 +2,23 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from scipy import sparse
 
 from pgl_hin.base.scores import Factors, Scores
-from pgl_hin.linalg.sparse import scaled
+from pgl_hin.base.visitors import Part
 from pgl_hin.models.graph_filter.paths import FilterPath
-from pgl_hin.models.graph_filter.routes import Routes
-from pgl_hin.models.graph_filter.sources import Edges
+from pgl_hin.models.graph_filter.routes import EVERYONE, Routes
+from pgl_hin.models.graph_filter.sources import Edges, with_values
 from pgl_hin.models.graph_filter.steps import Chain, Direct, LowRank
 
 MOST_LOG_SCALE = 30.0
 """A bound on the logarithm of an item's popularity factor, which keeps scores finite."""
+
+Asked = Mapping[str, Edges]
+"""The rows of some users or visitors, for each source."""
 
 
 def item_scale(routes: Routes, path: FilterPath) -> np.ndarray:
@@ -22,97 +26,144 @@ def item_scale(routes: Routes, path: FilterPath) -> np.ndarray:
     logarithm = np.zeros(routes.seen.shape[1], np.float32)
     for name, power in path.popularity.items():
         logarithm += np.float32(power) * routes.log_count(name)
-    return np.exp(logarithm.clip(-MOST_LOG_SCALE, MOST_LOG_SCALE))
+    scale: np.ndarray = np.exp(logarithm.clip(-MOST_LOG_SCALE, MOST_LOG_SCALE))
+    return scale if path.items == "all" else scale * (routes.is_new == (path.items == "new"))
 
 
-def start_of(routes: Routes, path: FilterPath, edges: Edges) -> sparse.csr_array:
-    """The rows that a path starts from, with its emphasis and its factor for each user."""
-    history = routes.sources[path.source].history(edges, path.emphasis)
-    return scaled(history, (np.maximum(edges.counts, 1) ** path.activity).astype(np.float32))
+def start_values(routes: Routes, path: FilterPath, edges: Edges) -> np.ndarray:
+    """The entries that a path starts from, with its emphasis and its factor for each user."""
+    factors = np.repeat(np.maximum(edges.counts, 1) ** path.activity, edges.counts)
+    return np.asarray(routes.sources[path.source].emphasised(edges, path.emphasis) * factors)
+
+
+@dataclass(frozen=True)
+class _Group:
+    """Paths that share a step and its item scale, and so cost one pass over that step together."""
+
+    paths: list[FilterPath]
+    scale: np.ndarray
+
+
+class _LowRankSum:
+    """The item sides of some low-rank steps, side by side, for one matrix product."""
+
+    def __init__(
+        self, routes: Routes, groups: Sequence[tuple[LowRank, _Group]], rows: np.ndarray | slice
+    ) -> None:
+        self._routes, self.rows = routes, rows
+        bounds = np.cumsum([0, *(step.right.shape[1] for step, _ in groups)])
+        self.items = np.empty((len(routes.is_new[rows]), bounds[-1]), np.float32)
+        self._paths = []
+        for (step, group), first, last in zip(groups, bounds, bounds[1:], strict=False):
+            np.multiply(step.right[rows], group.scale[rows, None], out=self.items[:, first:last])
+            for path in group.paths:
+                self._paths.append((path, step.left, step.gains(path.weights), slice(first, last)))
+
+    def queries(self, asked: Asked) -> np.ndarray:
+        """The counterpart of `items`."""
+        count = next(iter(asked.values())).matrix.shape[0]
+        queries = np.zeros((count, self.items.shape[1]), np.float32)
+        for path, left, gains, columns in self._paths:
+            edges = asked[path.source]
+            start = with_values(edges.matrix, start_values(self._routes, path, edges))
+            queries[:, columns] += (start @ left) * gains
+        return queries
 
 
 class Filter:
-    """Paths that share a step and its item scale cost one pass over that step together.
-
-    Nothing changes after construction, so threads may share a filter.
-    """
+    """Nothing changes after construction, so threads may share a filter."""
 
     def __init__(self, routes: Routes, paths: Sequence[FilterPath]) -> None:
         self.routes, self.paths = routes, paths
         self.sources = {path.source: routes.sources[path.source].edges for path in paths}
-        groups: dict[tuple[object, ...], list[FilterPath]] = {}
+        alike: dict[tuple[object, ...], list[FilterPath]] = {}
         for path in paths:
-            groups.setdefault((path.step, *sorted(path.popularity.items())), []).append(path)
-        self._sparse: list[tuple[Direct | Chain, list[FilterPath], np.ndarray]] = []
-        self._low_rank: list[tuple[LowRank, list[FilterPath]]] = []
+            alike.setdefault((path.step, path.items, *sorted(path.popularity.items())), []).append(
+                path
+            )
+        groups = [_Group(members, item_scale(routes, members[0])) for members in alike.values()]
+        # Without a new item, the steps to new items need not even be built.
+        self._groups = [group for group in groups if group.scale.any()]
+        self._sparse: list[tuple[Direct | Chain, _Group]] = []
+        low_rank: list[tuple[LowRank, _Group]] = []
         self.eligible = np.zeros(routes.seen.shape[1], bool)
-        for members in groups.values():
-            step = routes.step(members[0].step)
-            self.eligible |= step.reach
+        for group in self._groups:
+            step = routes.step(group.paths[0].step)
+            self.eligible |= step.reach & (group.scale > 0)
             if isinstance(step, LowRank):
-                self._low_rank.append((step, members))
+                low_rank.append((step, group))
             else:
-                self._sparse.append((step, members, item_scale(routes, members[0])))
-        self._bounds = np.cumsum([0, *(step.right.shape[1] for step, _ in self._low_rank)])
-        self.items = np.empty((len(self.eligible), self._bounds[-1]), np.float32)
-        """The item side of every low-rank step, side by side, for one matrix product."""
-        for number, (step, members) in enumerate(self._low_rank):
-            columns = self.items[:, self._bounds[number] : self._bounds[number + 1]]
-            np.multiply(step.right, item_scale(routes, members[0])[:, None], out=columns)
+                self._sparse.append((step, group))
+        self._ineligible = np.flatnonzero(~self.eligible)
+        # A product of their own spares the known items a side of zeros. An index needs one product.
+        apart = [bool(self._sparse) and group.paths[0].items == "new" for _, group in low_rank]
+        self._of_all = _LowRankSum(
+            routes,
+            [each for each, flag in zip(low_rank, apart, strict=True) if not flag],
+            slice(None),
+        )
+        self._of_new = _LowRankSum(
+            routes, list(compress(low_rank, apart)), np.flatnonzero(routes.is_new)
+        )
 
-    def scores(self, sources: Mapping[str, Edges] | None = None) -> Scores:
+    def scores(self, sources: Asked | None = None) -> Scores:
         """Scores whose queries are the rows of `sources`; by default, the graph's users."""
         chosen = self.sources if sources is None else sources
 
-        def asked(rows: np.ndarray) -> dict[str, Edges]:
+        def asked(rows: np.ndarray) -> Asked:
             return {name: chosen[name].take(rows) for name in self.sources}
 
         if self._sparse:
             return _FilterScores(lambda rows: self.block(asked(rows)), self.eligible)
-        return Factors(lambda rows: self.queries(asked(rows)), self.items, self.eligible)
+        dense = self._of_all
+        return Factors(lambda rows: dense.queries(asked(rows)), dense.items, self.eligible)
 
-    def queries(self, asked: Mapping[str, Edges]) -> np.ndarray:
-        """The counterpart of `items`."""
-        count = next(iter(asked.values())).matrix.shape[0]
-        queries = np.zeros((count, self.items.shape[1]), np.float32)
-        for number, (step, members) in enumerate(self._low_rank):
-            columns = queries[:, self._bounds[number] : self._bounds[number + 1]]
-            for path in members:
-                start = start_of(self.routes, path, asked[path.source])
-                columns += (start @ step.left) * step.gains(path.weights)
-        return queries
+    def _starts(self, group: _Group, asked: Asked) -> list[sparse.csr_array]:
+        """For each power of a step, the weighted sum of the rows that its paths start from."""
+        values: dict[tuple[int, str], np.ndarray] = {}
+        for path in group.paths:
+            own = start_values(self.routes, path, asked[path.source])
+            for power, weight in enumerate(path.weights):
+                values[power, path.source] = values.get((power, path.source), 0) + weight * own
+        starts: dict[int, sparse.csr_array] = {}
+        for (power, source), summed in values.items():
+            start = with_values(asked[source].matrix, summed)
+            starts[power] = starts[power] + start if power in starts else start
+        return list(starts.values())
 
-    def block(self, asked: Mapping[str, Edges]) -> np.ndarray:
-        total: np.ndarray = self.queries(asked) @ self.items.T
-        for step, members, scale in self._sparse:
-            starts: dict[int, sparse.csr_array] = {}
-            for path in members:
-                start = start_of(self.routes, path, asked[path.source])
-                for power, weight in enumerate(path.weights):
-                    weighted = start * np.float32(weight)
-                    starts[power] = starts[power] + weighted if power in starts else weighted
-            step.add_to(total, list(starts.values()), scale)
-        total[:, np.flatnonzero(~self.eligible)] = -np.inf
+    def block(self, asked: Asked) -> np.ndarray:
+        total: np.ndarray = self._of_all.queries(asked) @ self._of_all.items.T
+        if (new := self._of_new).items.size:
+            total[:, new.rows] += new.queries(asked) @ new.items.T
+        for step, group in self._sparse:
+            step.add_to(total, self._starts(group, asked), group.scale)
+        total[:, self._ineligible] = -np.inf
         return total
 
-    def contributions(self, user: int, item: int) -> dict[tuple[str, str, int], float]:
-        """What each source, step and column of the user's row adds to the score of one item."""
-        found: dict[tuple[str, str, int], float] = {}
-        for path in self.paths:
-            start = start_of(self.routes, path, self.sources[path.source].take(np.array([user])))
-            if not start.nnz:
-                continue
-            # The score is linear in the row, so each of its entries can be a query of its own.
-            apart = sparse.csr_array(
-                (start.data, start.indices, np.arange(start.nnz + 1)), (start.nnz, start.shape[1])
-            )
-            candidates = np.full((start.nnz, 1), item)
-            parts = self.routes.step(path.step).parts(apart, candidates, len(path.weights))
-            shares = parts[:, :, 0] @ path.weights * item_scale(self.routes, path)[item]
-            for column, share in zip(start.indices.tolist(), shares.tolist(), strict=True):
-                key = path.source, path.step, column
-                found[key] = found.get(key, 0) + share
-        return found
+    def parts(self, asked: Asked, item: int) -> list[Part]:
+        """What each source, step and entry of one asker's rows adds to the score of one item."""
+        routes = self.routes
+        shares: dict[tuple[str, str | None, int], float] = {}
+        for group in self._groups:
+            for path in group.paths:
+                edges = asked[path.source]
+                if not (count := edges.matrix.nnz) or not group.scale[item]:
+                    continue
+                # The score is linear in the row, so each of its entries can be a query of its own.
+                values = start_values(routes, path, edges).astype(np.float32)
+                entries = values, edges.matrix.indices, np.arange(count + 1, dtype=np.int32)
+                apart = sparse.csr_array(entries, (count, edges.matrix.shape[1]))
+                candidates = np.full((count, 1), item)
+                own = routes.step(path.step).parts(apart, candidates, len(path.weights))
+                scores = own[:, :, 0] @ path.weights * group.scale[item]
+                name = path.step if path.source in (routes.target, EVERYONE) else path.label
+                space = routes.spaces[path.source]
+                for column, score in zip(
+                    edges.matrix.indices.tolist(), scores.tolist(), strict=True
+                ):
+                    key = (name, space, column) if space in routes.graph.nodes else (name, None, -1)
+                    shares[key] = shares.get(key, 0) + score
+        return [Part(key[0], score, *key[1:]) for key, score in shares.items() if score]
 
 
 @dataclass

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.relation import RelationKey
+from pgl_hin.linalg.sparse import entries_of_rows
 
 Emphasis = Literal["plain", "rare", "weighted", "latest", "recent"]
 Direction = tuple[RelationKey, bool]
@@ -78,7 +79,7 @@ class Edges:
         total = sum(matrices[1:], with_values(matrices[0], matrices[0].data))
         return cls(total).where(total.data > 0)
 
-    @property
+    @cached_property
     def counts(self) -> np.ndarray:
         """How many entries each row has."""
         return np.diff(self.matrix.indptr)
@@ -100,11 +101,12 @@ class Edges:
         return Edges(remaining, None if self.times is None else self.times[kept])
 
     def take(self, rows: np.ndarray) -> "Edges":
-        taken = self.matrix[rows]
-        if self.times is None:
-            return Edges(taken)
-        shifts = np.repeat(self.matrix.indptr[rows] - taken.indptr[:-1], np.diff(taken.indptr))
-        return Edges(taken, self.times[np.arange(taken.nnz) + shifts])
+        matrix = self.matrix
+        owners, places = entries_of_rows(matrix, rows)
+        indptr = np.searchsorted(owners, np.arange(len(rows) + 1)).astype(matrix.indptr.dtype)
+        parts = matrix.data[places], matrix.indices[places], indptr
+        taken = sparse.csr_array(parts, (len(rows), matrix.shape[1]))
+        return Edges(taken, None if self.times is None else self.times[places])
 
     def ages(self) -> np.ndarray:
         """For each entry, how many of its row are later."""
@@ -151,18 +153,20 @@ class Source:
 
     def history(self, edges: Edges, emphasis: Emphasis) -> sparse.csr_array:
         """What a path starts from, for users of the graph or for visitors alike."""
+        return with_values(edges.matrix, self.emphasised(edges, emphasis))
+
+    def emphasised(self, edges: Edges, emphasis: Emphasis) -> np.ndarray:
+        """The values of the entries of `history`."""
         matrix = edges.matrix
         if emphasis == "plain":
-            values = np.ones(matrix.nnz)
-        elif emphasis == "rare":
-            values = np.maximum(self.degrees[matrix.indices], 1) ** -0.5
-        elif emphasis == "weighted":
+            return np.ones(matrix.nnz)
+        if emphasis == "rare":
+            return np.asarray(np.maximum(self.degrees[matrix.indices], 1) ** -0.5)
+        if emphasis == "weighted":
             # Quantiles make the unit of the weights, and their outliers, harmless.
             quantiles = np.interp(matrix.data, *self._weight_quantiles)
-            values = np.where(np.isnan(matrix.data), 0.5, quantiles)
-        else:
-            values = 0.5 ** np.minimum(edges.ages() / _HALF_LIVES[emphasis], 40)
-        return with_values(matrix, values)
+            return np.where(np.isnan(matrix.data), 0.5, quantiles)
+        return np.asarray(0.5 ** np.minimum(edges.ages() / _HALF_LIVES[emphasis], 40))
 
     def weighted_degrees(self) -> np.ndarray:
         return 2 * np.asarray(self.history(self.edges, "weighted").sum(axis=0))

@@ -19,7 +19,7 @@ from pgl_hin.linalg.sparse import scaled
 
 WIDTH = 32
 """How many queries share one pass over a matrix."""
-_PADDED_FROM = 3  # fewer queries are faster in their own columns than in a full sweep's
+_PADDED_FROM = 4  # fewer queries are faster in their own columns than in a full sweep's
 _POWER_ITERATIONS = 8
 
 
@@ -74,42 +74,56 @@ class Direct:
 
 
 class Chain:
-    """A product of sparse matrices that is never formed. Component k applies it k + 1 times."""
+    """A product of sparse matrices that is never formed.
 
-    def __init__(self, hops: Sequence[sparse.csr_array]) -> None:
-        self._first = hops[0]
-        self._transposed = [hop.T.tocsr().astype(np.float32, copy=False) for hop in hops]
-        self._is_large = sum(hop.nnz for hop in hops) >= sweeps.COMPILED_FROM
+    Component k applies the `hops` k + 1 times, and then the `ending` once.
+    """
+
+    def __init__(
+        self, hops: Sequence[sparse.csr_array], ending: Sequence[sparse.csr_array] = ()
+    ) -> None:
+        self.hops = [hop.astype(np.float32, copy=False) for hop in (*hops, *ending)]
+        self._transposed = [hop.T.tocsr() for hop in self.hops]
+        self._repeated, self._ending = range(len(hops)), range(len(hops), len(self.hops))
+        self._is_large = sum(hop.nnz for hop in self.hops) >= sweeps.COMPILED_FROM
         self.reach = np.diff(self._transposed[-1].indptr) > 0
 
-    def _sweep(self, columns: np.ndarray, first_hop: int = 0) -> np.ndarray:
-        for matrix in self._transposed[first_hop:]:
-            if self._is_large and columns.shape[1] == WIDTH:
-                from pgl_hin.models.graph_filter.kernels import sweep
+    def _sweep(self, columns: np.ndarray, hops: range) -> np.ndarray:
+        for hop in hops:
+            if not self._is_large:
+                columns = self._transposed[hop] @ columns
+                continue
+            from pgl_hin.models.graph_filter.kernels import push, sweep
 
+            if columns.shape[1] == WIDTH:
+                matrix = self._transposed[hop]
                 result = aligned_zeros((matrix.shape[0], WIDTH), used=())
                 sweep(matrix.indptr, matrix.indices, matrix.data, columns, result)
-                columns = result
             else:
-                columns = matrix @ columns
+                matrix = self.hops[hop]
+                result = np.zeros((matrix.shape[1], columns.shape[1]), np.float32)
+                push(matrix.indptr, matrix.indices, matrix.data, columns, result)
+            columns = result
         return columns
 
     def _start(self, history: sparse.csr_array, some: slice) -> np.ndarray:
-        """The chain applied once to at most `WIDTH` rows, which come back as columns."""
-        count, first = some.stop - some.start, self._first
+        """The hops applied once to at most `WIDTH` rows, which come back as columns."""
+        count, first = some.stop - some.start, self.hops[0]
         if not self._is_large or count < _PADDED_FROM:
-            return self._sweep((history[some] @ first).T.toarray(order="C"), first_hop=1)
+            columns = np.zeros((first.shape[0], count), np.float32)
+            return self._sweep(_added(columns, history, some), self._repeated)
         bounds = history.indptr[some.start : some.stop + 1]
         items = history.indices[bounds[0] : bounds[-1]]
         if (first.indptr[items + 1] - first.indptr[items]).sum() > first.nnz:
-            return self._sweep(_added(aligned_zeros((first.shape[0], WIDTH)), history, some))
+            columns = aligned_zeros((first.shape[0], WIDTH))
+            return self._sweep(_added(columns, history, some), self._repeated)
         from pgl_hin.models.graph_filter.kernels import spread
 
         # Short histories touch a small part of the first matrix, so it need not be swept.
         columns = aligned_zeros((first.shape[1], WIDTH))
         rows = bounds, history.indices, history.data
         spread(rows, (first.indptr, first.indices, first.data), columns)
-        return self._sweep(columns, first_hop=1)
+        return self._sweep(columns, self._repeated[1:])
 
     def parts(self, history: sparse.csr_array, candidates: np.ndarray, count: int) -> np.ndarray:
         parts = np.empty((len(candidates), count, candidates.shape[1]), np.float32)
@@ -118,8 +132,9 @@ class Chain:
             columns = self._start(history, some)
             for power in range(count):
                 if power:
-                    columns = self._sweep(columns)
-                parts[some, power] = columns[candidates[some], own_column]
+                    columns = self._sweep(columns, self._repeated)
+                ended = self._sweep(columns, self._ending)
+                parts[some, power] = ended[candidates[some], own_column]
         return parts
 
     def add_to(
@@ -129,7 +144,8 @@ class Chain:
             # By Horner's rule, all the powers together cost as much as the highest.
             columns = self._start(starts[-1], some)
             for start in reversed(starts[:-1]):
-                columns = self._sweep(_added(columns, start, some))
+                columns = self._sweep(_added(columns, start, some), self._repeated)
+            columns = self._sweep(columns, self._ending)
             if self._is_large and columns.shape[1] == WIDTH:
                 from pgl_hin.models.graph_filter.kernels import add_transposed
 

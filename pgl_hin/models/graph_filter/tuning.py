@@ -13,7 +13,7 @@ import numpy as np
 from pgl_hin.core.log import report
 from pgl_hin.evaluation.ranking import ranking_metrics
 from pgl_hin.models.graph_filter.paths import Family, FilterPath
-from pgl_hin.models.graph_filter.routes import POPULARITY, SPECTRAL, Shape
+from pgl_hin.models.graph_filter.routes import BANDED, POPULARITY, SPECTRAL, Shape
 from pgl_hin.models.graph_filter.steps import band_edges
 from pgl_hin.models.graph_filter.validation import Fold, Shortlists, merged_lists
 from pgl_hin.models.graph_filter.weights import Fit, fit_weights
@@ -25,7 +25,7 @@ _NORM_STEP = 0.15
 _MOST_EDGES_TO_DECOMPOSE_AGAIN = 4_000_000
 _LEAST_RANK = 16
 _CHEAP_PAIRS = 100_000_000
-_LEAST_Z_TO_MOVE, _LEAST_Z_TO_GROW = 1.0, 2.0
+_LEAST_Z_TO_MOVE, LEAST_Z_TO_GROW = 1.0, 2.0
 _LEAST_Z_OVER_POPULARITY, _FEW_USERS, _USER_GROUPS = 1.0, 30, 5
 _CLEAR_Z = 10.0  # more than fitting the weights to the same edges can explain
 
@@ -46,7 +46,7 @@ def z_score(better: Fit, worse: Fit, users: np.ndarray) -> float:
     return float(differences.sum() / max(error, 2.5e-3))
 
 
-def _at_rest(paths: Sequence[FilterPath], counts: Sequence[str]) -> list[FilterPath]:
+def at_rest(paths: Sequence[FilterPath], counts: Sequence[str]) -> list[FilterPath]:
     """The paths with weights of 0, and with an exponent of 0 for each of these item counts."""
     return [
         replace(
@@ -73,9 +73,7 @@ class Tuner:
         self.folds, self.shape, self.verbose = list(folds), folds[0].routes.shape, verbose
         users, items = folds[0].routes.seen.shape
         # A simpler filter may lose a little only where it saves time that anyone would notice.
-        self._most_z_to_save = (
-            _LEAST_Z_TO_GROW if users * items > _CHEAP_PAIRS else _LEAST_Z_TO_MOVE
-        )
+        self._most_z_to_save = LEAST_Z_TO_GROW if users * items > _CHEAP_PAIRS else _LEAST_Z_TO_MOVE
         self.popularity = [path for path in main.paths if path.step == POPULARITY]
         self.popular = [fold.best(self.popularity, _POPULAR_LIST) for fold in folds]
         # Without the second powers, whose weights start at 0, the first lists cost a third.
@@ -137,8 +135,8 @@ class Tuner:
         for family in families:
             if family.needs not in taken:
                 continue
-            fit = self._refit([*self.fit.paths, *_at_rest(family.paths, family.counts)])
-            if self._gain(fit, family.name) >= _LEAST_Z_TO_GROW:
+            fit = self._refit([*self.fit.paths, *at_rest(family.paths, family.counts)])
+            if self._gain(fit, family.name) >= LEAST_Z_TO_GROW:
                 self.fit = fit
                 taken.add(family.name)
             self.lists.keep_only(self.fit.paths)
@@ -146,7 +144,7 @@ class Tuner:
     def choose_powers(self) -> None:
         """Drop the second powers, which triple the cost of a step, unless they clearly help."""
         paths = [
-            path if path.step.startswith(SPECTRAL) else replace(path, weights=path.weights[:1])
+            path if path.step.startswith(BANDED) else replace(path, weights=path.weights[:1])
             for path in self.fit.paths
         ]
         if all(

@@ -36,11 +36,12 @@ class Fold:
     def reshaped(self, shape: Shape) -> "Fold":
         return Fold(self.routes.reshaped(shape), self.questions)
 
+    def search(self, paths: Sequence[FilterPath]) -> Search:
+        return Search(Filter(self.routes, paths).scores(), self.routes.seen, self.routes.same_type)
+
     def best(self, paths: Sequence[FilterPath], count: int) -> np.ndarray:
         """Each query's best unseen items under these paths; -1 where there are too few."""
-        routes = self.routes
-        search = Search(Filter(routes, paths).scores(), routes.seen, routes.same_type)
-        found = search.best(self.questions.queries, count)[0]
+        found = self.search(paths).best(self.questions.queries, count)[0]
         return np.pad(found, ((0, 0), (0, count - found.shape[1])), constant_values=-1)
 
     def parts(self, path: FilterPath, candidates: np.ndarray) -> np.ndarray:
@@ -145,7 +146,7 @@ class Shortlists:
     def parts(self, path: FilterPath) -> np.ndarray:
         """Queries by the path's components by candidates, before any weight or factor."""
         key = path.source, path.emphasis, path.step
-        if key not in self._parts:
+        if key not in self._parts or self._parts[key].shape[1] < len(path.weights):
             lists = zip(self.folds, self.candidates, strict=True)
             parts = np.concatenate([fold.parts(path, own) for fold, own in lists])
             self._parts[key] = parts * self.present[:, None]

@@ -1,64 +1,46 @@
-"""Histories of visitors who are not in the graph, as the rows that a user of it would have."""
+"""What visitors have done, as the rows that a user of the graph would have."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable
 
 import numpy as np
-from scipy import sparse
 
-from pgl_hin.core.errors import BadInputError, unknown
-from pgl_hin.graph.relation import WEIGHT_RULE, first_bad_weight
+from pgl_hin.base.visitors import History, Visitors
 from pgl_hin.models.graph_filter.routes import EVERYONE, Routes
 from pgl_hin.models.graph_filter.sources import Edges
 
-_Lists = Sequence[Sequence[str | int | float]]
-Histories = _Lists | Mapping[str, _Lists]
-"""A list for each visitor; or, by the name of a relation, such lists."""
+
+def _histories_in(routes: Routes, visitors: Visitors, source: str) -> list[History]:
+    if source in (routes.target, f"{routes.target} undirected"):
+        return [visitors.main]
+    history = visitors.others.get(source)
+    return [history] if history and history.node_type == routes.spaces[source] else []
 
 
-def _by_relation(routes: Routes, given: Histories) -> dict[str, _Lists]:
-    named = dict(given) if isinstance(given, Mapping) else {routes.target: given}
-    relations = [name for name, space in routes.spaces.items() if space in routes.graph.nodes]
-    for name, lists in named.items():
-        if name not in relations:
-            raise unknown("relation", name, relations, "histories")
-        if any(isinstance(each, str) or not hasattr(each, "__len__") for each in lists):
-            raise BadInputError('Give a list for each visitor, as in [["tea", "cup"], ["saw"]].')
-    return named
+def _rows_of(own: Edges, users: np.ndarray, histories: list[History]) -> Edges:
+    """Each known user's edges, followed in time by the events that they bring."""
+    known = np.flatnonzero(users >= 0)
+    earlier = own.take(users[known])
+    owners, columns = [known[earlier.owners]], [earlier.matrix.indices]
+    weights = [earlier.matrix.data]
+    # Only the order of the times matters, so their ranks leave room for later ones.
+    times = np.zeros(earlier.matrix.nnz) if earlier.times is None else earlier.times
+    order = [np.unique(times, return_inverse=True)[1].astype(float)]
+    for history in histories:
+        owners.append(history.owners)
+        columns.append(history.rows)
+        weights.append(history.weights)
+        order.append(len(times) + np.arange(len(history.rows), dtype=float))
+    shape = len(users), own.matrix.shape[1]
+    return Edges.merged(*map(np.concatenate, (owners, columns, weights, order)), shape)
 
 
-def _edges(routes: Routes, name: str, lists: _Lists, weights: _Lists | None) -> Edges:
-    node_type, lengths = routes.spaces[name], [len(each) for each in lists]
-    columns = routes.graph.rows(node_type, [node for each in lists for node in each])
-    owners = np.repeat(np.arange(len(lists)), lengths)
-    values = np.full(len(columns), np.nan)
-    if weights is not None:
-        if [len(each) for each in weights] != lengths:
-            raise BadInputError(f"The weights of {name} do not match its ids. Give one for each.")
-        values = np.array([weight for each in weights for weight in each], float)
-        if first_bad_weight(values) is not None:
-            raise BadInputError(f"{WEIGHT_RULE}.")
-    shape = len(lists), routes.graph.num_nodes(node_type)
-    return Edges.merged(owners, columns, values, np.arange(len(columns), dtype=float), shape)
-
-
-def visitor_rows(
-    routes: Routes, histories: Histories, weights: Histories | None
-) -> dict[str, Edges]:
-    """The visitors' rows of every source. They have nothing of what was not given."""
-    lists = _by_relation(routes, histories)
-    given_weights = {} if weights is None else _by_relation(routes, weights)
-    counts = {len(each) for each in lists.values()}
-    if len(counts) != 1:
-        raise BadInputError("Give every relation a list for each visitor, even if it is empty.")
-    (count,) = counts
-    rows = {
-        name: Edges(sparse.csr_array((count, source.edges.matrix.shape[1]), dtype=np.float32))
-        for name, source in routes.sources.items()
-    }
-    rows[EVERYONE] = Edges(sparse.csr_array(np.ones((count, 1), np.float32)))
-    for name, each in lists.items():
-        rows[name] = _edges(routes, name, each, given_weights.get(name))
-    if (undirected := f"{routes.target} undirected") in rows:
-        incoming = rows[f"{routes.target} reversed"]
-        rows[undirected] = Edges(rows[routes.target].matrix + incoming.matrix)
+def visitor_rows(routes: Routes, visitors: Visitors, sources: Iterable[str]) -> dict[str, Edges]:
+    """The visitors' rows of some sources."""
+    rows = {}
+    for name in sources:
+        if name == EVERYONE:
+            rows[name] = routes.sources[name].edges.take(np.zeros(len(visitors), int))
+        else:
+            histories = _histories_in(routes, visitors, name)
+            rows[name] = _rows_of(routes.sources[name].edges, visitors.users, histories)
     return rows

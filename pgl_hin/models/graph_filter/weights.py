@@ -25,7 +25,7 @@ from pgl_hin.models.graph_filter.validation import Shortlists
 _ROOT = 0.3
 _PRIOR = 0.3  # the penalty on each squared parameter, against a gain of about 1 for each user
 _EXPONENT_UNIT = 0.2  # a change of an exponent that is as likely as a change of 1 in a weight
-_USUAL_SHARPNESS = 2.5
+USUAL_SHARPNESS = 2.5
 _LEAST_POPULARITY_WEIGHT = 1e-3  # It must stay positive to rank for a user without a history.
 _MOST_ITERATIONS, _TOLERANCE = 25, 2e-4
 _FIRST_DAMPING, _MOST_DAMPING = 3e-3, 1e3
@@ -98,7 +98,7 @@ class Objective:
         popularity = self.usual_popularity + _EXPONENT_UNIT * popularity.reshape(
             len(self.steps), -1
         )
-        return weights, activity, popularity, _USUAL_SHARPNESS * float(np.exp(x[-1]))
+        return weights, activity, popularity, USUAL_SHARPNESS * float(np.exp(x[-1]))
 
     def _path_units(self, activity: np.ndarray, popularity: np.ndarray) -> np.ndarray:
         """What turns a parameter into a path's weight, which applies to uncentred counts."""
@@ -118,7 +118,7 @@ class Objective:
         if sharpness is None:
             weights *= 2 / max(float(np.linalg.norm(weights)), 1e-30)
         exponents = np.append(activity - USUAL_ACTIVITY, popularity - self.usual_popularity)
-        log_sharpness = np.log((sharpness or _USUAL_SHARPNESS) / _USUAL_SHARPNESS)
+        log_sharpness = np.log((sharpness or USUAL_SHARPNESS) / USUAL_SHARPNESS)
         return np.concatenate([weights, exponents / _EXPONENT_UNIT, [log_sharpness]])
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
@@ -168,7 +168,9 @@ class Objective:
             of_weights *= user_factors[:, self.path_of_part, None]
             in_path = np.eye(len(self.paths))[:, self.path_of_part] * weights * _EXPONENT_UNIT
             of_activity = in_path.astype(np.float32) @ of_weights * self.activity[some, :, None]
-            of_popularity = step_scores[:, :, None] * (_EXPONENT_UNIT * slopes[:, None] * counts)[:, None]
+            of_popularity = (
+                step_scores[:, :, None] * (_EXPONENT_UNIT * slopes[:, None] * counts)[:, None]
+            )
             of_popularity = of_popularity.reshape(len(scores), -1, scores.shape[1])
             of_sharpness = np.float32(sharpness) * compressed[:, None]
             derivatives = np.concatenate([of_weights, of_activity, of_popularity, of_sharpness], 1)
@@ -214,6 +216,7 @@ def fit_weights(
     paths: Sequence[FilterPath],
     sharpness: float | None = None,
     counted: np.ndarray | None = None,
+    iterations: int = _MOST_ITERATIONS,
 ) -> Fit:
     """Improve the paths from where they are. Only the `counted` queries have a say, if given."""
     objective = Objective(lists, paths, counted)
@@ -221,7 +224,7 @@ def fit_weights(
     x, damping = objective.start(sharpness).clip(least, greatest), _FIRST_DAMPING
     with serial_blas():
         loss, at = objective(x)
-        for _ in range(_MOST_ITERATIONS):
+        for _ in range(iterations):
             free = np.where(at.gradient > 0, x > least, x < greatest)
             damped = at.information[np.ix_(free, free)] + damping * np.eye(free.sum())
             step = np.zeros_like(x)
