@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 from pgl_hin.base import Checkpoints
+from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.runtime import prepare_paddle
 from pgl_hin.io.generate import academic_network, shop
 
@@ -26,6 +27,18 @@ settings.load_profile("quick")
 def reproducible_skip_gram(monkeypatch):
     """Threads race, so a test gets one unless it asks for more."""
     monkeypatch.setattr("pgl_hin.models.skipgram.threads.thread_count", lambda asked: asked or 1)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def no_default_backbone_for_filters():
+    """GraphFilter reads any texts that it finds, and a test should not download for that."""
+
+    def refuse(texts):
+        raise BadInputError("Tests have no default backbone.")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("pgl_hin.models.graph_filter.meaning.default_backbone", refuse)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -209,15 +209,7 @@ class TestLabels:
             np.testing.assert_allclose(found.sum(axis=1), 1, atol=1e-4)
 
 
-def test_a_filter_that_is_late_keeps_its_tuning(shop, monkeypatch):
-    fit, clock = hin.GraphFilter.fit, [0]
-
-    def slow_fit(self, *arguments):
-        clock[0] += 200
-        return fit(self, *arguments)
-
-    monkeypatch.setattr(hin.GraphFilter, "fit", slow_fit)
-    monkeypatch.setattr(contest, "now", lambda: clock[0])
+def test_a_filter_is_tuned_only_once(shop, monkeypatch):
     monkeypatch.setattr("pgl_hin.models.graph_filter.model._LEAST_EDGES_TO_TUNE", 10**6)
     model = hin.Auto(models="graph_filter").fit(shop)
     assert model.graph_.num_edges() == 1600

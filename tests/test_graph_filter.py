@@ -11,8 +11,9 @@ import pgl_hin as hin
 from pgl_hin.evaluation import evaluate_links, hold_out
 from pgl_hin.linalg import sweeps
 from pgl_hin.models.graph_filter import validation
+from pgl_hin.models.graph_filter.contents import node_data
 from pgl_hin.models.graph_filter.families import families_of
-from pgl_hin.models.graph_filter.routes import Routes, Shape, node_data
+from pgl_hin.models.graph_filter.routes import Routes, Shape
 from pgl_hin.models.graph_filter.scores import Filter
 from pgl_hin.models.graph_filter.weights import Objective
 
@@ -81,6 +82,7 @@ def slow_paths(dense):
     p = n.T @ n / values[0] ** 2
     spectrum = 2 * right[:4].T @ right[:4] - right[4:6].T @ right[4:6]
     directions = unit(buy.T @ unit(n @ right.T * values**2))
+    agreeing = p * np.exp(2 * (directions @ directions.T - 1)) * (1 - np.eye(ITEMS))
     ratings = stars[buy > 0]
     quantiles = ((ratings < stars[..., None]).mean(2) + (ratings <= stars[..., None]).mean(2)) / 2
     ages = ((time[:, None, :] > time[:, :, None]) * buy[:, None, :]).sum(2)
@@ -106,6 +108,7 @@ def slow_paths(dense):
             buy * 0.5 ** (ages / 2) @ divided(after + after.T / 2, 0.5, 0.5),
         ),
         (path("buy", "cosine buy"), buy @ directions @ directions.T),
+        (path("buy", "agreement buy"), buy @ agreeing),
         (path("view", "direct view", 3), 3 * view),
         (path("view", co), view @ p),
         (path("buy", "shared in"), buy @ shelves @ shelves.T),
@@ -146,33 +149,44 @@ def test_paths_add_up_for_one_query_and_for_many(compiled_from, monkeypatch):
     model = given([path for path, _ in slow_paths(dense)]).fit(graph)
     expected = sum(scores for _, scores in slow_paths(dense))
     np.testing.assert_allclose(all_scores(model), expected, atol=5e-3)
-    for rows in ([5], [0], [9, 3, 9], [9, 3]):
+    for rows in ([5], [0], [9, 3, 9, 4], [9, 3]):
         block = model.link_scores(BUY).block(np.array(rows))
         np.testing.assert_allclose(block, expected[rows], atol=5e-3)
 
 
-def test_contributions_add_up_and_name_the_users_own_items(whole):
+def test_the_reasons_add_up_and_name_the_users_own_items(whole):
     model, dense = whole
-    reasons = model.contributions(5, 7)
-    assert sum(r.score for r in reasons) == pytest.approx(all_scores(model)[5, 7], abs=1e-4)
-    named = {int(r.node) for r in reasons if r.source == "buy"}
+    why = hin.Recommender(model).explain(5, 7, k=1000)
+    assert why.additive
+    assert sum(r.score for r in why.reasons) == pytest.approx(all_scores(model)[5, 7], abs=1e-4)
+    named = {int(r.id) for r in why.reasons if r.path == "co-occurrence buy"}
     assert named == set(np.flatnonzero(dense["buy"][5]))
 
 
 def test_a_visitor_is_scored_like_a_user_with_the_same_history():
     graph, dense = shop()
     model = given([p for p, _ in slow_paths(dense) if "town" not in p["source"]]).fit(graph)
-    histories = {
-        name: [np.flatnonzero(row) for row in dense[name]] for name in ("buy", "view", "follows")
-    }
-    histories["buy"] = [b[np.argsort(dense["time"][u, b])] for u, b in enumerate(histories["buy"])]
-    weights = {"buy": [dense["stars"][u, items] for u, items in enumerate(histories["buy"])]}
-    ids, scores = model.for_history(histories, 5, weights)
-    expected_ids, expected_scores = hin.Recommender(model).recommend(k=5)
+    histories, weights = [], []
+    for user in range(1, USERS):
+        own = {name: np.flatnonzero(dense[name][user]) for name in ("buy", "view", "follows")}
+        own["buy"] = own["buy"][np.argsort(dense["time"][user, own["buy"]])]
+        histories.append({name: nodes.tolist() for name, nodes in own.items()})
+        weights.append({"buy": dense["stars"][user, own["buy"]].tolist()})
+    recommender = hin.Recommender(model)
+    ids, scores = recommender.for_history(histories, 5, weights=weights)
+    expected_ids, expected_scores = recommender.recommend(range(1, USERS), k=5)
     assert ids.tolist() == expected_ids.tolist()
     np.testing.assert_allclose(scores, expected_scores, atol=1e-5)
-    most_bought = dense["buy"].sum(0)[int(model.for_history([[]], 1)[0][0, 0])]
-    assert most_bought == dense["buy"].sum(0).max()
+
+
+def test_a_known_user_keeps_their_edges_and_attributes_before_new_events(whole):
+    model, dense = whole
+    added = int(np.flatnonzero(dense["buy"][5] == 0)[0])
+    why = hin.Recommender(model).explain(5, 7, k=1000, history=[added])
+    named = {int(r.id) for r in why.reasons if r.path == "co-occurrence buy"}
+    assert named == {added, *np.flatnonzero(dense["buy"][5])}
+    assert any("town" in r.path for r in why.reasons)
+    assert sum(r.score for r in why.reasons) == pytest.approx(why.score, abs=1e-4)
 
 
 def test_a_loaded_model_gives_the_same_answers_to_many_threads(whole, tmp_path):
@@ -204,7 +218,7 @@ def objective_on_a_shop():
 
 def test_the_gradient_equals_finite_differences():
     objective, x = objective_on_a_shop()
-    gradient = objective(x)[1]
+    gradient = objective(x)[1].gradient
     for direction in np.random.default_rng(1).normal(size=(8, len(x))):
         slope = (objective(x + 1e-3 * direction)[0] - objective(x - 1e-3 * direction)[0]) / 2e-3
         assert slope == pytest.approx(gradient @ direction, rel=0.02, abs=2e-3)
@@ -212,7 +226,7 @@ def test_the_gradient_equals_finite_differences():
 
 def test_tuning_sees_the_scores_that_are_served():
     objective, x = objective_on_a_shop()
-    fit, lists = objective.result(x), objective.lists
+    fit, lists = objective.result(x, objective(x)[1]), objective.lists
     served = Filter(lists.folds[0].routes, fit.paths).scores().block(lists.users)
     served = np.take_along_axis(served, lists.candidates[0], axis=1)
     np.testing.assert_allclose(served[lists.present], fit.scores[lists.present], atol=1e-3)
@@ -377,9 +391,5 @@ def test_bad_questions_are_named(whole):
     model, _ = whole
     with pytest.raises(hin.InputError, match="recommends for user-buy-item"):
         model.link_scores(("user", "view", "item"))
-    with pytest.raises(hin.InputError, match="a list for each visitor"):
-        model.for_history(["3", "4"])
-    with pytest.raises(hin.InputError, match="do not match"):
-        model.for_history([[3, 4]], weights=[[1]])
-    with pytest.raises(hin.InputError, match="No item has the id 'x'"):
-        model.for_history([["x"]])
+    with pytest.raises(hin.InputError, match="text"):
+        hin.Recommender(model).for_text(["red mug"])

@@ -5,11 +5,13 @@ right within a small factor: `Auto` corrects them by the speed that it sees, and
 that runs over.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from pgl_hin.graph import HeteroGraph
 
 _MILLION = 1e6
+_MOST_TEXT_BYTES = 600  # A backbone reads about so much of a text.
 
 
 @dataclass(frozen=True)
@@ -52,11 +54,15 @@ def for_links(graph: HeteroGraph, relation: tuple[str, ...], queries: int) -> li
     # Texts cost about as much as four relations.
     sides = len(graph.relations) + 4 * any("text" in graph.nodes[t].strings for t in (src, dst))
     tuning = 2e-3 * min(3 * graph.num_nodes(src), 5000) * sides**0.5
-    filtering = 0.5 + tuning + 25 * edges + 200 * nodes
+    filtering = 0.5 + tuning + 25 * edges + 200 * nodes + _reading(graph, [dst])
     candidates = [
         Candidate("graph_filter", filtering, {}, 1e-3 * sweeps + 5e-3 * cells, keeps_tuning=True),
         Candidate("graphsage", 6 + 450 * edges + 1500 * nodes, {}, 3e-3 * cells),
     ]
+    if reading := _reading(graph, {src, dst}):
+        # With the backbone frozen, it finds in the cache the texts that the filter has read.
+        frozen = 8 + reading + 100 * edges + 300 * nodes
+        candidates.insert(1, Candidate("erniesage", frozen, {"epochs": 0}, 3e-3 * cells))
     if src == dst:
         return [
             *candidates,
@@ -68,6 +74,13 @@ def for_links(graph: HeteroGraph, relation: tuple[str, ...], queries: int) -> li
         Candidate("metapath2vec", walking, there_and_back | walks, 3e-3 * cells),
         Candidate("pathsim", 0.05 + edges, there_and_back, 5e-4 * sweeps),
     ]
+
+
+def _reading(graph: HeteroGraph, node_types: Iterable[str]) -> float:
+    """The seconds that a small backbone takes for the texts of some types."""
+    columns = [graph.nodes[node_type].strings.get("text") for node_type in node_types]
+    sizes = [min(own.nbytes, _MOST_TEXT_BYTES * len(own)) for own in columns if own is not None]
+    return 8 * sum(sizes) / _MILLION
 
 
 def _stored_numbers(graph: HeteroGraph) -> int:

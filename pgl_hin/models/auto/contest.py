@@ -10,14 +10,19 @@ import numpy as np
 from pgl_hin.base import Checkpoints, Model
 from pgl_hin.core.errors import BadInputError, InputError
 from pgl_hin.core.log import report
+from pgl_hin.core.settings import keys_of
 from pgl_hin.evaluation.marks import Marks
 from pgl_hin.models.auto.candidates import Candidate
 from pgl_hin.models.auto.members import build_model
 from pgl_hin.models.auto.tasks import Task
 
+TEXT_KEYS = ("ernie_name", "text_vectors")
+"""Shared keywords that a blend does not have, so that its members carry them."""
 _LEAST_QUESTIONS = 8
 _REFIT_FACTOR = 1.25
 """A fit on all the training data takes about this many times as long as the trial."""
+_TUNED_REFIT_FACTOR = 0.25
+"""The same for a model that keeps the settings which it has tuned."""
 _TRUST_SECONDS = 10.0
 """The estimates count for as much as this many seconds of measured work."""
 _PARTNERS, _PARTNER_SHARES = 2, (0.3, 0.5)
@@ -102,6 +107,8 @@ class Contest:
         deadline: float,
         verbose: bool,
     ) -> None:
+        self._reading = {key: value for key, value in shared.items() if key in TEXT_KEYS}
+        shared = {key: value for key, value in shared.items() if key not in TEXT_KEYS}
         self._task, self._shared, self._deadline, self._verbose = task, shared, deadline, verbose
         self._candidates = {candidate.name: candidate for candidate in candidates}
         self.baselines: list[Entry] = []
@@ -133,8 +140,7 @@ class Contest:
 
     def _refit(self, name: str) -> Model:
         tried, self.models[name].model = self.models[name].model, None
-        is_late = now() + self._refit_cost(name) > self._deadline
-        if tried and is_late and self._candidates[name].keeps_tuning:
+        if tried and self._candidates[name].keeps_tuning:
             return tried.applied_to(self._task.whole)
         del tried  # Two trained models might not fit in memory.
         return self._build(name).fit(self._task.whole)
@@ -143,11 +149,15 @@ class Contest:
         return {"name": name, **self._candidates[name].keywords}
 
     def _build(self, name: str) -> Model:
-        offered = {**self._shared, **self._task.keywords}
+        offered = {**self._shared, **self._reading, **self._task.keywords}
         return build_model(self._described(name), offered, f"model.options.{name}")
 
     def _blend(self, shares: Mapping[str, float], members: list[Model], trial: bool) -> Model:
-        keywords = {"models": list(map(self._described, shares)), "weights": list(shares.values())}
+        described = [
+            self._described(name) | {k: v for k, v in self._reading.items() if k in keys_of(member)}
+            for name, member in zip(shares, members, strict=True)
+        ]
+        keywords = {"models": described, "weights": list(shares.values())}
         return self._task.blend({**self._shared, **keywords}, members, trial)
 
     def _leader(self) -> Entry | None:
@@ -167,8 +177,12 @@ class Contest:
         return self._slowness() * (self._candidates[name].fitting + self._candidates[name].asking)
 
     def _refit_cost(self, name: str) -> float:
+        factor = _TUNED_REFIT_FACTOR if self._candidates[name].keeps_tuning else _REFIT_FACTOR
         if self.models[name].marks:
-            return _REFIT_FACTOR * self.models[name].fitting
+            return factor * self.models[name].fitting
+        return factor * self._slowness() * self._candidates[name].fitting
+
+    def _first_fit_cost(self, name: str) -> float:
         return _REFIT_FACTOR * self._slowness() * self._candidates[name].fitting
 
     def _affordable(self, waiting: Sequence[str]) -> list[str]:
@@ -257,8 +271,8 @@ class Contest:
         """Train the most trusted model that has the time for one fit, or else the cheapest."""
         left = self._deadline - now()
         stopped = {name for name in names if self.models[name].note.startswith("stopped")}
-        in_time = [n for n in names if n not in stopped and self._refit_cost(n) <= left]
-        too_slow = sorted((name for name in names if name not in in_time), key=self._refit_cost)
+        in_time = [n for n in names if n not in stopped and self._first_fit_cost(n) <= left]
+        too_slow = sorted((name for name in names if name not in in_time), key=self._first_fit_cost)
         for name in names:
             self.models[name].note = self.models[name].note or f"not tried: {reason}"
         for name in (*in_time, *too_slow):

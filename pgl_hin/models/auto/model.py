@@ -11,7 +11,15 @@ from pgl_hin.base.run_folder import METRICS
 from pgl_hin.core.distributed import world
 from pgl_hin.core.errors import BadInputError, unknown
 from pgl_hin.core.log import report
-from pgl_hin.core.settings import Device, OneOrMore, Positive, RelationSpec, Share, settings
+from pgl_hin.core.settings import (
+    Device,
+    OneOrMore,
+    PathText,
+    Positive,
+    RelationSpec,
+    Share,
+    settings,
+)
 from pgl_hin.evaluation.node_splits import split_nodes
 from pgl_hin.graph import GraphLike, HeteroGraph, as_graph
 from pgl_hin.models.auto import contest, leaderboard
@@ -71,6 +79,10 @@ class Auto(Chooser):
     """Whether a blend of two models may win."""
     links: dict[str, Any] = field(default_factory=dict)
     """How validation edges are held out and scored. In YAML, as in `eval.links` by default."""
+    ernie_name: PathText | None = None
+    """The backbone for the models that read text. By default, one that suits the language."""
+    text_vectors: str | None = None
+    """The feature matrix with your own vectors of the texts, in place of a backbone."""
     test_ratio: Share = 0.0
     """Without a given split, the share of the labels kept for the score. In YAML, 0.1."""
     device: Device = "auto"
@@ -115,6 +127,7 @@ class Auto(Chooser):
         task = self._task(as_graph(graph), labels)
         report(f"Comparing models for {task.title}", self.verbose)
         shared = {key: getattr(self, key) for key in ("seed", "threads", "device")}
+        shared |= {key: getattr(self, key) for key in contest.TEXT_KEYS if getattr(self, key)}
         trials = contest.Contest(
             task, self._candidates(task), shared | {"verbose": False}, deadline, self.verbose
         )

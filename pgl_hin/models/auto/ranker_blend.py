@@ -12,6 +12,7 @@ from typing_extensions import Self
 from pgl_hin.base import Checkpoints, Model, Ranker
 from pgl_hin.base.scores import Scores
 from pgl_hin.base.search import Search
+from pgl_hin.base.visitors import Reasons, Visitors
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.log import report
 from pgl_hin.core.settings import RelationSpec, group_of, including, settings
@@ -65,6 +66,11 @@ class _BlendedScores:
             scores[seen] = of_seen
             total += np.float32(share) * on_common_scale(scores, leading)
         return np.where(answered, total, np.float32(-np.inf))
+
+
+def _blended(searches: list[Search], shares: list[float]) -> Scores:
+    eligible = np.any([search.scores.eligible for search in searches], axis=0)
+    return _BlendedScores(searches, shares, eligible)
 
 
 @settings
@@ -157,8 +163,48 @@ class RankerBlend(Ranker):
         self.require_trained()
         seen, same_type = self.graph_.adjacency(relation), relation[0] == relation[-1]
         searches = [Search(m.link_scores(relation), seen, same_type) for m in self.members_]
-        eligible = np.any([search.scores.eligible for search in searches], axis=0)
-        return _BlendedScores(searches, group_of(self, Members).shares(), eligible)
+        return _blended(searches, group_of(self, Members).shares())
+
+    @property
+    def reads_text(self) -> bool:
+        self.require_trained()
+        return any(member.reads_text for member in self.members_)
+
+    def personal_rows(self, relation: tuple[str, ...]) -> np.ndarray:
+        self.require_trained()
+        return np.any([member.personal_rows(relation) for member in self.members_], axis=0)
+
+    def _answering(self, visitors: Visitors) -> dict[int, float]:
+        """The members that can answer, by their numbers, with their shares among themselves."""
+        self.require_trained()
+        shares = self._kept("shares", group_of(self, Members).shares)
+        able = [n for n, m in enumerate(self.members_) if m.reads_text or not visitors.has_text]
+        if not able:
+            raise BadInputError(
+                "No member of this blend reads text. Add one, such as graph_filter."
+            )
+        return {number: shares[number] / sum(shares[n] for n in able) for number in able}
+
+    def visitor_scores(self, relation: tuple[str, ...], visitors: Visitors) -> Scores:
+        shares = self._answering(visitors)
+        seen = visitors.with_own_edges(self.graph_, relation).main.matrix()
+        scores = [self.members_[number].visitor_scores(relation, visitors) for number in shares]
+        return _blended([Search(own, seen) for own in scores], list(shares.values()))
+
+    def link_reasons(self, relation: tuple[str, ...], visitor: Visitors, item: int) -> Reasons:
+        """Each member's reasons, scaled to its share. The common scale bends, so none add up."""
+        parts = []
+        for number, share in self._answering(visitor).items():
+            member = self.members_[number]
+            own = member.link_reasons(relation, visitor, item).parts
+            if size := sum(abs(part.score) for part in own):
+                parts += [
+                    part._replace(
+                        path=f"{member.name}: {part.path}", score=share * part.score / size
+                    )
+                    for part in own
+                ]
+        return Reasons(parts, additive=False)
 
     def similarity_scores(self, src: str, dst: str) -> Scores:
         self.require_trained()

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
 
 from pgl_hin.base.scores import Factors, Scores
 from pgl_hin.base.visitors import Part
+from pgl_hin.linalg.panels import Table
 from pgl_hin.models.graph_filter.paths import FilterPath
 from pgl_hin.models.graph_filter.routes import EVERYONE, Routes
 from pgl_hin.models.graph_filter.sources import Edges, with_values
@@ -36,6 +37,10 @@ def start_values(routes: Routes, path: FilterPath, edges: Edges) -> np.ndarray:
     return np.asarray(routes.sources[path.source].emphasised(edges, path.emphasis) * factors)
 
 
+def _taken(sources: Asked, rows: np.ndarray) -> Asked:
+    return {name: edges.take(rows) for name, edges in sources.items()}
+
+
 @dataclass(frozen=True)
 class _Group:
     """Paths that share a step and its item scale, and so cost one pass over that step together."""
@@ -50,19 +55,25 @@ class _LowRankSum:
     def __init__(
         self, routes: Routes, groups: Sequence[tuple[LowRank, _Group]], rows: np.ndarray | slice
     ) -> None:
-        self._routes, self.rows = routes, rows
+        self._routes, self._groups, self.rows = routes, groups, rows
         bounds = np.cumsum([0, *(step.right.shape[1] for step, _ in groups)])
-        self.items = np.empty((len(routes.is_new[rows]), bounds[-1]), np.float32)
-        self._paths = []
-        for (step, group), first, last in zip(groups, bounds, bounds[1:], strict=False):
-            np.multiply(step.right[rows], group.scale[rows, None], out=self.items[:, first:last])
-            for path in group.paths:
-                self._paths.append((path, step.left, step.gains(path.weights), slice(first, last)))
+        self.width, self._columns = int(bounds[-1]), [slice(*pair) for pair in pairwise(bounds)]
+        self._paths = [
+            (path, step.left, step.gains(path.weights), columns)
+            for (step, group), columns in zip(groups, self._columns, strict=True)
+            for path in group.paths
+        ]
+
+    def items(self) -> np.ndarray:
+        items = np.empty((len(self._routes.is_new[self.rows]), self.width), np.float32)
+        for (step, group), columns in zip(self._groups, self._columns, strict=True):
+            np.multiply(step.right[self.rows], group.scale[self.rows, None], out=items[:, columns])
+        return items
 
     def queries(self, asked: Asked) -> np.ndarray:
         """The counterpart of `items`."""
         count = next(iter(asked.values())).matrix.shape[0]
-        queries = np.zeros((count, self.items.shape[1]), np.float32)
+        queries = np.zeros((count, self.width), np.float32)
         for path, left, gains, columns in self._paths:
             edges = asked[path.source]
             start = with_values(edges.matrix, start_values(self._routes, path, edges))
@@ -96,27 +107,30 @@ class Filter:
                 self._sparse.append((step, group))
         self._ineligible = np.flatnonzero(~self.eligible)
         # A product of their own spares the known items a side of zeros. An index needs one product.
-        apart = [bool(self._sparse) and group.paths[0].items == "new" for _, group in low_rank]
-        self._of_all = _LowRankSum(
-            routes,
-            [each for each, flag in zip(low_rank, apart, strict=True) if not flag],
-            slice(None),
-        )
-        self._of_new = _LowRankSum(
-            routes, list(compress(low_rank, apart)), np.flatnonzero(routes.is_new)
-        )
+        of_all: list[tuple[LowRank, _Group]] = []
+        of_new: list[tuple[LowRank, _Group]] = []
+        for step, group in low_rank:
+            is_apart = self._sparse and group.paths[0].items == "new"
+            (of_new if is_apart else of_all).append((step, group))
+        self._of_all = _LowRankSum(routes, of_all, slice(None))
+        self._of_new = _LowRankSum(routes, of_new, np.flatnonzero(routes.is_new))
+        if self._sparse:
+            self._all_items = Table(self._of_all.items(), routes.threads)
+            self._new_items = Table(self._of_new.items(), routes.threads)
+        else:
+            dense = self._of_all
+            self._factors = Factors(
+                lambda rows: dense.queries(_taken(self.sources, rows)), dense.items(), self.eligible
+            )
 
     def scores(self, sources: Asked | None = None) -> Scores:
         """Scores whose queries are the rows of `sources`; by default, the graph's users."""
-        chosen = self.sources if sources is None else sources
-
-        def asked(rows: np.ndarray) -> Asked:
-            return {name: chosen[name].take(rows) for name in self.sources}
-
         if self._sparse:
-            return _FilterScores(lambda rows: self.block(asked(rows)), self.eligible)
-        dense = self._of_all
-        return Factors(lambda rows: dense.queries(asked(rows)), dense.items, self.eligible)
+            chosen = self.sources if sources is None else sources
+            return _FilterScores(lambda rows: self.block(_taken(chosen, rows)), self.eligible)
+        if sources is None:
+            return self._factors
+        return self._factors.asked_by(self._of_all.queries(sources))
 
     def _starts(self, group: _Group, asked: Asked) -> list[sparse.csr_array]:
         """For each power of a step, the weighted sum of the rows that its paths start from."""
@@ -132,9 +146,9 @@ class Filter:
         return list(starts.values())
 
     def block(self, asked: Asked) -> np.ndarray:
-        total: np.ndarray = self._of_all.queries(asked) @ self._of_all.items.T
-        if (new := self._of_new).items.size:
-            total[:, new.rows] += new.queries(asked) @ new.items.T
+        total = self._all_items.products(self._of_all.queries(asked))
+        if self._of_new.width:
+            total[:, self._of_new.rows] += self._new_items.products(self._of_new.queries(asked))
         for step, group in self._sparse:
             step.add_to(total, self._starts(group, asked), group.scale)
         total[:, self._ineligible] = -np.inf

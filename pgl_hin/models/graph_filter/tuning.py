@@ -21,6 +21,7 @@ from pgl_hin.models.graph_filter.weights import Fit, fit_weights
 K = 20
 _MAIN_LIST, _SIDE_LIST, _POPULAR_LIST = 128, 64, 32
 _SHORTLIST, _WIDE_SHORTLIST = 144, 192
+_LEAST_SHARE_SHORTLISTED = 0.98
 _NORM_STEP = 0.15
 _MOST_EDGES_TO_DECOMPOSE_AGAIN = 4_000_000
 _LEAST_RANK = 16
@@ -105,17 +106,18 @@ class Tuner:
         large = self.folds[0].routes.seen.nnz > _MOST_EDGES_TO_DECOMPOSE_AGAIN
         same_steps = (POPULARITY, *SPECTRAL) if large else (POPULARITY,)
         for name in names:
-            start = getattr(self.shape, name)
+            start, gain = getattr(self.shape, name), 0.0
             for step in (-_NORM_STEP, _NORM_STEP):
                 while 0 <= (value := round(getattr(self.shape, name) + step, 2)) <= 1:
                     shape = replace(self.shape, **{name: value})
                     folds = [fold.reshaped(shape) for fold in self.folds]
                     lists = self.lists.on(folds, same_steps)
                     fit = self._refit(self.fit.paths, lists)
-                    if self._gain(fit, f"{name} {value}") < _LEAST_Z_TO_MOVE:
+                    if (gain := self._gain(fit, f"{name} {value}")) < _LEAST_Z_TO_MOVE:
                         break
                     self.shape, self.folds, self.lists, self.fit = shape, folds, lists, fit
-                if getattr(self.shape, name) != start:
+                # Where a step down changes nothing, the best value is not above either.
+                if getattr(self.shape, name) != start or gain > 0:
                     break
 
     def choose_families(self, families: Sequence[Family]) -> None:
@@ -175,16 +177,21 @@ class Tuner:
         answers = np.concatenate([np.diff(fold.questions.truth.indptr) for fold in self.folds])
         return ranking_metrics(self._hits(rankings), answers)
 
-    def finish(self) -> Choice:
-        """Fit again on the filter's own favourites, which the first shortlists may have missed."""
-        paths, rankings = self.fit.paths, self._best(self.fit.paths, _MAIN_LIST)
-        self.lists = self._shortlists([rankings], _SHORTLIST)
+    def _refitted(self, rankings: list[np.ndarray]) -> tuple[list[FilterPath], list[np.ndarray]]:
+        """The paths and their rankings, after a fit on their own favourites if that is better."""
+        paths = self.fit.paths
+        self.lists = self._shortlists([self._best(paths, _MAIN_LIST)], _SHORTLIST)
         self.fit = self._refit(paths)
         refitted = self._best(self.fit.paths, K)
         before, after = self._metrics(rankings), self._metrics(refitted)
         report(f"NDCG {before['ndcg']:.4f}, and fitted again {after['ndcg']:.4f}", verbose=False)
-        if after["ndcg"] >= before["ndcg"]:
-            paths, rankings = self.fit.paths, refitted
+        return (self.fit.paths, refitted) if after["ndcg"] >= before["ndcg"] else (paths, rankings)
+
+    def finish(self) -> Choice:
+        """Check the filter on all items, and against popularity."""
+        paths, rankings = self.fit.paths, self._best(self.fit.paths, K)
+        if self.lists.share_of(rankings) < _LEAST_SHARE_SHORTLISTED:
+            paths, rankings = self._refitted(rankings)
         more_hits = self._hits(rankings).sum(axis=1) - self._hits(self.popular).sum(axis=1)
         is_clear = more_hits.sum() > _CLEAR_Z * np.linalg.norm(more_hits)
         scores = {"filter": self._metrics(rankings), "popularity": self._metrics(self.popular)}

@@ -152,6 +152,12 @@ class Shortlists:
             self._parts[key] = parts * self.present[:, None]
         return self._parts[key][:, : len(path.weights)]
 
+    def share_of(self, rankings: Sequence[np.ndarray]) -> float:
+        """What share of the items in some rankings, one for each fold, is on these lists."""
+        pairs = zip(rankings, self._all_candidates, strict=True)
+        listed = [(found[:, :, None] == own[:, None]).any(axis=2).ravel() for found, own in pairs]
+        return float(np.concatenate(listed).mean())
+
     def keep_only(self, paths: Sequence[FilterPath]) -> None:
         """Free the memory of the parts of all other paths."""
         keys = {(path.source, path.emphasis, path.step) for path in paths}

@@ -27,8 +27,9 @@ _PRIOR = 0.3  # the penalty on each squared parameter, against a gain of about 1
 _EXPONENT_UNIT = 0.2  # a change of an exponent that is as likely as a change of 1 in a weight
 USUAL_SHARPNESS = 2.5
 _LEAST_POPULARITY_WEIGHT = 1e-3  # It must stay positive to rank for a user without a history.
-_MOST_ITERATIONS, _TOLERANCE = 25, 2e-4
+_MOST_ITERATIONS, _TOLERANCE = 25, 4e-4
 _FIRST_DAMPING, _MOST_DAMPING = 3e-3, 1e3
+_RENEWALS = (2, 5, 12)  # The information is dear, so BFGS updates it between these iterations.
 _QUERIES_PER_TASK, _TASKS_FOR_INFORMATION = 96, 8
 
 
@@ -181,12 +182,17 @@ class Objective:
         query_gains = gains.sum(axis=1, dtype=float) / _ROOT
         return Evaluation(scores, query_gains, np.concatenate(gradient), information)
 
-    def __call__(self, x: np.ndarray) -> tuple[float, Evaluation]:
+    def __call__(self, x: np.ndarray, with_information: bool = False) -> tuple[float, Evaluation]:
         """The loss and its derivatives, with the penalty. A sample gives the information."""
         tasks = slices(len(self.parts), _QUERIES_PER_TASK)
         sampled = tasks[:: -(-len(tasks) // _TASKS_FOR_INFORMATION)]
-        results = map_tasks(lambda s: self._evaluate(x, s, s in sampled), tasks, self.threads)
-        scores, gains, gradients, informations = zip(*results, strict=True)
+
+        def task(some: slice) -> Evaluation:
+            return self._evaluate(x, some, with_information and some in sampled)
+
+        scores, gains, gradients, informations = zip(
+            *map_tasks(task, tasks, self.threads), strict=True
+        )
         information = np.sum(informations, axis=0, dtype=float) * len(tasks) / len(sampled)
         whole = Evaluation(
             np.concatenate(scores),
@@ -223,18 +229,30 @@ def fit_weights(
     least, greatest = objective.bounds()
     x, damping = objective.start(sharpness).clip(least, greatest), _FIRST_DAMPING
     with serial_blas():
-        loss, at = objective(x)
-        for _ in range(iterations):
+        loss, at = objective(x, with_information=True)
+        curvature = at.information
+        for iteration in range(1, iterations + 1):
             free = np.where(at.gradient > 0, x > least, x < greatest)
-            damped = at.information[np.ix_(free, free)] + damping * np.eye(free.sum())
+            damped = curvature[np.ix_(free, free)] + damping * np.eye(free.sum())
             step = np.zeros_like(x)
             step[free] = np.linalg.solve(damped, -at.gradient[free])
             if -at.gradient @ step < _TOLERANCE or damping > _MOST_DAMPING:
                 break
-            moved = (x + step).clip(least, greatest)
-            new_loss, there = objective(moved)
+            moved, renews = (x + step).clip(least, greatest), iteration in _RENEWALS
+            new_loss, there = objective(moved, with_information=renews)
+            curvature = _bfgs_update(curvature, moved - x, there.gradient - at.gradient)
             if new_loss < loss:
                 x, loss, at, damping = moved, new_loss, there, damping / 3
+                curvature = there.information if renews else curvature
             else:
-                damping *= 8
+                damping *= 4
     return objective.result(x, at)
+
+
+def _bfgs_update(curvature: np.ndarray, step: np.ndarray, change: np.ndarray) -> np.ndarray:
+    """The curvature that explains the change of the gradient over a step, if one can."""
+    expected = curvature @ step
+    if step @ change <= 0.05 * (step @ expected):
+        return curvature
+    seen = np.outer(change, change) / (step @ change)
+    return np.asarray(curvature + seen - np.outer(expected, expected) / (step @ expected))
