@@ -110,7 +110,8 @@ def test_an_item_without_a_vector_is_no_answer(by_vectors):
 def test_a_text_chooses_the_items_and_a_history_orders_them(kind, request):
     recommender = hin.Recommender(request.getfixturevalue(kind))
     assert (recommender.for_text(["green lamp"], k=3).rows % 30 == 2).all()
-    for user in (0, 1):
+    # A random backbone gives the colours no meaning, so only words can match one alone.
+    for user in (0, 1) if kind == "by_words" else ():
         found = recommender.for_text(["green"], k=2, users=[user]).rows
         assert (found % 5 == 2).all()
         assert (found % GROUPS == user).all()

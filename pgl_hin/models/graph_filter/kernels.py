@@ -50,9 +50,10 @@ def push(
     """`out += M.T @ x`, for a few columns. It reads only the rows of M that they reach."""
     for row in range(len(x)):
         for query in range(x.shape[1]):
-            if value := x[row, query]:
-                for entry in range(uint64(indptr[row]), uint64(indptr[row + 1])):
-                    out[uint64(indices[entry]), query] += value * data[entry]
+            value = x[row, query]
+            if value != 0:
+                for entry in range(indptr[row], indptr[row + 1]):
+                    out[uint64(indices[uint64(entry)]), query] += value * data[uint64(entry)]
 
 
 @kernel

@@ -190,8 +190,9 @@ class GraphFilter(Embedding):
             reader, backbone = open_reader(backbone, texts, self.text_precision)
         if reader is None or not any(texts):
             return None
-        options = {"threads": self.threads, "verbose": self.verbose}
-        vectors = reader.encode(texts, "document", cached=self.text_cache, **options)
+        vectors = reader.encode(
+            texts, "document", cached=self.text_cache, threads=self.threads, verbose=self.verbose
+        )
         vectors[[not text.strip() for text in texts]] = 0
         return Meaning.of(vectors, reader, backbone)
 

@@ -31,7 +31,13 @@ def _rows_of(own: Edges, users: np.ndarray, histories: list[History]) -> Edges:
         weights.append(history.weights)
         order.append(len(times) + np.arange(len(history.rows), dtype=float))
     shape = len(users), own.matrix.shape[1]
-    return Edges.merged(*map(np.concatenate, (owners, columns, weights, order)), shape)
+    return Edges.merged(
+        np.concatenate(owners),
+        np.concatenate(columns),
+        np.concatenate(weights),
+        np.concatenate(order),
+        shape,
+    )
 
 
 def visitor_rows(routes: Routes, visitors: Visitors, sources: Iterable[str]) -> dict[str, Edges]:

@@ -27,6 +27,7 @@ _PRIOR = 0.3  # the penalty on each squared parameter, against a gain of about 1
 _EXPONENT_UNIT = 0.2  # a change of an exponent that is as likely as a change of 1 in a weight
 USUAL_SHARPNESS = 2.5
 _LEAST_POPULARITY_WEIGHT = 1e-3  # It must stay positive to rank for a user without a history.
+_MOST_WEIGHT = 1e3
 _MOST_ITERATIONS, _TOLERANCE = 25, 4e-4
 _FIRST_DAMPING, _MOST_DAMPING = 3e-3, 1e3
 _RENEWALS = (2, 5, 12)  # The information is dear, so BFGS updates it between these iterations.
@@ -51,6 +52,14 @@ class Evaluation(NamedTuple):
     gradient: np.ndarray
     information: np.ndarray
     """Fisher's, which stands in for the second derivatives of the loss."""
+
+
+def _least_weights(path: FilterPath) -> list[float]:
+    """Few items are held out whole, so their likeness to a history may never count against them."""
+    if path.step == POPULARITY:
+        return [_LEAST_POPULARITY_WEIGHT] * len(path.weights)
+    first = 0.0 if path.items == "new" else -_MOST_WEIGHT
+    return [first] + [-_MOST_WEIGHT] * (len(path.weights) - 1)
 
 
 class Objective:
@@ -88,7 +97,10 @@ class Objective:
         self.counted = np.ones(len(lists.users), bool) if counted is None else counted
         self.shares = (lists.hits * (self.counted / lists.answers)[:, None]).astype(np.float32)
         self.shares /= self.shares.sum()
-        self.penalty = _PRIOR / len(np.unique(lists.users[self.counted]))
+        # Answers that share a user, or an item, are not independent evidence.
+        answers = np.concatenate(lists.candidates)[self.shares > 0]
+        witnesses = min(len(np.unique(each)) for each in (lists.users[self.counted], answers))
+        self.penalty = _PRIOR / witnesses
         self.threads = lists.folds[0].routes.threads
 
     def _unpacked(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
@@ -124,9 +136,8 @@ class Objective:
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         """The least and the greatest value of each parameter."""
-        is_popularity = [self.steps[step] == POPULARITY for step in self.step_of_part]
         limit = (MOST_EXPONENT - max(USUAL_POPULARITY, -USUAL_ACTIVITY) - 0.01) / _EXPONENT_UNIT
-        bounds = [(_LEAST_POPULARITY_WEIGHT if flag else -1e3, 1e3) for flag in is_popularity]
+        bounds = [(least, _MOST_WEIGHT) for path in self.paths for least in _least_weights(path)]
         bounds += [(-limit, limit)] * (len(self.paths) + self.usual_popularity.size)
         least, greatest = np.array([*bounds, (-2, 3)]).T
         return least, greatest
