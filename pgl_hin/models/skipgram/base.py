@@ -175,8 +175,9 @@ class SkipGram(Embedding):
         rows, changed, change = settling.differences(self.graph_, graph)
         settles = (unsettled := self.unsettled_ + change) >= settling.LEAST_CHANGE
         effort = settling.LOCAL_EFFORT if settles else 1
+        rate = self.lr or FULL_RATE
         job = warm_start.local_job(
-            self._learnt(), walker, rows, changed, objective, 1, self.lr, self.verbose, effort
+            self._learnt(), walker, rows, changed, objective, 1, rate, self.verbose, effort
         )
         # A node that has lost all its edges has no vector, as in a new training.
         job.trained &= graph.by_index({t: graph.degrees(t) > 0 for t in graph.nodes})
