@@ -141,7 +141,7 @@ def _visitors(model: Ranker, arguments: Namespace, form: str) -> Batches:
     def because(query: int, answer: int) -> str:
         (user, text), item = askers[query], graph.nodes[dst].ids[answer].as_py()
         brought = {"history": events, "weights": weights, "text": text}
-        return str(recommender.explain(user, item, _REASONS, **brought))  # type: ignore[arg-type]
+        return str(recommender.explain(user, item, _REASONS, **brought))
 
     return _recommended(ask, because, asking, recommender, arguments, form)
 

@@ -57,7 +57,7 @@ class Clusters:
 
         if allowed is None:
             usual = faiss.SearchParametersIVF(nprobe=clusters)
-            return self._index.search(vectors, k, params=usual)  # type: ignore[no-any-return]
+            return self._index.search(vectors, k, params=usual)
         if (known := self._known.get(allowed)) is None:
             counts = np.bincount(self._homes[allowed.mask], minlength=self._index.nlist + 1)[:-1]
             known = self._known[allowed] = counts, np.packbits(allowed.mask, bitorder="little")

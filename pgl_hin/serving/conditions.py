@@ -19,8 +19,10 @@ def operators_of(name: str, condition: object) -> dict[str, list[object]]:
     for operator, operand in given.items():
         if operator not in OPERATORS:
             raise unknown("operator", operator, OPERATORS, f"where.{name}")
-        several = isinstance(operand, Iterable) and not isinstance(operand, str | bytes | Mapping)
-        values = list(operand) if several and operator not in ("min", "max") else [operand]
+        values = [operand]
+        single = operator in ("min", "max") or isinstance(operand, str | bytes | Mapping)
+        if isinstance(operand, Iterable) and not single:
+            values = list(operand)
         for value in values:
             if not isinstance(value, str | int | float | np.generic):
                 raise BadInputError(f"where.{name}: {value!r:.60} is neither text nor a number.")

@@ -77,7 +77,7 @@ class Ranking(tuple[np.ndarray, np.ndarray]):
         if "name" not in self._nodes.strings:
             return ids
         names = Nodes(self._nodes.strings["name"]).ids_at(rows)
-        return np.where(np.equal(names, None), ids, names)  # type: ignore[call-overload,no-any-return]
+        return np.where(np.equal(names, None), ids, names)  # type: ignore[call-overload]
 
     def items(self, query: int = 0) -> list[dict[str, str | float]]:
         """The answers to one query as plain values, without the padding.
