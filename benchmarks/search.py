@@ -1,14 +1,19 @@
-"""Exact top-k against implicit, the FAISS index on a million items, and one query's start-up."""
+"""Exact top-k against implicit, the FAISS index in bulk and on a million items, and start-up.
 
+Name some of `implicit`, `everyone` and `million` to run only those. `--scale 0.1` shrinks the
+shops of `everyone`.
+"""
+
+import argparse
 import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from functools import partial
 
 import numpy as np
 from common import ROOT, heading, layout, median_seconds, row, seconds
-from implicit.cpu.als import AlternatingLeastSquares
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
@@ -61,6 +66,8 @@ def train(graph, width, **options):
 
 
 def against_implicit(name, graph, width):
+    from implicit.cpu.als import AlternatingLeastSquares
+
     model = train(graph, width, walk_times=10)
     ours = median_seconds(lambda: hin.Recommender(model, graph, RELATION).recommend(k=10))
     seen = sparse.csr_matrix(graph.adjacency(RELATION))
@@ -97,7 +104,31 @@ def index_row(name, search, exact, askers, build):
     )
 
 
-def main():
+def everyone(scale):
+    """Each search answers all users once. The index's build includes choosing how far it scans."""
+    users, items, edges = (int(size * scale) for size in (200_000, 100_000, 3_000_000))
+    titles = "Exact, s", "Build, s", "Index, s", "Recall@10", "Ratio", "Ratio with the build"
+    heading(f"Top 10 for {users:,} users, {items:,} items, width 64", *titles)
+    for name, make in (("500 tastes", shop), ("No clusters", smooth_shop)):
+        model = train(make(users, items, edges), 64, walk_times=10)
+        exact, indexed = (hin.Recommender(model, index=kind) for kind in ("exact", "faiss"))
+        first = model.graph_.ids("user")[:1]
+        exact.recommend(first)
+        build = seconds(partial(indexed.recommend, first))
+        (truth, plain), (found, fast) = timed(exact.recommend), timed(indexed.recommend)
+        personal = ~truth.fallback
+        hits = found.rows[personal, :, None] == truth.rows[personal, None, :]
+        times = (f"{each:.1f}" for each in (plain, build, fast))
+        ratios = f"{plain / fast:.1f}x", f"{plain / (fast + build):.1f}x"
+        row(name, *times, f"{hits.any(axis=1).mean():.3f}", *ratios)
+
+
+def timed(job):
+    started = time.perf_counter()
+    return job(), time.perf_counter() - started
+
+
+def exact_search():
     heading("Top 10 for all users", "Width", "pgl_hin, s", "implicit, s", "Ratio")
     movies = layout("ml-1m")
     for name, graph in (
@@ -107,7 +138,8 @@ def main():
         for width in (32, 128):
             against_implicit(name, graph, width)
 
-    print()
+
+def million():
     heading("1 M items, width 64", "Build, s", "Query, ms", "Recall@10", "Exact query, ms")
     large = train(shop(200_000, 1_000_000, 6_000_000), 64, walk_times=10)
     exact, indexed = (
@@ -125,8 +157,19 @@ def main():
 
     print()
     heading("One tools/infer.py query", "Seconds")
-    row("MovieLens 1M", f"{command_seconds(train(movies, 128, walk_times=10)):.2f}")
+    row("MovieLens 1M", f"{command_seconds(train(layout('ml-1m'), 128, walk_times=10)):.2f}")
     row("1 M items, exact", f"{command_seconds(large):.2f}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="*", default=["implicit", "everyone", "million"])
+    parser.add_argument("--scale", type=float, default=1)
+    options = parser.parse_args()
+    tables = {"implicit": exact_search, "everyone": partial(everyone, options.scale)}
+    for name in options.tables:
+        (tables | {"million": million})[name]()
+        print()
 
 
 if __name__ == "__main__":

@@ -277,7 +277,7 @@ def test_reasons_are_the_askers_own_and_add_up_where_they_say_so(name, recommend
         if why.additive:
             short = recommender.explain(user, item, 2, history=history)
             total = sum(reason.score for reason in short.reasons) + short.rest
-            assert [sum(parts), total] == pytest.approx([score] * 2, rel=1e-3, abs=1e-5)
+            assert [sum(parts) + why.rest, total] == pytest.approx([score] * 2, rel=1e-3, abs=1e-5)
 
 
 def test_a_fallback_is_explained_as_one(recommender):

@@ -142,10 +142,18 @@ class FoldIn:
             vectors += share[:, None] * regression.shifts(events)
         return self._scores.asked_by(vectors)
 
+    def _usual_score(self) -> float:
+        """The mean user's mean score over all edges. It is alike for all items, so no reason."""
+        scores = self._scores.asked_by(self._mean_user[None]).block(np.array([0]))[0]
+        scores = scores[self._graph.adjacency(self._relation).indices]
+        return float(scores[scores > -np.inf].sum() / max(np.isfinite(scores).sum(), 1))
+
     def reasons(self, visitor: Visitors, item: int) -> Reasons:
-        """The score of the mean user is called popularity. Each event moves the score from it."""
+        """Popularity is how much more the mean user likes the item than a usual one."""
         (vector,), bias = self._item_vectors(np.array([item])), self._scores.bias
-        parts = [Part("popularity", self._mean_user @ vector + (0 if bias is None else bias[item]))]
+        general = self._mean_user @ vector + (0 if bias is None else bias[item])
+        level = self._cache.get("level", self._usual_score)
+        parts = [Part("", level), Part("popularity", general - level)]
         for name, node_type, regression, events, share in self._estimates(visitor):
             scores = share[0] * regression.parts(events, vector)
             parts += [

@@ -154,7 +154,7 @@ class Part(NamedTuple):
     """One reason for a score."""
 
     path: str
-    """The way that leads to the item, in a few words."""
+    """The way that leads to the item, in a few words. Without any, the part is never listed."""
     score: float
     node_type: str | None = None
     """With `row`, the asker's own item, friend or group that the way starts from, if any."""

@@ -7,6 +7,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from pgl_hin.base.limits import Allowed
+from pgl_hin.core.runtime import slices
+from pgl_hin.linalg.top_k import top_k
 
 if TYPE_CHECKING:
     import faiss
@@ -17,6 +19,14 @@ _MORE_WITH_FILTER = 3
 # The exact search scores about this many items while a scan visits one. But it must also read
 # them, which takes as long as scoring them for this many queries.
 _EXACT_PER_VISITED, _QUERIES_PER_READ = 3, 12
+_QUERIES_PER_CHOICE = 256
+
+
+def _grouped(keys: np.ndarray, values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The bounds of each key's values, and the values in that order."""
+    small = keys.astype(np.min_scalar_type(count))  # NumPy sorts short integers in linear time.
+    bounds = np.append(0, np.bincount(keys, minlength=count).cumsum())
+    return bounds, values[np.argsort(small, kind="stable")].astype(np.int64)
 
 
 class Clusters:
@@ -40,6 +50,39 @@ class Clusters:
     @cached_property
     def _centres(self) -> np.ndarray:
         return np.asarray(self._index.quantizer.reconstruct_n(0, self._index.nlist))
+
+    @cached_property
+    def members(self) -> tuple[np.ndarray, np.ndarray]:
+        """The bounds of each cluster, and the rows of the items in that order."""
+        rows = np.flatnonzero(self._homes < self._index.nlist)
+        return _grouped(self._homes[rows], rows, self._index.nlist)
+
+    def search_in_bulk(
+        self,
+        vectors: np.ndarray,
+        k: int,
+        clusters: int,
+        items: np.ndarray,
+        left_out: tuple[np.ndarray, np.ndarray],
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The rows and scores of the best items, for thousands of queries on one thread.
+
+        FAISS scores one pair at a time, and this takes all who ask a cluster together. `items` has
+        the vectors of `members`, and `left_out` the pairs that may not be answers.
+        """
+        from pgl_hin.linalg.cluster_kernel import scan_clusters
+
+        count, lists = len(vectors), self._index.nlist
+        chosen = np.empty((count, min(clusters, lists)), np.int64)
+        for part in slices(count, _QUERIES_PER_CHOICE):
+            chosen[part] = top_k(vectors[part] @ self._centres.T, chosen.shape[1])[0]
+        found, scores = np.full((count, k), -1), np.full((count, k), -np.inf, np.float32)
+        banned = _grouped(*left_out, count)
+        # After a query's best clusters, few items of the others beat its list.
+        for asked in np.split(chosen, [2], axis=1):
+            askers = _grouped(asked.ravel(), np.arange(count).repeat(asked.shape[1]), lists)
+            scan_clusters(vectors, askers, self.members, items, banned, found, scores)
+        return found, scores
 
     def _enough(self, clusters: int) -> float:
         return float(_MORE_WITH_FILTER * clusters * self._index.ntotal / self._index.nlist)

@@ -59,7 +59,7 @@ class Explanation:
     reasons : list of Reason
         The strongest first.
     rest : float
-        The sum of the reasons that are not listed.
+        The sum of the reasons that are not listed, and of any level that all items share.
     fallback : bool
         Whether the model has nothing for this asker, so that the score is the item's popularity.
     skipped : list of str
@@ -105,9 +105,9 @@ def explanation(
         return Explanation(score, False, [])
     given = model.link_reasons(relation, visitor, item)
     parts = _merged(given)
-    listed = parts[:k]
+    listed = [part for part in parts if part.path][:k]
     reasons = [_named(model.graph_, relation, part, item) for part in listed]
-    rest = float(sum(part.score for part in parts[len(listed) :]))
+    rest = float(sum(part.score for part in parts) - sum(part.score for part in listed))
     # A subclass may have changed the score, and kept the reasons of its base.
     shares = np.array([part.score for part in parts])
     adds_up = abs(shares.sum() - score) <= _TOLERANCE * abs(shares).sum()

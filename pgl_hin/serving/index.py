@@ -14,7 +14,7 @@ from pgl_hin.base.search import Probes, Search
 from pgl_hin.core import storage
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.log import report
-from pgl_hin.core.runtime import slices
+from pgl_hin.core.runtime import run_parts, serial_blas, slices, thread_count
 from pgl_hin.serving.clusters import Clusters
 
 if TYPE_CHECKING:
@@ -24,6 +24,8 @@ _ITEMS_PER_BLOCK = 1 << 16
 _TRAINING_ITEMS_PER_LIST = 40
 _TRIAL_QUERIES, _TRIAL_K = 1000, 10
 _QUERIES_PER_BATCH = 1024
+# With so many queries, clusters are scored by matrix products. That repays starting numba.
+BULK_FROM, _QUERIES_PER_TASK = 20_000, 16_384
 # The index serves a query that has seen at most this many items, or one item in so many.
 _MOST_SEEN, _ITEMS_PER_SEEN = 256, 200
 
@@ -120,7 +122,7 @@ class IndexedSearch(Search):
             # The trial is only a sample, so it must pass by two standard errors.
             if shares.mean() - 2 * shares.std() / len(shares) ** 0.5 >= recall:
                 break
-            index.nprobe = min(index.nlist, int(index.nprobe * 1.3) + 1)
+            index.nprobe = min(index.nlist, int(index.nprobe * 1.2) + 1)
 
     def _batches(self, rows: np.ndarray, seen: np.ndarray) -> Iterator[np.ndarray]:
         """Group the positions of queries that have seen about equally many items.
@@ -159,6 +161,10 @@ class IndexedSearch(Search):
         for allowed, positions in by_allowed(limits):
             if allowed and not self._clusters.are_worth_scanning(allowed, clusters, len(positions)):
                 continue
+            if allowed is None and len(positions) >= BULK_FROM and k:
+                own = [limits[at] for at in positions]
+                found[positions], scores[positions] = self._bulk(rows[positions], k, clusters, own)
+                continue
             for batch in self._batches(rows[positions], banned[positions]):
                 batch = positions[batch]
                 vectors, asked = self._queries(rows[batch]), k + int(banned[batch].max()) + 1
@@ -177,3 +183,22 @@ class IndexedSearch(Search):
             found[short], scores[short] = exact.best(
                 rows[short], k, None, [limits[at] for at in short]
             )
+
+    def _bulk(
+        self, rows: np.ndarray, k: int, clusters: int, limits: Sequence[Limits]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        import pgl_hin.linalg.cluster_kernel  # noqa: F401  (its BLAS must be there to be limited)
+
+        items = self._items(self._clusters.members[1])
+        found, scores = np.empty((len(rows), k), np.int64), np.empty((len(rows), k), np.float32)
+
+        def task(part: slice) -> None:
+            vectors, left_out = self._queries(rows[part]), self.left_out(rows[part], limits[part])
+            best = self._clusters.search_in_bulk(vectors, k, clusters, items, left_out)
+            found[part], scores[part] = best
+            found[part][self.scores.is_blank(vectors[:, :-1])] = -1
+
+        size = min(_QUERIES_PER_TASK, len(rows) // (4 * thread_count()) + 1)
+        with serial_blas():
+            run_parts(task, len(rows), size)
+        return found, scores
