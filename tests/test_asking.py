@@ -272,7 +272,9 @@ def test_reasons_are_the_askers_own_and_add_up_where_they_say_so(name, recommend
         assert {reason.id for reason in named} <= own
         assert named[0].name == f"Item {named[0].id[1:]}"
         assert str(why).startswith("evidence") != why.additive
-        if name in LINEAR or (visiting and name in ("netmf", "line", "graphsage")):
+        if name in LINEAR | {"graph_filter"} or (
+            visiting and name in ("netmf", "line", "graphsage")
+        ):
             assert why.additive
         if why.additive:
             short = recommender.explain(user, item, 2, history=history)

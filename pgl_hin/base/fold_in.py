@@ -17,9 +17,10 @@ from pgl_hin.graph import HeteroGraph
 from pgl_hin.linalg.sparse import inverse, transitions
 
 _MOST_USERS = 20_000
-_RIDGE = 0.1
-# One item says less of a taste than many do, so a history of n items gets this much more over n.
-_RIDGE_OF_ONE_ITEM = 6.0
+_LEAST_NOISE = 0.002
+# A regression pulls its estimate towards the mean user, and so gives popularity too much say.
+# This power of the lost length is given back, up to a limit.
+_STRETCH, _MOST_STRETCH = 0.75, 10.0
 
 
 class _Events(NamedTuple):
@@ -36,7 +37,11 @@ class _Events(NamedTuple):
 
 
 class _Regression:
-    """Ridge regression from the mean vector of the nodes in one relation to the query vector."""
+    """Regression from the mean vector of a user's nodes in one relation to their query vector.
+
+    The mean of n nodes measures a taste with an error of 1/n times the variance within histories.
+    That error is the ridge, so a short history is trusted as far as the data warrants.
+    """
 
     def __init__(
         self,
@@ -51,12 +56,19 @@ class _Regression:
         active = np.flatnonzero(edges.sum(axis=1) > 0)
         edges, queries = transitions(edges[active]), queries[active].astype(float)
         used, count = np.unique(edges.indices), max(len(active), 1)
-        means = edges[:, used] @ features(used)
-        self._centre = means.sum(axis=0) / count
-        means -= self._centre
-        variances, self._directions = np.linalg.eigh(means.T @ means / count)
-        self._variances = variances.clip(0)
-        self._level = max(self._variances.mean(), 1e-12 * (self._centre**2).mean(), 1e-30)
+        edges, vectors = edges[:, used], features(used).astype(float)
+        self._centre = edges.sum(axis=0) @ vectors / count
+        vectors -= self._centre
+        means = edges @ vectors
+        between = means.T @ means / count
+        total = (vectors.T * edges.sum(axis=0)) @ vectors / count
+        # Along `_directions`, the nodes within one history vary by 1, and whole histories by
+        # `_variances`.
+        floor = max(_LEAST_NOISE * total.diagonal().mean(), 1e-12 * (self._centre**2).mean(), 1e-30)
+        within, axes = np.linalg.eigh(total - between)
+        whitening = axes / np.sqrt(within.clip(0) + floor)
+        variances, axes = np.linalg.eigh(whitening.T @ between @ whitening)
+        self._variances, self._directions = variances.clip(0), whitening @ axes
         self._covariances = self._directions.T @ (means.T @ queries) / count
         self._strengths = (self._covariances**2).sum(axis=1)
 
@@ -69,7 +81,7 @@ class _Regression:
         weights = self._damped(weights)
         shares = weights * inverse(np.bincount(owners, weights, count))[owners]
         one_over_size = np.bincount(owners, shares**2, count)
-        ridge = self._level * (_RIDGE + _RIDGE_OF_ONE_ITEM * one_over_size)
+        ridge = _LEAST_NOISE + one_over_size
         gains = (one_over_size > 0)[:, None] / (self._variances + ridge[:, None])
         return _Events(owners, rows, shares, gains, gains @ self._strengths)
 
@@ -88,6 +100,17 @@ class _Regression:
         return np.asarray((self._features(events.rows) - self._centre) @ slope * events.shares)
 
 
+class _Estimate(NamedTuple):
+    """What one relation says of some visitors."""
+
+    path: str
+    node_type: str
+    regression: _Regression
+    events: _Events
+    share: np.ndarray
+    """How much it counts for each visitor."""
+
+
 class FoldIn:
     """Each relation in a history makes its own estimate, and the more telling ones count more."""
 
@@ -97,7 +120,9 @@ class FoldIn:
         self._graph, self._relation, self._scores, self._known = graph, relation, scores, known
         users = np.flatnonzero(known)
         self._users = users[:: 1 + len(users) // _MOST_USERS]
-        self._mean_user = scores.queries(self._users).sum(axis=0) / max(len(self._users), 1)
+        queries, count = scores.queries(self._users), max(len(self._users), 1)
+        self._mean_user = queries.sum(axis=0) / count
+        self._usual_shift = np.linalg.norm(queries - self._mean_user, axis=1).sum() / count
         self._path, self._cache = path_name(graph, relation), Cache()
 
     def _item_vectors(self, rows: np.ndarray) -> np.ndarray:
@@ -117,10 +142,7 @@ class FoldIn:
 
         return self._cache.get(relation, build)
 
-    def _estimates(
-        self, visitors: Visitors
-    ) -> list[tuple[str, str, _Regression, _Events, np.ndarray]]:
-        """For each relation: its name, node type, regression, events, and share of each visitor."""
+    def _estimates(self, visitors: Visitors) -> list[_Estimate]:
         histories = [(self._path, self._relation, visitors.main)]
         for name, history in visitors.others.items():
             histories.append((name, (self._relation[0], name, history.node_type), history))
@@ -128,19 +150,25 @@ class FoldIn:
         for name, relation, history in histories:
             if len(rows := history.rows):
                 if history.node_type == self._relation[-1]:
-                    history = history.only(
-                        self._scores.eligible[rows]
-                    )  # The others have no vector.
+                    # An item that the model never reached has no vector.
+                    history = history.only(self._scores.eligible[rows])
                 regression = self._regression(relation)
                 found.append((name, history.node_type, regression, regression.events(history)))
         scale = inverse(sum((events.trust for *_, events in found), np.zeros(len(visitors))))
-        return [(*each, each[-1].trust * scale) for each in found]
+        return [_Estimate(*each, each[-1].trust * scale) for each in found]
+
+    def _shifts(self, estimates: list[_Estimate], count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each visitor's distance from the mean user, and the factor that it is stretched by."""
+        shifts = np.zeros((count, len(self._mean_user)))
+        for _, _, regression, events, share in estimates:
+            shifts += share[:, None] * regression.shifts(events)
+        lost = self._usual_shift * inverse(np.linalg.norm(shifts, axis=1))
+        return shifts, (lost**_STRETCH).clip(1, _MOST_STRETCH)
 
     def scores(self, visitors: Visitors) -> Factors:
-        vectors = np.tile(self._mean_user, (len(visitors), 1)).astype(np.float32)
-        for _, _, regression, events, share in self._estimates(visitors):
-            vectors += share[:, None] * regression.shifts(events)
-        return self._scores.asked_by(vectors)
+        shifts, stretch = self._shifts(self._estimates(visitors), len(visitors))
+        vectors = self._mean_user + shifts * stretch[:, None]
+        return self._scores.asked_by(vectors.astype(np.float32))
 
     def _usual_score(self) -> float:
         """The mean user's mean score over all edges. It is alike for all items, so no reason."""
@@ -154,8 +182,10 @@ class FoldIn:
         general = self._mean_user @ vector + (0 if bias is None else bias[item])
         level = self._cache.get("level", self._usual_score)
         parts = [Part("", level), Part("popularity", general - level)]
-        for name, node_type, regression, events, share in self._estimates(visitor):
-            scores = share[0] * regression.parts(events, vector)
+        estimates = self._estimates(visitor)
+        (stretch,) = self._shifts(estimates, 1)[1]
+        for name, node_type, regression, events, share in estimates:
+            scores = stretch * share[0] * regression.parts(events, vector)
             parts += [
                 Part(name, score, node_type, row)
                 for row, score in zip(events.rows.tolist(), scores.tolist(), strict=True)
