@@ -17,6 +17,7 @@ from pgl_hin.cli import main
     [
         "README.md",
         "docs/auto.md",
+        "docs/backbones.md",
         "docs/data.md",
         "docs/models.md",
         "docs/using.md",
