@@ -27,8 +27,8 @@ from tokenizers import Tokenizer
 import pgl_hin as hin
 from pgl_hin.core.runtime import slices, thread_count
 from pgl_hin.text.backbone import Backbone
-from pgl_hin.text.onnx_layers import import_onnxruntime
 from pgl_hin.text.pretrained import load_pretrained
+from pgl_hin.text.products import import_onnxruntime
 from pgl_hin.text.sources import import_paddlenlp
 from pgl_hin.text.tokenizer_files import read_lines
 

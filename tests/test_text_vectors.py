@@ -15,10 +15,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import softmax
 from tiny_backbones import TinyBackbone
 
 import pgl_hin as hin
 from pgl_hin.text import TextVectors, cache
+from pgl_hin.text.attention import attend
 from pgl_hin.text.pretrained import load_pretrained
 
 TEXTS = ["red sofa", "", "a secret lamp", "red sofa", "cheap blue mug " * 4]
@@ -74,6 +76,21 @@ def test_a_vector_does_not_depend_on_its_batch(name, precision):
         np.testing.assert_allclose(reader.encode(texts, threads=2), alone, atol=1e-5)
 
     check()
+
+
+@given(st.lists(st.integers(1, 40), min_size=1, max_size=4), st.integers(1, 3), st.integers(1, 35))
+def test_attention_is_right_for_sizes_that_fit_no_tile(lengths, heads, size):
+    width = heads * size
+    sums = np.random.default_rng(0).normal(size=(sum(lengths), 3 * width)).astype(np.float32)
+    steps, ones = np.full(len(sums), 2, np.float32), np.ones(3 * width, np.float32)
+    expected = []
+    for tokens in np.split(2.0 * sums + 1, np.cumsum(lengths)[:-1]):
+        queries, keys, values = tokens.reshape(-1, 3, heads, size).transpose(1, 2, 0, 3)
+        mixed = softmax(queries @ keys.swapaxes(1, 2) / size**0.5, axis=2) @ values
+        expected.append(np.hstack(mixed))
+    no_bias = np.empty((0, 0), np.float32)
+    found = attend(sums, steps, ones, ones, np.array(lengths), heads, no_bias)
+    np.testing.assert_allclose(found, np.vstack(expected), atol=1e-4)
 
 
 def test_odd_input(reader):
@@ -202,7 +219,7 @@ import os, sys
 from pgl_hin.text import TextVectors
 reader = TextVectors.from_pretrained(sys.argv[1], "mean")
 reader.encode("red")
-heavy = {"paddle", "paddlenlp", "numba"} & set(sys.modules)
+heavy = {"paddle", "paddlenlp"} & set(sys.modules)
 print(os.environ["ORT_DISABLE_TELEMETRY"], heavy, flush=True)
 for number in range(20):
     reader.encode(["red " * number], cached=True)

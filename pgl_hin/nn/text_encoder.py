@@ -11,8 +11,7 @@ from pgl_hin.nn.cpu import ernie as fused
 from pgl_hin.nn.cpu import steps
 from pgl_hin.nn.pretrained import load_backbone
 from pgl_hin.nn.weights import arrays_of
-from pgl_hin.text.backbone import ACTIVATIONS, Backbone, TextRole
-from pgl_hin.text.onnx_layers import Precision
+from pgl_hin.text.backbone import ACTIVATIONS, Backbone, Precision, TextRole
 from pgl_hin.text.sequences import Texts, buckets
 from pgl_hin.text.vectors import TextVectors
 

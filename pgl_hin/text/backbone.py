@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 TextRole = Literal["query", "document", "default"]
 """A text asks, or is asked for, or is compared with others of its own kind."""
+Precision = Literal["float32", "int8"]
 
 POOLINGS = ("cls", "mean", "max")
 ACTIVATIONS = ("gelu", "relu")

@@ -9,27 +9,29 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 
 from pgl_hin.core import storage
 from pgl_hin.core.errors import BadInputError, unknown
 from pgl_hin.core.log import progress
-from pgl_hin.core.runtime import map_tasks, slices
-from pgl_hin.text.backbone import Backbone, TextRole
+from pgl_hin.core.runtime import map_tasks, slices, thread_count
+from pgl_hin.text.backbone import Backbone, Precision, TextRole
 from pgl_hin.text.cache import VectorCache
-from pgl_hin.text.onnx_layers import Layers, Precision
 from pgl_hin.text.pretrained import load_pretrained
-from pgl_hin.text.sequences import relative_bias
-from pgl_hin.text.shapes import RELATIVE_BIAS, weight_shapes
+from pgl_hin.text.sequences import buckets
+from pgl_hin.text.shapes import weight_shapes
 from pgl_hin.text.weights import Arrays
+
+if TYPE_CHECKING:
+    from pgl_hin.text.network import FrozenNetwork
 
 # Raise this with any change that gives other vectors, so that older cache entries are not found.
 _METHOD = 1
 _TOKENS_PER_BATCH = 512
 _TEXTS_PER_ROUND = 1 << 15
-_BATCHES_PER_COMMIT = 128
+_BATCHES_PER_THREAD = 64  # between two writes to the cache
 _HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")
 _DESCRIPTION, _WEIGHTS = "backbone.json", "weights.npy"
 
@@ -73,7 +75,7 @@ class TextVectors:
         self.backbone, self.pooling = backbone, backbone.chosen_pooling(pooling)
         self.max_seqlen, self.precision, self.width = max_seqlen, precision, backbone.width
         self._weights = {name: weights[name] for name in weight_shapes(backbone)}
-        self._layers: Layers | None = None
+        self._network: FrozenNetwork | None = None
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
@@ -232,52 +234,23 @@ class TextVectors:
         self, texts: Sequence[str], threads: int | None
     ) -> Iterable[tuple[np.ndarray, np.ndarray]]:
         """Yield the places and vectors of some of the texts at a time, so that none are lost."""
+        from pgl_hin.text.network import FrozenNetwork  # Cached vectors need none of its imports.
+
         with self._lock:
-            if self._layers is None:
-                first_only = self.pooling == "cls"
-                self._layers = Layers(self.backbone, self._weights, first_only, self.precision)
-            layers = self._layers
+            network = self._network = self._network or FrozenNetwork(
+                self.backbone, self._weights, self.pooling, self.precision
+            )
         tokens = self.backbone.tokenize(texts, self.max_seqlen)
         lengths = np.diff(tokens.bounds) + 1
         self.backbone.require_positions(lengths.max())
 
         def read_batch(places: np.ndarray) -> np.ndarray:
-            ids = tokens.sequences(places[:, None]).tokens.reshape(len(places), -1)
-            return self._pooled(layers(self._embeddings(ids), self._bias(ids.shape[1])))
+            return network(tokens.sequences(places[:, None]))
 
-        batches = _batches_of_one_length(lengths)
-        for part in slices(len(batches), _BATCHES_PER_COMMIT):
-            pooled = np.concatenate(map_tasks(read_batch, batches[part], threads))
-            yield np.concatenate(batches[part]), self._head(pooled)
-
-    def _embeddings(self, ids: np.ndarray) -> np.ndarray:
-        """These are looked up here, so that the large table of words can stay on disk."""
-
-        def table(kind: str) -> np.ndarray:
-            return self._weights[f"embeddings.{kind}_embeddings.weight"]
-
-        shared = table("position")[: ids.shape[1]] + table("token_type")[0]
-        if self.backbone.config["use_task_id"]:
-            shared += table("task_type")[self.backbone.config["task_id"]]
-        return np.asarray(table("word")[ids] + shared)
-
-    def _bias(self, length: int) -> np.ndarray | None:
-        if not self.backbone.relative_reach:
-            return None
-        return relative_bias(self._weights[RELATIVE_BIAS], np.arange(length)[None])
-
-    def _pooled(self, states: np.ndarray) -> np.ndarray:
-        """With CLS pooling, the layers return that token alone."""
-        return np.asarray(states.max(axis=1) if self.pooling == "max" else states.mean(axis=1))
-
-    def _head(self, vectors: np.ndarray) -> np.ndarray:
-        for number, layer in enumerate(self.backbone.head):
-            if layer["kind"] == "normalize":
-                vectors = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
-                continue
-            matrix, shift = (self._weights[f"head.{number}.0.{p}"] for p in ("weight", "bias"))
-            vectors = _activated(layer["activation"], vectors @ matrix + shift)
-        return vectors
+        batches = buckets(lengths, _TOKENS_PER_BATCH)
+        for part in slices(len(batches), _BATCHES_PER_THREAD * thread_count(threads)):
+            vectors = map_tasks(read_batch, batches[part], threads)
+            yield np.concatenate(batches[part]), np.concatenate(vectors)
 
 
 def _checked(text: object) -> str:
@@ -286,23 +259,3 @@ def _checked(text: object) -> str:
     if not isinstance(text, str) or _HALF_CHARACTER.search(text):
         raise BadInputError(f"{text!a:.60} is not a text. Give strings of valid Unicode.")
     return text
-
-
-def _activated(name: str, values: np.ndarray) -> np.ndarray:
-    if name == "GELU":
-        from scipy.special import ndtr
-
-        return np.asarray(values * ndtr(values))
-    if name == "ReLU":
-        return values.clip(min=0)
-    return np.tanh(values) if name == "Tanh" else values
-
-
-def _batches_of_one_length(lengths: np.ndarray) -> list[np.ndarray]:
-    """The sequences' numbers, longest first, in batches that fit a core's cache."""
-    order = np.argsort(-lengths, kind="stable")
-    batches = []
-    for equal in np.split(order, np.flatnonzero(np.diff(lengths[order])) + 1):
-        count = math.ceil(len(equal) * lengths[equal[0]] / _TOKENS_PER_BATCH)
-        batches += np.array_split(equal, min(count, len(equal)))
-    return batches

@@ -21,6 +21,17 @@ def exp_below_zero(x: float32) -> float32:
 
 
 @helper
+def normal_distribution(x: float32) -> tuple[float32, float32]:
+    """The normal distribution function (Abramowitz and Stegun, 26.2.17) and density."""
+    t = float32(1) / (float32(1) + float32(0.2316419) * abs(x))
+    series = float32(1.330274429) * t - float32(1.821255978)
+    series = (series * t + float32(1.781477937)) * t - float32(0.356563782)
+    density = float32(0.3989422804) * exp_below_zero(float32(-0.5) * x * x)
+    tail = density * (series * t + float32(0.319381530)) * t
+    return (float32(1) - tail if x > 0 else tail), density
+
+
+@helper
 def dropout_gain(key: int, number: int, rate: float) -> float32:
     """0 with probability `rate`, else 1 / (1 - rate): the same whenever key and number are."""
     bits = uint32(uint32(number) * uint32(0x9E3779B9) + uint32(key))

@@ -4,7 +4,7 @@ import numpy as np
 from numpy import float32
 
 from pgl_hin.core.compiled import float_kernel, helper
-from pgl_hin.core.compiled.floats import dropout_gain, exp_below_zero
+from pgl_hin.core.compiled.floats import dropout_gain, exp_below_zero, normal_distribution
 
 _MASKED = float32(-1e30)
 
@@ -60,23 +60,12 @@ def layer_norm_gradients(
     return result, of_gain, of_shift
 
 
-@helper
-def _normal(x: float32) -> tuple[float32, float32]:
-    """The normal distribution function (Abramowitz and Stegun, 26.2.17) and density."""
-    t = float32(1) / (float32(1) + float32(0.2316419) * abs(x))
-    series = float32(1.330274429) * t - float32(1.821255978)
-    series = (series * t + float32(1.781477937)) * t - float32(0.356563782)
-    density = float32(0.3989422804) * exp_below_zero(float32(-0.5) * x * x)
-    tail = density * (series * t + float32(0.319381530)) * t
-    return (float32(1) - tail if x > 0 else tail), density
-
-
 @float_kernel
 def gelu(x: np.ndarray, slopes: np.ndarray | None) -> None:
     """In place, on flat arrays. `slopes` gets the derivative."""
     for i in range(len(x)):
         value = x[i]
-        below, density = _normal(value)
+        below, density = normal_distribution(value)
         x[i] = value * below
         if slopes is not None:
             slope = below + value * density
