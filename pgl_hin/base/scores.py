@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
 
@@ -10,9 +10,11 @@ import numpy as np
 
 from pgl_hin.core import mapped
 from pgl_hin.core.runtime import slices
+from pgl_hin.linalg.panels import Table
 from pgl_hin.linalg.sparse import inverse
 
 _PAIRS_PER_BLOCK, _SCORES_PER_BLOCK = 1 << 14, 1 << 23
+_LARGEST_PACKED, _MOST_PACKED_ANSWERS = 1 << 28, 100
 
 
 class Scores(Protocol):
@@ -44,6 +46,33 @@ class Factors:
     eligible: np.ndarray
     bias: np.ndarray | None = None
     scale: np.ndarray | None = None
+    _packed: Table | None = field(default=None, init=False, repr=False)
+
+    def pack(self) -> None:
+        """Keep a copy of the items that makes small batches several times faster, for serving."""
+        if self._packed is None and self.items.nbytes <= _LARGEST_PACKED:
+            table = Table(self.items)
+            self._packed = table if table.is_packed else None
+            self.block(np.zeros(1, int))  # This compiles the kernel that only filters need.
+
+    def is_packed_for(self, k: int) -> bool:
+        return self._packed is not None and 0 < k <= _MOST_PACKED_ANSWERS
+
+    def packed_best(
+        self, rows: np.ndarray, k: int, left_out: tuple[np.ndarray, np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`top_k` of the `block` without some of its entries, where `is_packed_for(k)`."""
+        assert self._packed is not None
+        vectors = self.queries(rows)
+        found, scores = self._packed.best(vectors, k, self._scales, self._offsets, left_out)
+        if not self._has_bias:
+            blank = self.is_blank(vectors)
+            found[blank], scores[blank] = -1, -np.inf
+        return found, scores
+
+    @cached_property
+    def _scales(self) -> np.ndarray:
+        return np.full(len(self.items), 1 if self.scale is None else self.scale, np.float32)
 
     @cached_property
     def _offsets(self) -> np.ndarray:
@@ -78,7 +107,8 @@ class Factors:
 
     def block(self, rows: np.ndarray) -> np.ndarray:
         vectors = self.queries(rows)
-        scores = mapped.products(vectors, self.items)
+        packed = self._packed
+        scores = packed.products(vectors) if packed else mapped.products(vectors, self.items)
         if self.scale is not None:
             scores *= self.scale
         scores += self._offsets

@@ -123,13 +123,29 @@ class Search:
         self, rows: np.ndarray, found: np.ndarray, scores: np.ndarray, probes: Probes
     ) -> None:
         def task(part: slice) -> None:
+            if not len(probes.candidates):
+                found[part], scores[part] = self._top(rows[part], found.shape[1])
+                return
             block, own = self.scores.block(rows[part]), probes.of(part)
             block[self.left_out(rows[part])] = -np.inf
             found[part], scores[part] = top_k(block, found.shape[1])
-            if len(own.candidates):
-                own.scores[:] = block[own.owners(), own.candidates]
+            own.scores[:] = block[own.owners(), own.candidates]
 
         self._run(task, len(rows))
+
+    def _top(
+        self, rows: np.ndarray, k: int, limits: Sequence[Limits] = ()
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The answers to one block of queries."""
+        scores, left_out = self.scores, self.left_out(rows, limits)
+        filtered = [(at, own.allowed) for at, own in enumerate(limits) if own.allowed is not None]
+        if not filtered and isinstance(scores, Factors) and scores.is_packed_for(k):
+            return scores.packed_best(rows, k, left_out)
+        block = scores.block(rows)
+        for position, allowed in filtered:
+            block[position] += allowed.penalty
+        block[left_out] = -np.inf
+        return top_k(block, k)
 
     def _run(self, task: Callable[[slice], None], count: int) -> None:
         if count == 1:
@@ -154,12 +170,7 @@ class Search:
         def task(part: slice) -> None:
             positions = others[part]
             own = [limits[position] for position in positions]
-            block = self.scores.block(rows[positions])
-            for of_query, each in zip(block, own, strict=True):
-                if each.allowed is not None:
-                    of_query += each.allowed.penalty
-            block[self.left_out(rows[positions], own)] = -np.inf
-            found[positions], scores[positions] = top_k(block, found.shape[1])
+            found[positions], scores[positions] = self._top(rows[positions], found.shape[1], own)
 
         self._run(task, len(others))
 

@@ -1,7 +1,7 @@
-"""The compiled loop of `panels.Table`."""
+"""The compiled loops of `panels.Table`."""
 
 import numpy as np
-from numpy import intp
+from numpy import intp, uintp
 
 from pgl_hin.core.compiled import kernel
 from pgl_hin.core.compiled.simd import fma, load_like, load_splat, prefetch_to_read, store, zeros_of
@@ -9,6 +9,7 @@ from pgl_hin.core.compiled.simd import fma, load_like, load_splat, prefetch_to_r
 _PANEL = 32
 _COLUMN_BYTES = 4 * _PANEL
 _QUERIES = 8  # Their sums take 16 of the 32 registers.
+_PANELS_AT_ONCE = 4
 _zeros = zeros_of(_PANEL)
 
 
@@ -49,3 +50,52 @@ def multiply_panels(
                 x = load_like(zero, values + column * _COLUMN_BYTES)
                 a = fma(x, load_splat(zero, at + 4 * column), a)
             store(target + query * out_bytes, a)
+
+
+@kernel
+def best_of_panels(
+    queries: np.ndarray,
+    panels: np.ndarray,
+    first: int,
+    last: int,
+    scale: np.ndarray,
+    offsets: np.ndarray,
+    banned: np.ndarray,
+    found: np.ndarray,
+    values: np.ndarray,
+) -> None:
+    """Keep each query's best `product * scale + offset` among some panels, in falling order.
+
+    `values` starts as -inf. `banned` is sorted, and has `query * len(scale) + row` for each pair
+    to leave out. A few panels are multiplied at a time, so the products never leave the cache.
+    """
+    rows, k = len(scale), values.shape[1]
+    products = np.empty((len(queries), _PANELS_AT_ONCE * _PANEL), np.float32)
+    for start in range(first, last, _PANELS_AT_ONCE):
+        count = min(_PANELS_AT_ONCE, last - start)
+        multiply_panels(queries, panels[start:], 0, count, products)
+        for query in range(len(values)):
+            for panel in range(count):
+                own = (start + panel) * _PANEL
+                base, column = uintp(min(own, rows - _PANEL)), uintp(panel * _PANEL)
+                # After the first panels this loop hardly ever finds one. Were its length a
+                # constant, it would be unrolled instead of being run on vectors.
+                least, better = values[query, k - 1], np.int32(0)
+                for lane in range(uintp(panels.shape[2])):
+                    value = products[query, column + lane] * scale[base + lane]
+                    better = np.int32(better + (value + offsets[base + lane] > least))
+                if not better:
+                    continue
+                for row in range(own, min(own + _PANEL, rows)):
+                    value = products[query, column + uintp(row) - base] * scale[row] + offsets[row]
+                    if not value > values[query, k - 1]:
+                        continue
+                    at = np.searchsorted(banned, query * rows + row)
+                    if at < len(banned) and banned[at] == query * rows + row:
+                        continue
+                    at = k - 1
+                    while at > 0 and values[query, at - 1] < value:
+                        values[query, at] = values[query, at - 1]
+                        found[query, at] = found[query, at - 1]
+                        at -= 1
+                    values[query, at], found[query, at] = value, row

@@ -8,10 +8,12 @@ import numpy as np
 
 from pgl_hin.core.arrays import aligned_zeros
 from pgl_hin.core.runtime import map_tasks, slices, thread_count
+from pgl_hin.linalg.top_k import top_k
 
 PANEL = 32
 """So many rows of the table are stored together, column by column."""
 _TILE, _PADDED_FROM = 8, 3  # Three queries one by one take as long as a tile of eight.
+_PRODUCTS_PER_THREAD = 1 << 27  # About a millisecond; less does not repay waking a thread.
 _PACKED_FROM = 1 << 20  # A smaller table stays in the cache, and is not worth numba's start.
 
 
@@ -24,19 +26,18 @@ class Table:
 
     def __init__(self, vectors: np.ndarray, threads: int | None = None) -> None:
         self._count, self._threads = len(vectors), thread_count(threads)
-        self._is_packed = vectors.size >= _PACKED_FROM and len(vectors) >= PANEL and _is_fast()
-        self._values = _packed(vectors) if self._is_packed else vectors
+        self.is_packed = vectors.size >= _PACKED_FROM and len(vectors) >= PANEL and _is_fast()
+        self._values = _packed(vectors) if self.is_packed else vectors
 
     def products(self, queries: np.ndarray) -> np.ndarray:
         """`queries @ vectors.T` in float32."""
         queries = np.ascontiguousarray(queries, np.float32)
-        if not self._is_packed:
+        if not self.is_packed:
             return np.asarray(queries @ self._values.T)
         from pgl_hin.linalg.panel_kernel import multiply_panels
 
         count, panels = len(queries), self._values
-        if count % _TILE >= _PADDED_FROM:
-            queries = np.vstack([queries, np.zeros((-count % _TILE, queries.shape[1]), np.float32)])
+        queries = _padded(queries)
         result = np.empty((len(queries), self._count), np.float32)
         map_tasks(
             lambda some: multiply_panels(queries, panels, some.start, some.stop, result),
@@ -44,6 +45,44 @@ class Table:
             self._threads,
         )
         return result[:count]
+
+    def best(
+        self,
+        queries: np.ndarray,
+        k: int,
+        scale: np.ndarray,
+        offsets: np.ndarray,
+        banned: tuple[np.ndarray, np.ndarray],
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`top_k` of `products * scale + offsets` without the `banned` entries, for a small k.
+
+        The table must be packed. This is about twice as fast, since the products are not stored.
+        """
+        from pgl_hin.linalg.panel_kernel import best_of_panels
+
+        panels, count = self._values, len(queries)
+        queries = _padded(np.ascontiguousarray(queries, np.float32))
+        keys = np.sort(banned[0].astype(np.int64) * self._count + banned[1])
+
+        def best_of(some: slice) -> tuple[np.ndarray, np.ndarray]:
+            found, values = np.full((count, k), -1), np.full((count, k), -np.inf, np.float32)
+            ends = some.start, some.stop
+            best_of_panels(queries, panels, *ends, scale, offsets, keys, found, values)
+            return found, values
+
+        threads = min(self._threads, panels.size * max(count, _TILE) // _PRODUCTS_PER_THREAD)
+        if threads < 2:
+            return best_of(slice(0, len(panels)))
+        parts = map_tasks(best_of, slices(len(panels), -(-len(panels) // threads)), self._threads)
+        found, values = map(np.hstack, zip(*parts, strict=True))
+        places, values = top_k(values, k)
+        return np.where(places < 0, -1, np.take_along_axis(found, places, axis=1)), values
+
+
+def _padded(queries: np.ndarray) -> np.ndarray:
+    if len(queries) % _TILE < _PADDED_FROM:
+        return queries
+    return np.vstack([queries, np.zeros((-len(queries) % _TILE, queries.shape[1]), np.float32)])
 
 
 def _is_fast() -> bool:

@@ -8,6 +8,7 @@ from typing_extensions import Unpack
 
 from pgl_hin.base import Ranker
 from pgl_hin.base.ranker import NodeId
+from pgl_hin.base.scores import Factors
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.graph.relation import relation_key
 from pgl_hin.serving.askers import Events, Query, Weights
@@ -178,6 +179,9 @@ class RequestHandling:
         relation, engine = self._relation(), self._engine
         for node_type in {relation[0], relation[-1]}:
             engine.lookup(node_type).warm()
+        scores = engine.link_search(relation).scores
+        if isinstance(scores, Factors) and engine.recall is None:
+            scores.pack()
         user, popular = int(np.argmax(engine.personal(relation))), self.answer([Query(k=1)])[0]
         history = [item["id"] for item in popular.items()]
         self.answer([Query(user), self.prepare(history=history)])  # type: ignore[arg-type]
