@@ -246,6 +246,14 @@ def test_without_a_token_other_sites_cannot_read(client):
         assert "access-control-allow-origin" not in response.headers
 
 
+def test_without_a_token_other_machines_are_refused_under_any_server(folder):
+    app = create_app(folder)
+    for address, status in [("192.0.2.1", 403), ("::ffff:127.0.0.1", 200)]:
+        # The test client opens no connection. It only tells the application this address.
+        client = TestClient(app, "http://localhost", client=(address, 1))
+        assert client.get("run").status_code == status
+
+
 def test_with_a_token_all_data_needs_it(serve):
     with serve(served.vectors(), token=TOKEN) as client:
         good = {"Authorization": f"Bearer {TOKEN}", "Host": "shop.example"}

@@ -101,8 +101,8 @@ def create_app(
     folder : str or Path
         A folder that `train` or `save` wrote.
     token : str, optional
-        What requests must send as `Authorization: Bearer TOKEN`. Without one, only requests that
-        are addressed to localhost are answered, and the application must listen only there.
+        What requests must send as `Authorization: Bearer TOKEN`. Without one, only requests from
+        this machine to localhost are answered.
     relation : sequence of str, optional
         What to recommend unless a request says. By default, it is the model's own.
     index : {"exact", "faiss"}

@@ -42,6 +42,16 @@ def _names_loopback(host_header: bytes) -> bool:
         return False
 
 
+@lru_cache(maxsize=16)
+def _is_remote(client: str) -> bool:
+    """Another ASGI server may listen anywhere. A Unix socket or a test has no IP address."""
+    try:
+        address = ipaddress.ip_address(client)
+    except ValueError:
+        return False
+    return not (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
 def _is_from_another_site(headers: dict[bytes, bytes]) -> bool:
     """Browsers say where a request comes from. Other clients send neither of these headers."""
     if b"origin" in headers and headers[b"origin"].partition(b"://")[2] != headers.get(b"host"):
@@ -100,20 +110,23 @@ class Gate:
             await send(message)
 
         path = route_path(scope)
-        respond = self._refusal(path, dict(scope["headers"])) or self._app
+        respond = self._refusal(path, scope) or self._app
         try:
             await respond(scope, _limited(receive), send_with_headers)
         finally:
             route = path if path in self._routes else "other"
             self._metrics.note_request(route, status, time.perf_counter() - started)
 
-    def _refusal(self, path: str, headers: dict[bytes, bytes]) -> ASGIApp | None:
+    def _refusal(self, path: str, scope: Scope) -> ASGIApp | None:
+        headers, client = dict(scope["headers"]), scope.get("client")
         if self._token is not None:
             scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
             has_token = scheme.lower() == b"bearer" and hmac.compare_digest(given, self._token)
             if not has_token and path not in self._public:
                 detail = "This server needs its token. Send the header Authorization: Bearer TOKEN."
                 return JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})
+        elif client and _is_remote(client[0]):
+            return JSONResponse({"detail": "To serve other machines, start with a token."}, 403)
         elif not _names_loopback(headers.get(b"host", b"")):
             detail = "The Host header must name localhost. For other names, start with a token."
             return JSONResponse({"detail": detail}, 403)

@@ -22,7 +22,7 @@ REFUSED = (InputError, RequestValidationError, HTTPException)
 """The errors that a request is to blame for."""
 
 
-def refusal(_: Request, error: Exception) -> Response:
+async def refusal(_: Request, error: Exception) -> Response:
     """The response to one of `REFUSED`."""
     if isinstance(error, HTTPException):
         return JSONResponse({"detail": error.detail}, error.status_code, error.headers)
@@ -60,7 +60,7 @@ class JsonRoutes:
         except ValidationError as error:
             response = JSONResponse({"detail": problem_in(error)}, 422)
         except REFUSED as error:
-            response = refusal(request, error)
+            response = await refusal(request, error)
         except ClientDisconnect:
             response = Response(status_code=400)
         await response(scope, receive, send)
