@@ -75,7 +75,7 @@ def sentence_model(small_ernie, tmp_path_factory):
 @pytest.fixture(scope="module", params=[*VARIANTS, "sentence"])
 def model(request, make, graph, sentence_model):
     if request.param == "sentence":
-        return make(ernie_name=sentence_model).fit(graph)
+        return make(ernie_name=sentence_model, epochs=1).fit(graph)
     return make(**VARIANTS[request.param]).fit(graph)
 
 
@@ -87,7 +87,7 @@ def test_no_variant_depends_on_order_padding_or_company(model, graph):
     )
     shuffled = Forest([*forest.nodes[:-1], forest.nodes[-1][leaves]], forest.parents)
     assert (shuffled.nodes[-1] != forest.nodes[-1]).any()
-    network, inputs = model.network, model.network.inputs(text_graph.texts, forest)
+    network, inputs = model.network, model.network.inputs(text_graph.inputs.tokens, forest)
     inputs[:3] = (
         np.pad(m, ((0, 0), (0, 7)), constant_values=v)
         for m, v in zip(inputs, (5, 9, -1), strict=False)
@@ -95,7 +95,7 @@ def test_no_variant_depends_on_order_padding_or_company(model, graph):
 
     def encode(forest):
         network.encoder.forget()
-        return network.encode(text_graph.texts, forest).numpy()
+        return network.encode(text_graph.inputs.tokens, forest).numpy()
 
     alone = np.vstack([encode(text_graph.forest(root[None], 0)) for root in roots])
     for other in (
@@ -391,7 +391,7 @@ def test_where_texts_say_nothing_popularity_decides(make, graph, tmp_path):
     make(epochs=0).fit(training).save(tmp_path)
     scores = hin.evaluate_links(hin.load(tmp_path), test)["scores"]
     assert scores["model"]["recall"] > 0.9 * scores["popularity"]["recall"]
-    plain = make(epochs=0, popularity_weight=0).fit(training)
+    plain = make(epochs=0, popularity_weight=0, behaviour=False).fit(training)
     cosines = plain.embeddings_["query"][:5] @ plain.embeddings_["item"].T
     np.testing.assert_allclose(plain.link_scores(RELATION).block(np.arange(5)), cosines, atol=1e-5)
 
@@ -411,8 +411,8 @@ def test_the_source_type_is_read_as_queries_and_the_rest_as_documents(model, gra
     else:
         query = document = ""
     read = model._text_graph(graph)
-    assert read._strings[read._numbers[0]].as_py() == query + graph.text("query")[0]
-    first_item = read._numbers[graph.offsets["item"]]
-    assert read._strings[first_item].as_py() == document + graph.text("item")[0]
+    assert read.inputs.strings[read.inputs.numbers[0]].as_py() == query + graph.text("query")[0]
+    first_item = read.inputs.numbers[graph.offsets["item"]]
+    assert read.inputs.strings[first_item].as_py() == document + graph.text("item")[0]
     tokens = model.static_inputs("mug")[0][0, 1:-1]
     assert " ".join(model.network.encoder.backbone.vocabulary[t] for t in tokens) == query + "mug"

@@ -18,3 +18,9 @@ def half_whitening(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     variances, directions = np.linalg.eigh(centred.T @ centred)
     directions /= (variances.clip(0) / (variances.mean() + 1e-30) + 0.1) ** 0.25
     return centre.astype(np.float32), np.ascontiguousarray(directions[:, ::-1], np.float32)
+
+
+def whiten(vectors: np.ndarray, whitening: np.ndarray) -> np.ndarray:
+    """Vectors of length 1. `whitening` has the results of `half_whitening`, stacked."""
+    whitened = (vectors - whitening[0]) @ whitening[1:]
+    return np.asarray(whitened / np.linalg.norm(whitened, axis=1, keepdims=True).clip(1e-12))

@@ -8,6 +8,7 @@ import paddle
 from paddle.nn import functional
 
 from pgl_hin.core.errors import BadInputError, unknown
+from pgl_hin.linalg.whitening import half_whitening
 from pgl_hin.nn.functional import normalize
 from pgl_hin.nn.text_encoder import TextEncoder
 from pgl_hin.sampling.neighbours import Forest
@@ -15,6 +16,7 @@ from pgl_hin.text.sequences import Texts
 
 REDUCTIONS = ("sqrt", "sum", "mean", "max")
 CONVOLUTIONS = ("GraphSageConv", "GCNConv", "GATConv", "GATv2Conv", "GINConv", "TransformerConv")
+_COUNT_POWERS = {"sum": 0.0, "sqrt": 0.5, "mean": 1.0}
 # Vectors of length 1 would need many steps to give confident logits.
 _LOGIT_SCALE = 30.0
 
@@ -53,7 +55,10 @@ class SageLayer(paddle.nn.Layer):
         if self.reduction == "sqrt":
             counts = reduce(paddle.ones_like(parents, total.dtype), parents)
             total = total * paddle.rsqrt(counts.clip(min=1)).unsqueeze(1)
-        joined = paddle.concat([self.own(nodes), self.around(total)], axis=1)
+        return self.join(nodes, total)
+
+    def join(self, nodes: paddle.Tensor, aggregates: paddle.Tensor) -> paddle.Tensor:
+        joined = paddle.concat([self.own(nodes), self.around(aggregates)], axis=1)
         return normalize(functional.leaky_relu(joined))
 
 
@@ -83,6 +88,14 @@ class ConvolutionLayer(paddle.nn.Layer):
         return normalize(self.convolution(graph, paddle.concat([nodes, neighbours]))[:count])
 
 
+class NoEncoder(paddle.nn.Layer):
+    """Takes the place of the `TextEncoder` where the nodes bring their own vectors."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.width = width
+
+
 class ERNIESageNode(paddle.nn.Layer):
     """ERNIE reads each node alone, and `hops` layers aggregate those into vectors of length 1.
 
@@ -110,7 +123,11 @@ class ERNIESageNode(paddle.nn.Layer):
     """
 
     def __init__(
-        self, encoder: TextEncoder, hidden_size: int = 256, hops: int = 1, aggregator: str = "sqrt"
+        self,
+        encoder: TextEncoder | NoEncoder,
+        hidden_size: int = 256,
+        hops: int = 1,
+        aggregator: str = "sqrt",
     ) -> None:
         super().__init__()
         if aggregator not in (*REDUCTIONS, *CONVOLUTIONS):
@@ -133,14 +150,10 @@ class ERNIESageNode(paddle.nn.Layer):
         vectors : numpy.ndarray
             The backbone's vectors of a sample of the texts.
         """
-        size, centre = self.output.weight.shape[1], vectors.mean(axis=0)
-        self.centre.set_value(centre if len(vectors) > 1 else 0 * centre)
-        centred = (vectors - centre).astype(np.float64)
-        variances, directions = np.linalg.eigh(centred.T @ centred)
-        # Halfway to whitening: the first few directions would drown out the rest.
-        directions /= (variances.clip(0) / (variances.mean() + 1e-30) + 0.1) ** 0.25
-        # The strongest directions come last. They repeat if the output is wider than ERNIE.
-        reader = directions[:, -1 - np.arange(size) % len(centre)]
+        centre, directions = half_whitening(vectors)
+        self.centre.set_value(centre)
+        # The directions repeat if the output is wider than ERNIE.
+        reader = directions[:, np.arange(self.output.weight.shape[1]) % len(centre)]
         for layer in self.layers:
             if not isinstance(layer, SageLayer):
                 return
@@ -262,8 +275,46 @@ class ERNIESageNode(paddle.nn.Layer):
             A matrix with a row for each root.
         """
         members, indices = self.plan(forest)
-        vectors = self.encoder.encode(texts, members)
+        return self.combine(self.encoder.encode(texts, members), indices)
+
+    def combine(self, vectors: paddle.Tensor, indices: Sequence[np.ndarray]) -> paddle.Tensor:
+        """What `encode` does after the backbone.
+
+        Parameters
+        ----------
+        vectors : paddle.Tensor
+            The backbone's vector of each sequence of `plan`.
+        indices : list of numpy.ndarray
+            The structure that `plan` returned with them.
+
+        Returns
+        -------
+        paddle.Tensor
+            A matrix with a row for each root.
+        """
         return self._combine(vectors, [paddle.to_tensor(each, "int64") for each in indices])
+
+    def from_totals(
+        self, nodes: np.ndarray, totals: np.ndarray, counts: np.ndarray
+    ) -> paddle.Tensor:
+        """The same for one hop of `sqrt`, `sum` or `mean`, where the sums are already known.
+
+        Parameters
+        ----------
+        nodes : numpy.ndarray
+            The backbone's vector of each root, less `centre`, with length 1.
+        totals, counts : numpy.ndarray
+            The sum of such vectors over each root's neighbours, and their number.
+
+        Returns
+        -------
+        paddle.Tensor
+            A matrix with a row for each root.
+        """
+        (layer,) = self.layers
+        aggregates = totals / np.maximum(counts, 1)[:, None] ** _COUNT_POWERS[layer.reduction]
+        joined = layer.join(paddle.to_tensor(nodes), paddle.to_tensor(aggregates, "float32"))
+        return normalize(self.output(joined))
 
     def _combine(self, vectors: paddle.Tensor, indices: Sequence[paddle.Tensor]) -> paddle.Tensor:
         depth = len(self.layers) + 1

@@ -18,6 +18,7 @@ from pgl_hin.evaluation.hiding import Target
 from pgl_hin.graph import HeteroGraph
 
 _LEAST_VALID_PAIRS, _MOST_VALID_PAIRS = 20, 2000
+_LEAST_WITHHELD, _MOST_WITHHELD = 10, 1000
 
 
 @settings
@@ -129,6 +130,7 @@ class LinkPairs:
         self.same_type = src == dst
         self.undirected = self.same_type and not (self.edges != self.edges.T).nnz
         self.valid = self._hold_out(seed, hide_everywhere)
+        self.withheld = self.valid[:0]
         self._train_on(self.graph)
         if not len(self.train):
             raise BadInputError(
@@ -150,6 +152,29 @@ class LinkPairs:
         for pairs in each[:-1]:
             pairs._train_on(graph)
         return each
+
+    def withhold_destinations(self, seed: int) -> None:
+        """Take all pairs of a few destinations out of training, so that these are like new ones.
+
+        Their pairs become `withheld`. Without validation pairs, or with few destinations, none do.
+        """
+        linked = np.flatnonzero(self._counts)
+        count = int(min(self.linking.valid_ratio * len(linked), _MOST_WITHHELD))
+        if not len(self.valid) or count < _LEAST_WITHHELD:
+            return
+        drawn = np.random.default_rng([seed, 2]).permutation(linked)[:count]
+        # A hub is no typical newcomer, and training should not lose it.
+        drawn = drawn[self._counts[drawn] <= self.linking.valid_ratio * self._counts.sum() / 4]
+        rows, columns = self.edges.nonzero()
+        chosen = np.isin(columns, drawn)
+        hiding = Target(self.graph, self.relation)
+        self.withheld = np.column_stack([rows[chosen], columns[chosen]]).astype(np.int64)
+        self._train_on(hiding.without(rows[chosen], columns[chosen], hiding.others))
+        # Their validation pairs go too, or the network would be judged on what it cannot learn.
+        theirs = np.isin(self.valid[:, 1], drawn)
+        if not theirs.all():
+            self.withheld = np.vstack([self.withheld, self.valid[theirs]])
+            self.valid = self.valid[~theirs]
 
     def _train_on(self, graph: HeteroGraph) -> None:
         self.graph, self.edges = graph, graph.adjacency(self.relation).astype(bool)

@@ -21,6 +21,7 @@ from pgl_hin.training.ranks import owners, shared_out
 _POPULARITY_WEIGHTS = (0, 0.25, 0.5, 0.75, 1, 1.5, 2, 4, 32)
 # The same for a link of another relation. It must raise the validation score by this factor.
 _LINK_WEIGHTS, _LEAST_LINK_GAIN = (1, 2, 4, 8, 16), 1.03
+_ROUGH_POPULARITY_WEIGHTS = (0.25, 1)
 _LEFT_OUT = -1e4
 
 
@@ -79,6 +80,8 @@ class LinkTask:
     most_negatives
         In a shared softmax, only about so many of a batch's nodes serve as negatives. The cost of a
         step then grows with its pairs, and not with their square.
+    rough_popularity
+        Try only two weights of popularity in validation, for a model that chooses its own later.
     """
 
     def __init__(
@@ -89,7 +92,9 @@ class LinkTask:
         batch_size: int,
         seed: int,
         most_negatives: int | None = None,
+        rough_popularity: bool = False,
     ) -> None:
+        self._multiples = _ROUGH_POPULARITY_WEIGHTS if rough_popularity else _POPULARITY_WEIGHTS
         self._most_negatives = most_negatives if pairs.linking.shares_a_softmax else None
         self._encoder, self._pairs, self._linking, self._seed = encoder, pairs, pairs.linking, seed
         self._batches = Batches(len(pairs.train), batch_size, seed)
@@ -207,7 +212,7 @@ class LinkTask:
     def _scores_by_weight(self, bonus: sparse.csr_array | None = None) -> dict[float, float]:
         if (validation := self._validation) is None:
             return {}
-        weights = [multiple * self._linking.temperature for multiple in _POPULARITY_WEIGHTS]
+        weights = [multiple * self._linking.temperature for multiple in self._multiples]
         if self._linking.popularity_weight is not None:
             weights = [self._linking.popularity_weight]
         biases = [weight * self._popularity for weight in weights]
