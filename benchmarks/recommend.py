@@ -4,12 +4,15 @@ Without a flag, every part runs. The scale trial reports this process's peak mem
 """
 
 import argparse
+import os
 import resource
+import tempfile
 import time
+from functools import partial
 
 import numpy as np
 import pyarrow.parquet
-from common import DATA, ROOT, heading, row, seconds
+from common import DATA, ROOT, heading, median_seconds, row, seconds
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
@@ -19,8 +22,10 @@ from pgl_hin.base.search import Search
 from pgl_hin.config import load_config
 from pgl_hin.evaluation import hold_out
 from pgl_hin.pipeline.experiment import graph_of, split_graph
+from pgl_hin.text import TextVectors
 
 PAIR = ("user", "item")
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 GOWALLA_ALS = {"factors": 256, "alpha": 20, "regularization": 60}
 
 
@@ -53,6 +58,7 @@ SETS = {  # how to load it, k, and whether ALS is tuned on it
     "tmall-purchases": (lambda: only_edges(*from_config("tmall")), 10, True),
     "citeulike": (lambda: from_config("citeulike"), 20, True),
     "citeulike-edges": (lambda: only_edges(*from_config("citeulike")), 20, False),
+    "citeulike-cold": (lambda: from_config("citeulike_cold"), 20, False),
     "ml-1m-thinned": (thinned_movielens, 20, True),
 }
 
@@ -71,7 +77,7 @@ def fit_als(matrix, **settings):
 
 
 def best_als(matrix, measure):
-    """Doubles or halves one setting at a time while that helps. It climbs on the test edges."""
+    """Doubles or halves one setting at a time while that helps `measure`."""
     tried = {}
 
     def recall(setting):
@@ -93,31 +99,97 @@ def best_als(matrix, measure):
                         break
                     best, improved = moved, True
     factors, alpha, ratio = best
-    return f"ALS, {factors} factors, alpha {alpha:g}, regularisation {alpha * ratio:g}", tried[best]
+    return {"factors": factors, "alpha": alpha, "regularization": alpha * ratio}, tried[best]
 
 
-def quality_on(name, with_als):
-    load, k, tunes_als = SETS[name]
-    graph, test = load()
-    seen, questions = graph.adjacency(test.relation), test.questions(graph)
-    degrees = binary(seen).sum(axis=0).A1
-    # CiteULike's published figures rank only the articles that have a training edge.
-    eligible = degrees > (0 if name.startswith("citeulike") else -1)
+def als_measure(graph, held, k, among):
+    """What scores some factors on these held-out edges."""
+    seen, questions = graph.adjacency(held.relation), held.questions(graph)
+    eligible = np.bincount(seen.indices, minlength=seen.shape[1]) >= (among == "trained")
 
     def measure(users, items):
         return questions.ask(Search(Factors(users.__getitem__, items, eligible), seen), k)
 
-    def show(model, scores):
+    return measure
+
+
+def tuned_als(graph, test, k, among, on):
+    """A title and the test scores of ALS, tuned `on` the test edges or on a validation part."""
+    matrix, measure = binary(graph.adjacency(test.relation)), als_measure(graph, test, k, among)
+    if on == "test":
+        settings, scores = best_als(matrix, measure)
+    else:
+        training, held = hold_out(graph, test.relation, ratio=0.1, seed=1)
+        validate = als_measure(training, held, k, among)
+        settings, _ = best_als(binary(training.adjacency(test.relation)), validate)
+        model = fit_als(matrix, **settings)
+        scores = measure(model.user_factors, model.item_factors)
+    described = ", ".join(f"{name} {value:g}" for name, value in settings.items())
+    return f"ALS tuned on the {on} edges: {described}", scores
+
+
+def ranked_in(name):
+    """CiteULike's published figures rank only the articles of training, or else of the test."""
+    if name == "citeulike-cold":
+        return "test"
+    return "trained" if name.startswith("citeulike") else "all"
+
+
+def tested(model, test, k, among):
+    options = {"max_queries": "all", "candidates": among, "baselines": False}
+    return hin.evaluate_links(model, test, k, **options)["scores"]["model"]
+
+
+def quality_on(name, parts):
+    load, k, tunes_als = SETS[name]
+    (graph, test), among = load(), ranked_in(name)
+
+    def show(model, scores, k=k):
         row(name, model, k, f"{scores['recall']:.4f}", f"{scores['ndcg']:.4f}")
 
-    # None of these tests holds the latest edges, and MovieLens 100K has times.
-    model = hin.GraphFilter(test.relation, validation="random")
-    scores = model.fit(graph).link_scores(test.relation)
-    scores.eligible &= eligible
-    show("GraphFilter", questions.ask(Search(scores, seen), k))
-    show("popularity", measure(np.ones((seen.shape[0], 1), np.float32), degrees[:, None]))
-    if with_als and tunes_als:
-        show(*best_als(binary(seen), measure))
+    if "filter" in parts:
+        # None of these tests holds the latest edges, and MovieLens 100K has times.
+        model = hin.GraphFilter(test.relation, validation="random", ernie_name=MINILM).fit(graph)
+        for depth in (k, 100) if among == "test" else (k,):
+            show("GraphFilter", tested(model, test, depth, among), depth)
+    if "filter" in parts and among != "test":
+        degrees = binary(graph.adjacency(test.relation)).sum(axis=0).A1[:, None]
+        users = np.ones((graph.num_nodes("user"), 1), np.float32)
+        show("popularity", als_measure(graph, test, k, among)(users, degrees))
+    for on in ("validation", "test"):
+        if f"als-{on}" in parts and tunes_als:
+            show(*tuned_als(graph, test, k, among, on))
+
+
+def text_speed():
+    """CiteULike's cold split: reading the titles once, a fit with an empty cache, and another."""
+    graph, _ = from_config("citeulike_cold")
+    titles, reader = graph.text("item"), TextVectors.from_pretrained(MINILM)
+    reader.encode(titles[:200])
+    hin.GraphFilter(verbose=False, **warm_settings()).fit(only_edges(*from_config("citeulike"))[0])
+    heading("CiteULike", "Seconds", "CPU seconds", "Times the reading")
+    model, reading = hin.GraphFilter(ernie_name=MINILM, verbose=False), None
+    jobs = {
+        "Reading the titles": partial(reader.encode, titles, "document"),
+        "The whole fit": partial(model.fit, graph),
+        "A second fit": partial(model.fit, graph),
+    }
+    with tempfile.TemporaryDirectory() as os.environ["PGL_HIN_CACHE_DIR"]:
+        for name, job in jobs.items():
+            cpu_started, wall = time.process_time(), seconds(job)
+            reading, cpu = reading or wall, time.process_time() - cpu_started
+            row(name, f"{wall:.1f}", f"{cpu:.1f}", f"{wall / reading:.2f}")
+    del os.environ["PGL_HIN_CACHE_DIR"]
+
+
+def small_batches(model):
+    """What a server asks for: the top 10 of one user, or of a few."""
+    recommender, users = hin.Recommender(model), model.graph_.ids("user")
+    heading("Users in a call", "Milliseconds", "Users per second")
+    for count in (1, 8, 32):
+        batches = np.random.default_rng(0).choice(users, (50, count))
+        took = median_seconds(lambda b=batches: [recommender.recommend(own, k=10) for own in b])
+        row(count, f"{1e3 * took / len(batches):.1f}", f"{batches.size / took:,.0f}")
 
 
 def speed():
@@ -151,6 +223,7 @@ def speed():
         peer, scores = peer or wall, questions.metrics(found[questions.queries])
         figures = f"{scores['recall']:.4f}", f"{scores['ndcg']:.4f}"
         row(name, f"{wall:.1f}", f"{cpu:.1f}", f"{wall / peer:.2f}", *figures)
+    small_batches(hin.GraphFilter(PAIR, verbose=False, **kept).fit(graph))
 
 
 def warm_settings():
@@ -185,17 +258,21 @@ def scale(share):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quality", nargs="*", choices=SETS, help="on these sets, or on all")
-    parser.add_argument("--no-als", action="store_true", help="leave the tuned ALS out of that")
+    parts = ["filter", "als-validation", "als-test"]
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts, help="of --quality")
+    parser.add_argument("--text-speed", action="store_true")
     parser.add_argument("--speed", action="store_true")
     parser.add_argument("--scale", nargs="?", type=float, const=1.0, metavar="SHARE")
     asked = parser.parse_args()
-    if asked.quality is None and not asked.speed and not asked.scale:
-        asked.quality, asked.speed, asked.scale = [], True, 1.0
+    if asked.quality is None and not (asked.speed or asked.text_speed or asked.scale):
+        asked.quality, asked.speed, asked.text_speed, asked.scale = [], True, True, 1.0
     if asked.scale:
         scale(asked.scale)
     if asked.speed:
         speed()
+    if asked.text_speed:
+        text_speed()
     if asked.quality is not None:
         heading("Data", "Model", "k", "Recall", "NDCG")
         for name in asked.quality or SETS:
-            quality_on(name, not asked.no_als)
+            quality_on(name, asked.parts)
