@@ -149,7 +149,7 @@ def test_paths_add_up_for_one_query_and_for_many(compiled_from, monkeypatch):
     model = given([path for path, _ in slow_paths(dense)]).fit(graph)
     expected = sum(scores for _, scores in slow_paths(dense))
     np.testing.assert_allclose(all_scores(model), expected, atol=5e-3)
-    for rows in ([5], [0], [9, 3, 9, 4], [9, 3]):
+    for rows in ([5], [0], [9, 3, 9, 4, 1, 2], [9, 3]):
         block = model.link_scores(BUY).block(np.array(rows))
         np.testing.assert_allclose(block, expected[rows], atol=5e-3)
 

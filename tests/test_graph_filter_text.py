@@ -101,6 +101,11 @@ def test_an_item_that_comes_later_is_recommended_without_tuning(by_meaning, monk
     assert for_mugs > for_desks
 
 
+def test_a_new_item_is_similar_to_those_of_its_kind(by_vectors):
+    ids, _ = by_vectors.most_similar([KNOWN + 1], k=3, node_type="item")
+    assert (ids.astype(int) % GROUPS == 1).all()
+
+
 def test_an_item_without_a_vector_is_no_answer(by_vectors):
     assert np.isneginf(scores_of(by_vectors)[:, -1]).all()
     assert not by_vectors.reads_text

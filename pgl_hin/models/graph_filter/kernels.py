@@ -8,9 +8,10 @@ import numpy as np
 from numpy import uint64
 
 from pgl_hin.core.compiled import float_kernel, kernel
-from pgl_hin.core.compiled.simd import VECTOR_BYTES, fma, load, prefetch_to_read, splat, store
+from pgl_hin.core.compiled.simd import fma, load_like, load_splat, prefetch_to_read, store, zeros_of
 
-_ROW_BYTES = 4 * VECTOR_BYTES
+_zeros = zeros_of(32)
+_ROW_BYTES, _LINE = 4 * 32, 64
 _CACHED_BYTES = 1 << 24  # Fetching ahead only slows a table that stays in the cache.
 _AHEAD = 16
 _TILE = 64
@@ -20,27 +21,20 @@ _TILE = 64
 def sweep(
     indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, x: np.ndarray, out: np.ndarray
 ) -> None:
-    """`out = M @ x`, for contiguous rows of 32 float32."""
+    """`out = M @ x`, for contiguous rows of 32 float32, and a matrix of float32."""
     source, target = np.intp(x.ctypes.data), np.intp(out.ctypes.data)
+    weights = np.intp(data.ctypes.data)
     fetches_ahead, last = len(x) * _ROW_BYTES > _CACHED_BYTES, len(indices) - 1
     for row in range(len(out)):
-        a = b = c = d = splat(np.float32(0))
+        sums = _zeros()
         for entry in range(indptr[row], indptr[row + 1]):
             if fetches_ahead:
                 upcoming = source + _ROW_BYTES * np.intp(indices[uint64(min(entry + _AHEAD, last))])
                 prefetch_to_read(upcoming)
-                prefetch_to_read(upcoming + 2 * VECTOR_BYTES)
+                prefetch_to_read(upcoming + _LINE)
             at = source + _ROW_BYTES * np.intp(indices[uint64(entry)])
-            weight = splat(data[uint64(entry)])
-            a = fma(load(at), weight, a)
-            b = fma(load(at + VECTOR_BYTES), weight, b)
-            c = fma(load(at + 2 * VECTOR_BYTES), weight, c)
-            d = fma(load(at + 3 * VECTOR_BYTES), weight, d)
-        at = target + _ROW_BYTES * row
-        store(at, a)
-        store(at + VECTOR_BYTES, b)
-        store(at + 2 * VECTOR_BYTES, c)
-        store(at + 3 * VECTOR_BYTES, d)
+            sums = fma(load_like(sums, at), load_splat(sums, weights + 4 * entry), sums)
+        store(target + _ROW_BYTES * row, sums)
 
 
 @kernel

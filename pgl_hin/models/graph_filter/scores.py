@@ -76,8 +76,11 @@ class _LowRankSum:
         queries = np.zeros((count, self.width), np.float32)
         for path, left, gains, columns in self._paths:
             edges = asked[path.source]
-            start = with_values(edges.matrix, start_values(self._routes, path, edges))
-            queries[:, columns] += (start @ left) * gains
+            values = start_values(self._routes, path, edges).astype(np.float32)
+            if count == 1:  # A sparse matrix would take longer to make than to multiply.
+                queries[0, columns] += values @ left[edges.matrix.indices] * gains
+            else:
+                queries[:, columns] += with_values(edges.matrix, values) @ left * gains
         return queries
 
 

@@ -19,7 +19,7 @@ from pgl_hin.linalg.sparse import scaled
 
 WIDTH = 32
 """How many queries share one pass over a matrix."""
-_PADDED_FROM = 4  # fewer queries are faster in their own columns than in a full sweep's
+_PADDED_FROM = 6  # fewer queries are faster in their own columns than in a full sweep's
 _POWER_ITERATIONS = 8
 
 

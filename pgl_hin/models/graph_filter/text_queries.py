@@ -14,8 +14,7 @@ from pgl_hin.models.graph_filter.routes import EVERYONE
 from pgl_hin.models.graph_filter.scores import Filter
 from pgl_hin.models.graph_filter.sources import Edges
 
-_WORDS_WEIGHT = 0.5  # against 1 for the meaning
-_HISTORY_WEIGHT = 0.15
+_HISTORY_WEIGHT = 0.3
 
 
 class Matcher:
@@ -33,13 +32,13 @@ class Matcher:
         self.has_text = np.array([bool(text.strip()) for text in texts])
 
     def matches(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
-        """The weighted cosines of each kind, as texts by items."""
+        """The cosines of each kind, as texts by items."""
         words = self._weighting.transform(word_counts(texts, self._columns))
         by_words = (words @ self._holders).toarray()
         if self._meaning is None:
             return {"words of the text": by_words}
         by_meaning = self._meaning.of_queries(texts) @ self._meaning.vectors.T
-        return {"meaning of the text": by_meaning, "words of the text": _WORDS_WEIGHT * by_words}
+        return {"meaning of the text": by_meaning, "words of the text": by_words}
 
 
 class TextScores:

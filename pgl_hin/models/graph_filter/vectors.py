@@ -16,7 +16,7 @@ def node_vectors(routes: Routes, paths: Sequence[FilterPath], width: int) -> dic
     """Users' and items' singular vectors, times their values, over all the behaviours in use.
 
     A node of another type, and a user or an item without such an edge, gets the mean of its
-    neighbours' vectors.
+    neighbours' vectors. For a new item, its nearest known items count as neighbours too.
     """
     graph, src, dst = routes.graph, routes.relation[0], routes.relation[-1]
     others = [name for name in routes.behaviours[1:] if any(p.source == name for p in paths)]
@@ -44,6 +44,8 @@ def node_vectors(routes: Routes, paths: Sequence[FilterPath], width: int) -> dic
             if start == node_type and end in vectors and len(blank):
                 neighbours = Source(Edges.of(graph, [way]).take(blank)).pattern
                 sums += multiply(normalised(neighbours, 1, 0), vectors[end], routes.threads)
+        for nearest in routes.nearest.values() if node_type == dst else ():
+            sums += multiply(normalised(nearest[blank], 1, 0), own, routes.threads)
         if sums.any():
             filled[node_type] = own.copy()
             filled[node_type][blank] = sums

@@ -23,7 +23,7 @@ from pgl_hin.models.graph_filter.scores import MOST_LOG_SCALE
 from pgl_hin.models.graph_filter.validation import Shortlists
 
 _ROOT = 0.3
-_PRIOR = 0.3  # the penalty on each squared parameter, against a gain of about 1 for each user
+_PRIOR = 3.0  # the penalty on each squared parameter, against a gain of about 1 for each user
 _EXPONENT_UNIT = 0.2  # a change of an exponent that is as likely as a change of 1 in a weight
 USUAL_SHARPNESS = 2.5
 _LEAST_POPULARITY_WEIGHT = 1e-3  # It must stay positive to rank for a user without a history.
