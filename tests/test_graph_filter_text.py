@@ -122,7 +122,7 @@ def test_a_text_chooses_the_items_and_a_history_orders_them(kind, request):
         assert (found % GROUPS == user).all()
     why = recommender.explain(None, 12, k=1000, history=[0, 6], text="green")
     assert sum(reason.score for reason in why.reasons) == pytest.approx(why.score, rel=1e-3)
-    assert {"words of the text", "co-occurrence user2item"} <= {r.path for r in why.reasons}
+    assert {"words of the text", "cosine user2item"} <= {r.path for r in why.reasons}
 
 
 def test_words_stand_in_for_the_default_backbone_only(monkeypatch, tmp_path):

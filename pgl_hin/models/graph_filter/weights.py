@@ -40,7 +40,7 @@ class Fit:
     sharpness: float
     """The t of the probabilities. It has no bearing on a ranking."""
     gains: np.ndarray
-    """How well each query's answers are predicted."""
+    """How well each query's answers are predicted, less its share of the penalty."""
     scores: np.ndarray
     """Queries by candidates."""
 
@@ -225,7 +225,8 @@ class Objective:
             )
             for number, (path, step) in enumerate(zip(self.paths, self.step_of_path, strict=True))
         ]
-        return Fit(paths, sharpness, at.gains, np.where(self.lists.present, at.scores, -np.inf))
+        gains = at.gains - self.penalty * (x @ x) / len(at.gains)
+        return Fit(paths, sharpness, gains, np.where(self.lists.present, at.scores, -np.inf))
 
 
 def fit_weights(
