@@ -1,13 +1,9 @@
 # Which papers an author wrote. Authors have no text: their other papers' titles stand for them.
-# Not tuned. Co-authors tell more than titles here, so common neighbours score higher.
 graph: {layout: dblp_four_area, path: $PGL_HIN_DATA/dblp_four_area}
 model:
   name: erniesage
   ernie_name: sentence-transformers/all-MiniLM-L6-v2
   relation: [author, paper]
-  samples: [{paper2author: 10}]
-  frozen_epochs: 3
-  epochs: 0
 eval:
   links: {relation: [author, paper]}
 save_dir: ../../output/erniesage_four_area
