@@ -9,6 +9,7 @@ import paddle
 from pgl_hin.core.runtime import available_memory, map_tasks
 from pgl_hin.nn.cpu import ernie as fused
 from pgl_hin.nn.cpu import steps
+from pgl_hin.nn.devices import free_memory
 from pgl_hin.nn.pretrained import load_backbone
 from pgl_hin.nn.weights import arrays_of
 from pgl_hin.text.backbone import ACTIVATIONS, Backbone, Precision, TextRole
@@ -232,10 +233,26 @@ class TextEncoder(paddle.nn.Layer):
         totals = 1 + lengths.sum(axis=1)
         if self.fused and steps.applies_to(self.ernie.embeddings.word_embeddings.weight):
             return self.ernie.head(self._run_fused(texts, members, totals, cached))
-        groups = buckets(totals, _TOKENS_PER_BUCKET)
-        inputs = (map(paddle.to_tensor, texts.sequences(members[g]).padded()) for g in groups)
-        vectors = paddle.concat([self(*matrices) for matrices in inputs])
-        return paddle.gather(vectors, paddle.to_tensor(np.argsort(np.concatenate(groups))))
+        # Paddle's own layers keep each bucket's activations until the backward pass. Buckets beyond
+        # the device's memory for those keep none, and run again then.
+        layers = max(self._levels - self._frozen, 1)
+        token_bytes = 4 * self.backbone.config["hidden_size"] * _KEPT_FLOATS_PER_WIDTH * layers
+        room = int(_MEMORY_SHARE * free_memory() / token_bytes)
+        groups = buckets(totals, int(np.clip(room, 1, _TOKENS_PER_BUCKET)))
+        learning, pieces = self._frozen < self._levels and paddle.is_grad_enabled(), []
+        for group in groups:
+            matrices = [paddle.to_tensor(m) for m in texts.sequences(members[group]).padded()]
+            room -= matrices[0].size
+            pieces.append(self._recomputed(matrices) if learning and room < 0 else self(*matrices))
+        order = paddle.to_tensor(np.argsort(np.concatenate(groups)))
+        return paddle.gather(paddle.concat(pieces), order)
+
+    def _recomputed(self, matrices: Sequence[paddle.Tensor]) -> paddle.Tensor:
+        from paddle.distributed.fleet.utils import recompute
+
+        # Paddle runs the backward pass only if some input asks for a gradient, and tokens cannot.
+        anchor = paddle.to_tensor(0.0, stop_gradient=False)
+        return recompute(lambda zero: self(*matrices) + zero, anchor)
 
     def _run_fused(
         self, texts: Texts, members: np.ndarray, totals: np.ndarray, cached: bool
