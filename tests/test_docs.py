@@ -1,5 +1,6 @@
 """The manual's examples run, and its references are current."""
 
+import json
 import re
 import shlex
 import shutil
@@ -8,6 +9,7 @@ import sys
 
 import pytest
 from conftest import ROOT
+from tiny_backbones import TinyBackbone
 
 from pgl_hin.cli import main
 
@@ -44,6 +46,28 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.setattr("pgl_hin.base.registry._registered", {})
     if page in ("docs/using.md", "docs/evaluation.md"):
         assert main(["train", "-c", "configs/demo/metapath2vec.yaml"]) == 0
+    run_examples(page)
+
+
+def test_the_worked_example_gives_the_answers_that_it_describes(tmp_path, monkeypatch):
+    pytest.importorskip("paddlenlp")
+    backbone = TinyBackbone(tmp_path / "backbone", "distilbert").name
+    (tmp_path / "backbone/pool").mkdir()
+    (tmp_path / "backbone/pool/config.json").write_text('{"pooling_mode": "mean"}')
+    modules = [{"path": "", "type": "Transformer"}, {"path": "pool", "type": "Pooling"}]
+    (tmp_path / "backbone/modules.json").write_text(json.dumps(modules))
+    monkeypatch.setattr("pgl_hin.text.default_backbone", lambda texts: backbone)
+    monkeypatch.chdir(tmp_path)
+    names = run_examples("docs/worked_example.md")
+    assert (names["model"].ernie_name_, names["model"].chosen_["epochs"]) == (backbone, 0)
+    assert set(names["for_user"].names[0]) <= set(names["goods"][0])
+    assert set(names["for_visitor"].names[0]) <= set(names["goods"][1])
+    assert names["for_new_item"].argmax() == 1
+    assert "green" in names["for_search"].names[0][0]
+
+
+def run_examples(page):
+    """Returns the variables that the page's Python leaves."""
     blocks = re.findall(r"```(python|sh)\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
     assert blocks
     names = {"__name__": "__main__"}
@@ -53,6 +77,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
             continue
         for tool, arguments in re.findall(r"^python tools/(\w+)\.py (.*)", code, re.MULTILINE):
             assert main([tool.replace("_", "-"), *shlex.split(arguments, comments=True)]) == 0
+    return names
 
 
 @pytest.mark.parametrize(
