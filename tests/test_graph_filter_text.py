@@ -148,6 +148,19 @@ def test_a_blend_asks_only_the_members_that_read_text(by_words):
     assert {reason.path.split(":")[0] for reason in why.reasons} == {"graph_filter", "pathsim"}
 
 
+def test_auto_gives_one_backbone_to_both_models_that_read_text(by_meaning):
+    options = {
+        "graph_filter": dict(by_meaning.chosen_),
+        "erniesage": {"frozen_epochs": 1, "hidden_size": 8},
+    }
+    del options["graph_filter"]["ernie_name"]
+    keywords = {"options": options, "ernie_name": by_meaning.ernie_name, "verbose": False}
+    model = hin.Auto(models=list(options), blend=False, **keywords).fit(shop())
+    assert model.ernie_name == by_meaning.ernie_name
+    scores = {row["name"]: row["score"] for row in model.leaderboard_}
+    assert min(scores["graph_filter"], scores["erniesage"]) > 0
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_borrowing_equals_its_dense_formula(seed):
     random = np.random.default_rng(seed)

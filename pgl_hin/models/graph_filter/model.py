@@ -186,9 +186,11 @@ class GraphFilter(Embedding):
         if column is None or name in self.ignore or not (is_used or self.ernie_name):
             return None
         texts, backbone = column.fill_null("").to_pylist(), self.ernie_name
+        if not any(map(str.strip, texts)):
+            return None
         if reader is None:
             reader, backbone = open_reader(backbone, texts, self.text_precision)
-        if reader is None or not any(texts):
+        if reader is None:
             return None
         vectors = reader.encode(
             texts, "document", cached=self.text_cache, threads=self.threads, verbose=self.verbose

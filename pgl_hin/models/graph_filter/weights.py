@@ -180,9 +180,8 @@ class Objective:
             of_weights *= user_factors[:, self.path_of_part, None]
             in_path = np.eye(len(self.paths))[:, self.path_of_part] * weights * _EXPONENT_UNIT
             of_activity = in_path.astype(np.float32) @ of_weights * self.activity[some, :, None]
-            of_popularity = (
-                step_scores[:, :, None] * (_EXPONENT_UNIT * slopes[:, None] * counts)[:, None]
-            )
+            of_counts = _EXPONENT_UNIT * slopes[:, None] * counts
+            of_popularity = step_scores[:, :, None] * of_counts[:, None]
             of_popularity = of_popularity.reshape(len(scores), -1, scores.shape[1])
             of_sharpness = np.float32(sharpness) * compressed[:, None]
             derivatives = np.concatenate([of_weights, of_activity, of_popularity, of_sharpness], 1)
