@@ -151,7 +151,7 @@ def test_a_blend_asks_only_the_members_that_read_text(by_words):
 def test_auto_gives_one_backbone_to_both_models_that_read_text(by_meaning):
     options = {
         "graph_filter": dict(by_meaning.chosen_),
-        "erniesage": {"frozen_epochs": 1, "hidden_size": 8},
+        "erniesage": {"frozen_epochs": 1, "hidden_size": 8, "behaviour": False},
     }
     del options["graph_filter"]["ernie_name"]
     keywords = {"options": options, "ernie_name": by_meaning.ernie_name, "verbose": False}
