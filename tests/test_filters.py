@@ -96,6 +96,22 @@ def test_columns_are_no_input_and_follow_their_nodes(graph):
     assert (list(nodes.attributes), graph.features("item").shape) == (["year"], (5, 1))
 
 
+def test_filters_read_todays_columns(graph):
+    model = hin.PathSim("user-item-user").fit(graph)
+    today = hin.HeteroGraph.from_edges({("user", "item"): (["bo", "bo"], ["new", "pot"])})
+    today.set_column("item", ["new", "pot", "saw"], [1, 2, 30], "price")
+
+    def cheap(recommender):
+        return {
+            item["id"] for item in recommender.recommend("?", where={"price": {"max": 9}}).items()
+        }
+
+    recommender = hin.Recommender(model)
+    assert (cheap(recommender), cheap(hin.Recommender(model, today))) == ({"cup"}, {"pot"})
+    model.graph_.set_column("item", ["tea"], [3], "price")
+    assert cheap(recommender) == {"cup", "tea"}
+
+
 def test_the_hash_tables_find_what_the_first_look_up_finds(graph):
     graph.set_names("item", ["saw", "pot"], ["Tool", "tool"])
     recommender = hin.Recommender(hin.PathSim("user-item-user").fit(graph))

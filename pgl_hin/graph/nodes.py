@@ -164,7 +164,7 @@ def placed_column(column: Column, rows: np.ndarray, count: int) -> Column:
     """These values at `rows` among `count` nodes. The others have none."""
     if isinstance(column, Categories):
         return column.placed(rows, count)
-    numbers = np.full(count, np.nan)
+    numbers = np.full(count, np.nan, column.dtype)
     numbers[rows] = column
     return numbers
 

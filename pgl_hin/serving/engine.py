@@ -54,15 +54,16 @@ class Engine:
     """What an index is tuned to find, or None for the exact search."""
     index_folder: Path | None
     _cache: Cache = field(default_factory=Cache)
+    _selectors: dict[str, Selector] = field(default_factory=dict)
 
     def lookup(self, node_type: str) -> Lookup:
         return self._cache.get(("lookup", node_type), partial(Lookup, self.model.graph_, node_type))
 
     def selector(self, node_type: str) -> Selector:
-        def build() -> Selector:
-            return Selector(self.model.graph_, node_type, self.lookup(node_type), self.strict)
-
-        return self._cache.get(("selector", node_type), build)
+        if not ((selector := self._selectors.get(node_type)) and selector.is_current):
+            own = self.model.graph_, self.graph, node_type, self.lookup(node_type), self.strict
+            selector = self._selectors[node_type] = Selector(*own)
+        return selector
 
     def reader(self, relation: tuple[str, ...]) -> HistoryReader:
         build = partial(HistoryReader, self.model.graph_, relation, self.lookup, self.strict)

@@ -11,7 +11,7 @@ from pgl_hin.base.cache import Cache
 from pgl_hin.base.limits import Allowed, Limits
 from pgl_hin.core.errors import BadInputError, unknown
 from pgl_hin.graph import HeteroGraph
-from pgl_hin.graph.nodes import Categories, Column, categories_of
+from pgl_hin.graph.nodes import Categories, Column, categories_of, placed_column
 from pgl_hin.graph.relation import ends
 from pgl_hin.serving.conditions import meeting, operators_of
 from pgl_hin.serving.lookup import Lookup, Queries, as_list
@@ -42,12 +42,24 @@ EVERYTHING = Selection()
 
 
 class Selector:
-    """Reads the filters for answers of one type. Conditions that come again are remembered."""
+    """Reads the filters for answers of one type. Conditions that come again are remembered.
 
-    def __init__(self, graph: HeteroGraph, node_type: str, lookup: Lookup, strict: bool) -> None:
+    The answers are rows of `graph`. A column that `newer` has too is taken from there.
+    """
+
+    def __init__(
+        self, graph: HeteroGraph, newer: HeteroGraph, node_type: str, lookup: Lookup, strict: bool
+    ) -> None:
         self._graph, self._type, self._lookup, self._strict = graph, node_type, lookup, strict
+        self._newer = newer if node_type in newer.nodes else graph
+        self._sources = graph.nodes[node_type], self._newer.nodes[node_type]
         self._cache = Cache()
         self._recent: dict[str, Allowed] = {}
+
+    @property
+    def is_current(self) -> bool:
+        """Whether nobody has set a column since. That would have replaced the graph's `Nodes`."""
+        return self._sources == (self._graph.nodes[self._type], self._newer.nodes[self._type])
 
     def __call__(
         self,
@@ -98,7 +110,7 @@ class Selector:
 
     def _column(self, name: str, keyword: str) -> Column:
         """A column of the answers' own, or else the nodes of another type that they link to."""
-        own = self._graph.nodes[self._type].filterable
+        own = self._cache.get("columns", self._own_columns)
         if name in own:
             return own[name]
         pairs = [ends(*direction) for direction in self._graph.directions()]
@@ -107,13 +119,24 @@ class Selector:
             raise unknown(f"{self._type} column", name, [*own, *linked], keyword)
         return self._cache.get(("linked", name), partial(self._links_to, name))
 
+    def _own_columns(self) -> dict[str, Column]:
+        known, newer = self._sources
+        columns = dict(known.filterable)
+        if newer is not known:
+            rows = known.rows_of(newer)
+            shared = np.flatnonzero(rows >= 0)
+            for name, column in newer.filterable.items():
+                values = column.take(shared) if isinstance(column, Categories) else column[shared]
+                columns[name] = placed_column(values, rows[shared], len(known))
+        return columns
+
     def _links_to(self, node_type: str) -> Categories:
         links = self._graph.adjacency((self._type, node_type)) > 0
         return Categories(tuple(self._graph.ids(node_type)), links)
 
     def _as_stored(self, name: str, values: list[object]) -> list[object]:
         """A linked node may be given by its name, and is stored by its id."""
-        if name in self._graph.nodes[self._type].filterable:
+        if name in self._cache.get("columns", self._own_columns):
             return values
         rows = self._cache.get(("lookup", name), partial(Lookup, self._graph, name))(values, False)
         ids = self._graph.nodes[name].ids_at(rows)
