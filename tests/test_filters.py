@@ -112,6 +112,18 @@ def test_filters_read_todays_columns(graph):
     assert cheap(recommender) == {"cup", "tea"}
 
 
+def test_a_user_of_only_the_newer_graph_is_a_visitor(graph):
+    today = hin.HeteroGraph.from_edges(
+        {("user", "item"): (["di", "di", "bo"], ["new", "saw", "tea"])}
+    )
+    recommender = hin.Recommender(hin.PathSim("user-item-user").fit(graph), today)
+    ranking = recommender.recommend(["bo", "di", "nobody"], k=3)
+    assert ranking.fallback.tolist() == [False, False, True]
+    assert ranking.items(0) == recommender.recommend("bo", k=3).items()
+    assert ranking.items(1) == recommender.for_history([["saw"]], k=3).items()
+    assert recommender.explain("di", "pot").reasons[0].id == "saw"
+
+
 def test_the_hash_tables_find_what_the_first_look_up_finds(graph):
     graph.set_names("item", ["saw", "pot"], ["Tool", "tool"])
     recommender = hin.Recommender(hin.PathSim("user-item-user").fit(graph))

@@ -64,16 +64,13 @@ class HistoryReader:
         self._within = names_within(graph, relation)
         self._types |= dict.fromkeys([*self._within, MAIN], relation[-1])
 
-    def read(
-        self, history: Events, weights: Weights | None
-    ) -> tuple[dict[str, Visited], list[str]]:
-        """The events by relation, and the items that were skipped because they are unknown."""
+    def read(self, query: Query, history: Events, weights: Weights | None) -> None:
+        """Add a history to the query's events, and its unknown items to those that it skipped."""
         lists = history if isinstance(history, Mapping) else {MAIN: history}
         numbers = weights if isinstance(weights, Mapping) else {MAIN: weights}
         if weights is not None and not numbers.keys() <= lists.keys():
             raise BadInputError("The weights must have the layout of the history.")
-        events: dict[str, Visited] = {}
-        skipped = []
+        events, skipped = query.events, query.skipped
         for name, items in lists.items():
             if name not in self._types:
                 raise unknown("relation", name, filter(None, self._types), "history")
@@ -88,7 +85,6 @@ class HistoryReader:
                 before = events.get(key, _NOTHING)
                 parts = zip(before, (rows[known], values[known]), strict=True)
                 events[key] = Visited(*map(np.concatenate, parts))
-        return events, skipped
 
     def seen(self, query: Query) -> list[np.ndarray]:
         """The items that a query's history has in the relation itself."""

@@ -14,7 +14,7 @@ from pgl_hin.base.cache import Cache
 from pgl_hin.base.scores import Factors, Scores
 from pgl_hin.base.search import Search
 from pgl_hin.graph import HeteroGraph
-from pgl_hin.serving.askers import HistoryReader, Query
+from pgl_hin.serving.askers import HistoryReader, Query, Visited
 from pgl_hin.serving.filters import Selection, Selector
 from pgl_hin.serving.lookup import Lookup
 from pgl_hin.serving.popular import Popularity, PopularSearch
@@ -124,6 +124,24 @@ class Engine:
             return sparse.csr_array((edges.data[kept], (rows[kept], columns[kept])), shape=shape)
 
         return self._cache.get(("seen", relation), build)
+
+    def newcomers(self, relation: tuple[str, ...], users: Sequence[object]) -> dict[int, Visited]:
+        """By position, the edges that the newer graph has for users whom the model lacks."""
+        if self.graph is self.model.graph_ or not users:
+            return {}
+
+        def build() -> tuple[Lookup, sparse.csr_array, np.ndarray]:
+            known, given = (graph.nodes[relation[-1]] for graph in (self.model.graph_, self.graph))
+            edges = self.graph.adjacency(relation)
+            return Lookup(self.graph, relation[0]), edges, known.rows_of(given).astype(np.int64)
+
+        lookup, edges, items = self._cache.get(("newer", relation), build)
+        found, rows = {}, lookup(users, False)
+        for position in np.flatnonzero(rows >= 0).tolist():
+            own = slice(*edges.indptr[rows[position] : rows[position] + 2])
+            if (kept := items[edges.indices[own]] >= 0).any():
+                found[position] = Visited(items[edges.indices[own]][kept], edges.data[own][kept])
+        return found
 
     def _indexed(self, exact: Search, askers: np.ndarray) -> Search:
         if self.recall is None:

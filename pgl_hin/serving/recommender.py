@@ -1,6 +1,6 @@
 """`Recommender`: the k best answers for each query, by id or by name."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -11,6 +11,7 @@ from typing_extensions import Unpack
 from pgl_hin.base import Embedding, Ranker
 from pgl_hin.base.chooser import answering
 from pgl_hin.base.embedding import Neighbours
+from pgl_hin.base.ranker import NodeId
 from pgl_hin.base.scores import Factors, pair_scores
 from pgl_hin.core.errors import BadInputError, unknown
 from pgl_hin.core.storage import PathLike
@@ -43,7 +44,8 @@ class Recommender(RequestHandling):
         A trained model that has vectors or similarities.
     graph : HeteroGraph, PGL graph or NetworkX graph, optional
         Its edges of `relation` are the items that each node has already seen. By default, it is
-        the graph that the model trained on. It may be a newer one.
+        the graph that the model trained on. It may be a newer one, whose columns then serve the
+        filters, and whose new users are served as visitors.
     relation : tuple of str, optional
         What to recommend: `(src, name, dst)`, or `(src, dst)` for all relations between those
         types. By default, it is the relation that the model trained for, or the graph's only one.
@@ -179,7 +181,11 @@ class Recommender(RequestHandling):
         if queries is None:
             users = np.arange(self.model.graph_.num_nodes(relation[0]))
         else:
-            users = engine.lookup(relation[0])(as_list(queries, "queries"), self.strict)
+            given = as_list(queries, "queries")
+            users = engine.lookup(relation[0])(given, self.strict)
+            if self.graph is not self.model.graph_ and (users < 0).any():
+                nothing = [None] * len(given)  # The newer graph may have a history for them.
+                return self._for_visitors(nothing, None, None, given, k, keep_seen, filters)
         lists = engine.for_users(relation, users, checked_k(k), [selection] * len(users), keep_seen)
         return self._ranking(relation[-1], lists, selection)
 
@@ -308,7 +314,7 @@ class Recommender(RequestHandling):
         texts: Sequence[str | None],
         histories: Sequence[Events] | None,
         weights: Sequence[Weights] | None,
-        users: Queries | None,
+        users: Iterable[object] | NodeId | None,
         k: int,
         keep_seen: bool,
         filters: Filters,
@@ -316,14 +322,12 @@ class Recommender(RequestHandling):
         relation, engine, count = self._relation(), self._engine, len(texts)
         k, selection = checked_k(k), engine.selector(relation[-1])(**filters)
         given = _one_each(None if users is None else as_list(users, "users"), count, "users")
-        rows, named = np.full(count, -1), [at for at, user in enumerate(given) if user is not None]
-        if named:
-            rows[named] = engine.lookup(relation[0])([given[at] for at in named], self.strict)
+        queries = [Query(k=k, keep_seen=keep_seen, selection=selection) for _ in texts]
+        if named := [position for position, user in enumerate(given) if user is not None]:
+            self._identify([queries[at] for at in named], [given[at] for at in named])
         brought = _one_each(histories, count, "histories"), _one_each(weights, count, "weights")
-        queries = [
-            self._completed(Query(row, k=k, keep_seen=keep_seen, selection=selection), *own)
-            for row, own in zip(rows.tolist(), zip(*brought, texts, strict=True), strict=True)
-        ]
+        for own in zip(queries, *brought, texts, strict=True):
+            self._completed(*own)
         return self.answer_together(queries)
 
     def _for_new_nodes(

@@ -11,7 +11,7 @@ from pgl_hin.base.ranker import NodeId
 from pgl_hin.base.scores import Factors
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.graph.relation import relation_key
-from pgl_hin.serving.askers import Events, Query, Weights
+from pgl_hin.serving.askers import MAIN, Events, Query, Weights
 from pgl_hin.serving.engine import Engine
 from pgl_hin.serving.explaining import Explanation, explanation
 from pgl_hin.serving.filters import Filters
@@ -66,15 +66,24 @@ class RequestHandling:
         query = Query(k=checked_k(k), keep_seen=keep_seen)
         query.selection = self._engine.selector(relation[-1])(**filters)
         if user is not None:
-            query.user = int(self._engine.lookup(relation[0])([user], self.strict)[0])
+            self._identify([query], [user])
         return self._completed(query, history, weights, text)
+
+    def _identify(self, queries: Sequence[Query], users: Sequence[object]) -> None:
+        """Say who asks each query. A user whom only the newer graph has brings their edges."""
+        relation = self._relation()
+        rows = self._engine.lookup(relation[0])(users, self.strict).tolist()
+        for query, row in zip(queries, rows, strict=True):
+            query.user = row
+        unknown = [position for position, row in enumerate(rows) if row < 0]
+        for at, edges in self._engine.newcomers(relation, [users[at] for at in unknown]).items():
+            queries[unknown[at]].events[MAIN] = edges
 
     def _completed(
         self, query: Query, history: Events | None, weights: Weights | None, text: str | None
     ) -> Query:
         if history is not None:
-            reader = self._engine.reader(self._relation())
-            query.events, query.skipped = reader.read(history, weights)
+            self._engine.reader(self._relation()).read(query, history, weights)
         elif weights is not None:
             raise BadInputError("The weights are those of a history. Give that too.")
         if text is not None:
