@@ -25,7 +25,7 @@ from pgl_hin.core.distributed import world
 from pgl_hin.io.generate import academic_network
 
 OPTIONS = {"walk_times": 10, "threads": 1, "verbose": False}
-SHARDED = 1 / 256
+SHARDED = 1 / 1000
 """What large tables get by default. The real sets are so small that it must be asked for."""
 
 

@@ -68,6 +68,16 @@ def test_a_mapped_table_is_read_and_saved_without_staying_in_memory(tmp_path):
     assert (table[1001] == 7).all()
 
 
+def test_releasing_a_mapped_file_keeps_what_was_changed(tmp_path):
+    np.save(tmp_path / "ones.npy", np.ones(1 << 21))
+    read, changed = (np.load(tmp_path / "ones.npy", mmap_mode="c") for _ in range(2))
+    changed[5], in_memory = 7, np.array(read)
+    before = psutil.Process().memory_info().shared
+    mapped.release_unused([array.ctypes.data for array in (read, changed, in_memory)])
+    assert psutil.Process().memory_info().shared < before - read.nbytes / 2
+    assert read.sum() == in_memory.sum() == changed.sum() - 6 == len(read)
+
+
 def launch(ranks, job, folder):
     options = ["--nproc_per_node", str(ranks), "--host", "127.0.0.1", "--log_dir", folder / job]
     script = [sharded_jobs.__file__, job, folder, folder / "c.yaml"]

@@ -4,10 +4,12 @@ A page of such an array counts as this process's memory from when it is touched 
 released. These functions release as they go. They also take ordinary arrays.
 """
 
+import ctypes
 import mmap
 import shutil
+import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +32,24 @@ def require_disk(size: int, what: str) -> None:
             f"{what} would take {size / 1e9:,.1f} GB in {folder}, and {free / 1e9:,.1f} GB are "
             "free. Set TMPDIR to a folder on a larger disk."
         )
+
+
+def release_unused(addresses: Sequence[int]) -> None:
+    """Give back freed memory, and the pages of the unchanged files that are mapped at `addresses`.
+
+    Those pages come back when they are next read. The caller must keep the arrays alive.
+    """
+    if sys.platform != "linux":
+        return
+    import psutil
+
+    libc = ctypes.CDLL(None)
+    for region in psutil.Process().memory_maps(grouped=False):
+        first, end = (int(bound, 16) for bound in region.addr.split("-"))
+        is_unchanged_file = region.path.startswith("/") and not (region.anonymous or region.swap)
+        if is_unchanged_file and any(first <= address < end for address in addresses):
+            libc.madvise(ctypes.c_size_t(first), ctypes.c_size_t(end - first), mmap.MADV_DONTNEED)
+    libc.malloc_trim(0)
 
 
 def table(rows: int, width: int, parts: Iterable[tuple[int, np.ndarray]]) -> np.ndarray:

@@ -106,6 +106,11 @@ class Relation:
         """Within one type. The larger weight stands, so listing both directions changes nothing."""
         return self.forward.maximum(self.backward)
 
+    def drop_derived(self) -> None:
+        """Free the matrices that were derived from this one. They are made again when needed."""
+        for name in ("forward", "backward", "undirected"):
+            vars(self).pop(name, None)
+
     def count_pairs(self, within_one_type: bool) -> int:
         """The number of edges as the manual defines them.
 

@@ -80,7 +80,7 @@ class SkipGram(Embedding):
     device: Device = "auto"
     """In YAML, the top-level `device` by default."""
     replicated: Annotated[float, Field(ge=0, le=1)] | None = None
-    """Under fleet, the share of nodes that every rank keeps: all up to 256 MB, else 1 in 256."""
+    """Under fleet, the share of nodes that every rank keeps: all up to 256 MB, else 1 in 1000."""
     verbose: bool = True
     """Show progress and unreached nodes on standard error."""
 
@@ -139,15 +139,16 @@ class SkipGram(Embedding):
         from pgl_hin.models.skipgram.trainer import train
 
         graph = as_graph(graph).copy()
-        if world().size > 1:
-            world().require_same(self.identity(graph))
+        identity = self.identity(graph) if checkpoints or world().size > 1 else {}
+        world().require_same(identity)
         earlier = self._earlier_model()
         job = self._new_job(graph) if earlier is None else self._update_job(earlier, graph)
         if job.sharding:
             require_disk(job.tables[0], self.results_wanted)
-        identity = {}
         if checkpoints:
-            identity = self.identity(job.corpus.graph) | {"corpus": zlib.crc32(job.visits.data)}
+            if job.corpus.graph is not graph:  # A corpus or a warm start has brought more nodes.
+                identity = self.identity(job.corpus.graph)
+            identity |= {"corpus": zlib.crc32(job.visits.data)}
         if self.lr is None and began_at_full_rate(checkpoints):
             job.lr = identity["lr"] = FULL_RATE
         self.loss_ = train(job, self.device, self.verbose, checkpoints, identity)

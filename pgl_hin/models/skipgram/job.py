@@ -12,7 +12,7 @@ from pgl_hin.models.skipgram.exchange import table_updates
 from pgl_hin.models.skipgram.huffman import huffman_tree
 from pgl_hin.models.skipgram.kernel import Tree
 from pgl_hin.models.skipgram.objective import Objective
-from pgl_hin.models.skipgram.sharding import Sharding, replicated_share
+from pgl_hin.models.skipgram.sharding import Sharding, replicated_share, set_aside
 from pgl_hin.models.skipgram.shards import own_nodes, shard_rows
 from pgl_hin.models.skipgram.tables import Tables, check_room
 from pgl_hin.sampling.corpus import Corpus
@@ -113,6 +113,7 @@ def new_job(
         sharding = Sharding.planned(
             table_updates(visits, sampling, tree, None, corpus.walk_len, single), spans, replicated
         )
+        set_aside(graph)
         held, spans = len(visits[own_nodes()]), [shard_rows(span, world().rank) for span in spans]
     tables = Tables.zeros(held, width, spans, single)
     return Job(corpus, total, [tables], visits, sampling, lr, tree, sharding)

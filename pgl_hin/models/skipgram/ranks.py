@@ -30,6 +30,8 @@ class Rounds:
         loads = [self._rows.loads, *(_loads(job, tables, share) for tables in job.tables[1:])]
         self._exchange = Exchange(loads, rounds=-(-tasks.count // self._size))
         self._snapshot_asked = False
+        if job.sharding:  # Each working set has negatives of its own.
+            job.sampling = job.sampling._replace(noise=np.empty(0, np.uint64))
 
     def train(self, done: int) -> tuple[int, bool]:
         """Train one round. Returns the tasks that are now done, and whether a snapshot is due."""

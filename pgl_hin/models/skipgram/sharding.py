@@ -6,15 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from pgl_hin.core import mapped
 from pgl_hin.core.distributed import world
+from pgl_hin.graph import HeteroGraph
 from pgl_hin.models.skipgram.shards import ShardedSpan, own_nodes
 from pgl_hin.models.skipgram.tables import Tables, padded_width
 
 # Below this size, the tables weigh less than Paddle, and whole copies are faster than shards.
 _MOST_WHOLE_BYTES = 1 << 28
-_HUB_SHARE, _LEAST_HUBS = 1 / 256, 16
+_HUB_SHARE, _LEAST_HUBS = 1 / 1000, 16
 
 
 def replicated_share(wanted: float | None, rows: int, width: int) -> float:
@@ -24,6 +26,19 @@ def replicated_share(wanted: float | None, rows: int, width: int) -> float:
     if wanted is not None:
         return wanted
     return 1 if 2 * 4 * rows * padded_width(width) <= _MOST_WHOLE_BYTES else _HUB_SHARE
+
+
+def set_aside(graph: HeteroGraph) -> None:
+    """Training reads only the walk tables, so the graph need not take memory beside a shard."""
+    addresses = [
+        part.address for nodes in graph.nodes.values() for part in nodes.ids.buffers() if part
+    ]
+    for relation in graph.relations.values():
+        relation.drop_derived()
+        matrix = relation.matrix
+        addresses += [part.ctypes.data for part in (matrix.data, matrix.indices, matrix.indptr)]
+    pa.default_memory_pool().release_unused()
+    mapped.release_unused(addresses)
 
 
 def require_disk(shards: Tables, wanted: bool) -> None:
