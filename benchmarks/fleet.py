@@ -60,7 +60,7 @@ def speed_rank(folder, nodes):
     if int(nodes):
         graph = generated(int(nodes))
         for tables, share in (("sharded", SHARDED), ("whole", 1))[: world().size]:
-            model = hin.MetaPath2Vec(AUTHOR_PATH, **OPTIONS | {"walk_times": 2}, replicated=share)
+            model = hin.MetaPath2Vec(AUTHOR_PATH, **OPTIONS, replicated=share)
             jobs.append((f"Generated, {tables}", graph, model))
     hin.DeepWalk(**OPTIONS, replicated=SHARDED).fit(academic_network())  # loads the kernels
     results = {}
@@ -95,7 +95,7 @@ def launched(ranks, job, folder, *arguments):
     return [json.loads(Path(folder, f"{rank}.json").read_text()) for rank in range(ranks)]
 
 
-def write_run(folder, nodes, walk_len, checkpoint_seconds):
+def write_run(folder, nodes, checkpoint_seconds, **options):
     """A generated graph as CSV files, and a config that reads them."""
     graph, edges = generated(nodes), []
     for dst in ("author", "conf"):
@@ -105,7 +105,7 @@ def write_run(folder, nodes, walk_len, checkpoint_seconds):
     authors, topics = graph.labels("author").matrix.nonzero()
     csv.write_csv(pa.table({"author": authors, "topic": topics}), f"{folder}/labels.csv")
     labels = {"author": {"path": "labels.csv", "columns": ["author", "topic"]}}
-    model = {"name": "metapath2vec", "meta_path": AUTHOR_PATH, "walk_len": walk_len}
+    model = {"name": "metapath2vec", "meta_path": AUTHOR_PATH, **options}
     config = {
         "graph": {"edges": edges, "labels": labels},
         "model": model | OPTIONS | {"walk_times": 1},
@@ -126,7 +126,7 @@ def quality(folder, *counts):
             row(name, count, *(f"{score:.3f}" for score in scores))
 
 
-def speed(folder, nodes=500_000):
+def speed(folder, nodes=300_000):
     heading("Data", "One process, s", "Two ranks, s", "Speed-up", "By CPU time")
     alone = launched(1, speed_rank, folder, nodes)[0]
     first, second = launched(2, speed_rank, folder, nodes)
@@ -148,8 +148,8 @@ def memory(folder, nodes=5_000_000, *counts):
         row(count, each, f"{max(peaks) / first:.1%}", f"{micro_f1(folder):.3f}")
 
 
-def resume(folder, nodes=300_000):
-    write_run(folder, nodes, walk_len=100, checkpoint_seconds=2)
+def resume(folder, nodes=100_000):
+    write_run(folder, nodes, checkpoint_seconds=2, replicated=SHARDED)
     job, checkpoint = start(4, train_rank, folder), Path(folder, "run/checkpoint/pgl_hin.json")
     while not checkpoint.exists():
         assert job.poll() is None, "the run ended before its first checkpoint"

@@ -80,7 +80,7 @@ class SkipGram(Embedding):
     device: Device = "auto"
     """In YAML, the top-level `device` by default."""
     replicated: Annotated[float, Field(ge=0, le=1)] | None = None
-    """Under fleet, the share of nodes that every rank keeps: all up to 256 MB, else 1 in 1000."""
+    """Under fleet, the share of nodes that every rank keeps: all up to 1 GB, else 1 in 1000."""
     verbose: bool = True
     """Show progress and unreached nodes on standard error."""
 

@@ -23,8 +23,8 @@ from pgl_hin.models.skipgram.kernel import Sums, Tree
 _STEEPEST = 0.25  # the logistic loss curves no more than this
 # A row is due after so many updates on 2 ranks. With more, each sees less, so it is due sooner.
 _UPDATES_BETWEEN, _LEAST_UPDATES_BETWEEN, _LEAST_EXCHANGES = 16_000, 1000, 4
-_ROWS_PER_MESSAGE, _ROWS_PER_BLOCK = 1 << 14, 512
-_SAMPLED_ROWS, _REFRESH = 1024, 4
+_ROWS_PER_MESSAGE, _ROWS_PER_BLOCK = 1 << 12, 512
+_SAMPLED_ROWS, _REFRESH, _LEADING_AXES = 1024, 6, 32
 
 
 def update_counts(
@@ -78,19 +78,30 @@ def overlap_gain(z: np.ndarray, copies: np.ndarray | int) -> np.ndarray:
 
 
 class Damping(NamedTuple):
-    """How fast an update settles a table's rows, along each of the other table's principal axes."""
+    """How fast an update settles a table's rows, along the other table's principal axes."""
 
-    curvatures: np.ndarray
     axes: np.ndarray
+    """The leading axes. The curvatures along the others differ so little that their mean serves."""
+    curvatures: np.ndarray
+    """That mean, and then one for each leading axis."""
+
+    @classmethod
+    def of(cls, variances: np.ndarray, axes: np.ndarray, rate: float) -> "Damping":
+        """From the eigenvalues, in ascending order, and eigenvectors of the rows' mean square."""
+        others = max(len(variances) - _LEADING_AXES, 1)
+        variances = np.append(variances[:others].mean(), variances[others:]).clip(0)
+        return cls(axes[:, others:].copy(), variances * np.float32(_STEEPEST * rate))
 
     def steps(self, changes: np.ndarray, updates: np.ndarray, movers: np.ndarray) -> np.ndarray:
         """How far rows move, given the summed `changes` of so many `movers` and `updates`."""
         steps = np.empty_like(changes)
         with serial_blas():
             for block in slices(len(changes), _ROWS_PER_BLOCK):
+                gains = overlap_gain(updates[block, None] * self.curvatures, movers[block, None])
                 along = changes[block] @ self.axes
-                along *= overlap_gain(updates[block, None] * self.curvatures, movers[block, None])
+                along *= gains[:, 1:] - gains[:, :1]
                 np.matmul(along, self.axes.T, out=steps[block])
+                steps[block] += changes[block] * gains[:, :1]
         return steps
 
 
@@ -107,13 +118,13 @@ class _Shared:
     They are kept in order of their load, the busiest first. A `place` is a position in that order.
     """
 
-    def __init__(self, load: Load, rounds: int) -> None:
+    def __init__(self, load: Load) -> None:
         self._table = load.table
         self._rows = np.argsort(-load.updates, kind="stable")[: np.count_nonzero(load.updates)]
         self._agreed = load.table[self._rows]
         self._updates = load.updates[self._rows].astype(np.float32)
         between = max(_UPDATES_BETWEEN * (2 / world().size) ** 2, _LEAST_UPDATES_BETWEEN)
-        waits = (between / self._updates).clip(1, max(1, rounds // _LEAST_EXCHANGES))
+        waits = (between / self._updates).clip(1, 2**40)
         # Each row is exchanged every so many rounds, a power of two.
         self._periods = 2 ** np.log2(waits).astype(np.int64)
         # The sample holds a row as often as training meets it.
@@ -162,10 +173,11 @@ class Exchange:
     """Each group is two tables that train against each other, or one that trains against itself."""
 
     def __init__(self, groups: Sequence[Sequence[Load]], rounds: int) -> None:
-        shared = [[_Shared(load, rounds) for load in group] for group in groups]
+        shared = [[_Shared(load) for load in group] for group in groups]
         self._tables = [table for group in shared for table in group]
         self._partners = [table for group in shared for table in reversed(group)]
         self._rounds = 0  # This counts from the last exchange of every row.
+        self._most_rounds = -(-rounds // _LEAST_EXCHANGES)
         self._calls = 0
         self._directions: list[tuple[np.ndarray, np.ndarray]] = []
         self.damping: list[Damping] = []
@@ -175,20 +187,18 @@ class Exchange:
         """Exchange the rows that are due, or all. Returns whether any rank gave `signal`."""
         self._rounds += 1
         self._calls += 1
+        every_row = every_row or self._rounds == self._most_rounds
         # The periods that are due are the powers of two that divide the number of rounds.
         longest_period = np.inf if every_row else self._rounds & -self._rounds
         # The principal directions turn quickly at first, and slowly later.
-        refresh = self._calls < 2 * _REFRESH or self._calls % _REFRESH == 0
+        refresh = self._calls < _REFRESH or self._calls % _REFRESH == 0
         with serial_blas():
             squares = [partner.mean_square() for partner in self._partners] if refresh else []
             marks = [table.changed(longest_period) for table in self._tables]
             signals, *sums = _all_reduce_together([np.array([signal]), *squares, *marks])
             if refresh:
                 self._directions = [np.linalg.eigh(square) for square in sums[: len(squares)]]
-            self.damping = [
-                Damping(variances.clip(0) * np.float32(_STEEPEST * rate), axes)
-                for variances, axes in self._directions
-            ]
+            self.damping = [Damping.of(*each, rate) for each in self._directions]
             self._merge(sums[len(squares) :])
         if every_row:
             self._rounds = 0

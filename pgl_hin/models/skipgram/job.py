@@ -110,6 +110,11 @@ def new_job(
     tree = huffman_tree(visits) if objective.hierarchical_softmax else None
     single, held, sharding = objective.single_table, len(visits), None
     if replicated < 1:
+        report(
+            f"The tables are sharded over {world().size} ranks. If each has room for them twice, "
+            "replicated: 1 is faster.",
+            verbose and world().leads,
+        )
         sharding = Sharding.planned(
             table_updates(visits, sampling, tree, None, corpus.walk_len, single), spans, replicated
         )

@@ -14,8 +14,8 @@ from pgl_hin.graph import HeteroGraph
 from pgl_hin.models.skipgram.shards import ShardedSpan, own_nodes
 from pgl_hin.models.skipgram.tables import Tables, padded_width
 
-# Below this size, the tables weigh less than Paddle, and whole copies are faster than shards.
-_MOST_WHOLE_BYTES = 1 << 28
+# Whole copies are faster than shards, and up to this size they are no burden.
+_MOST_WHOLE_BYTES = 1_000_000_000
 _HUB_SHARE, _LEAST_HUBS = 1 / 1000, 16
 
 
