@@ -12,18 +12,20 @@ import pgl_hin as hin
 from pgl_hin.cli import main
 from pgl_hin.core import mapped
 from pgl_hin.core.distributed import world
+from pgl_hin.io.generate import academic_network
 from pgl_hin.models.skipgram.shards import Loan, ShardedSpan, own_nodes
 
 SHARDED = {"embed_size": 12, "replicated": 0, "threads": 1, "verbose": False}
 
 
-def models():
+def models(folder):
     short = SHARDED | {"walk_len": 30, "walk_times": 4}
     yield "typed", hin.MetaPath2Vec(PATH, typed_negatives=True, subsample=0.01, **SHARDED)
-    yield "tree", hin.DeepWalk(hierarchical_softmax=True, skip_types=["paper"], **short)
+    yield "tree", hin.Node2Vec(q=0.5, hierarchical_softmax=True, skip_types=["paper"], **short)
     yield "attributes", hin.AttrHIN2Vec(PATH, attr_size=4, **SHARDED)
-    yield "line", hin.LINE(order=1, **SHARDED)
-    yield "pte", hin.PTE(**SHARDED)
+    yield "line", hin.LINE(order=1, samples=800_000, **SHARDED)
+    yield "pte", hin.PTE(samples=800_000, **SHARDED)
+    yield "corpus", hin.CorpusSkipGram(f"{folder}/walks.txt", **SHARDED)
 
 
 def collectives(folder):
@@ -58,9 +60,12 @@ def family_then_death(folder, config):
     from pgl_hin.models.skipgram.ranks import Rounds
 
     collectives(folder)
-    for name, model in models():
+    for name, model in models(folder):
         model.fit(skip_gram_graph()).save(f"{folder}/{name}{world().rank}")
         assert mapped.is_mapped(model.vectors())
+    earlier = hin.MetaPath2Vec(PATH, **SHARDED).fit(academic_network(400, 1100, 8))
+    later = hin.MetaPath2Vec(PATH, warm_start_from=earlier, **SHARDED).fit(skip_gram_graph())
+    assert later.reached_["paper"].all()
     train = Rounds.train
 
     def fatal(rounds, done):

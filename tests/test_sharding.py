@@ -15,7 +15,7 @@ from fleet_jobs import PATH, skip_gram_graph
 
 import pgl_hin as hin
 from pgl_hin.core import mapped
-from pgl_hin.models.skipgram.exchange import _probabilities
+from pgl_hin.models.skipgram.exchange import Damping, _probabilities
 from pgl_hin.models.skipgram.huffman import paths
 from pgl_hin.models.skipgram.job import new_job
 from pgl_hin.models.skipgram.working_set import WorkingSets
@@ -94,6 +94,9 @@ def launch(ranks, job, folder):
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sharded")
     skip_gram_graph().save(folder / "graph")
+    walks = hin.walk(skip_gram_graph(), "author-paper-author", walk_len=20, walk_times=5)
+    authors = walks[:, ::2] - skip_gram_graph().offsets["author"]
+    np.savetxt(folder / "walks.txt", authors, "author:%d")
     model = {"name": "metapath2vec", "meta_path": PATH} | sharded_jobs.SHARDED
     config = {"graph": {"layout": "saved", "path": "graph"}, "model": model}
     (folder / "c.yaml").write_text(
@@ -110,7 +113,7 @@ def score(model):
 
 
 def test_sharded_models_learn_as_well_as_one_process(folder):
-    for name, model in sharded_jobs.models():
+    for name, model in sharded_jobs.models(folder):
         first, second = (hin.load(folder / f"{name}{rank}") for rank in (0, 1))
         assert_same_arrays(first.embeddings_, second.embeddings_, 1e-5)
         model.fit(skip_gram_graph())
@@ -129,3 +132,14 @@ def test_a_killed_sharded_run_resumes_alone_and_on_three_ranks(folder):
     assert resumed.metrics_["labels"]["author"]["micro_f1"] > 0.8
     # Runs from different random starts would not be correlated at all.
     assert np.corrcoef(resumed.vectors().ravel(), alone.vectors().ravel())[0, 1] > 0.9
+
+
+def test_quiet_rows_add_their_changes_and_hubs_average_them_even_along_flat_axes():
+    variances = np.append(np.zeros(60, np.float32), np.ones(4, np.float32))
+    axes = np.linalg.qr(np.random.default_rng(0).normal(size=(64, 64)))[0].astype(np.float32)
+    changes = np.tile(axes[:, [0, -1]].T, (3, 1))
+    updates = np.repeat(np.float32([0, 1600, 1e7]), 2)
+    steps = Damping.of(variances, axes, 0.025).steps(changes, updates, np.full(6, 8, np.float32))
+    gains = (steps * changes).sum(axis=1)
+    np.testing.assert_allclose(gains[[0, 1, 3, 4, 5]], [1, 1, 2.25 / 11, 1 / 8, 1 / 8], 0.01)
+    assert gains[2] > 0.9

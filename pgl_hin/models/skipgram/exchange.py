@@ -7,7 +7,7 @@ that way. So the sum is damped row by row, along each principal direction of the
 Busy rows are exchanged every round, and quiet ones rarely.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +24,9 @@ _STEEPEST = 0.25  # the logistic loss curves no more than this
 # A row is due after so many updates on 2 ranks. With more, each sees less, so it is due sooner.
 _UPDATES_BETWEEN, _LEAST_UPDATES_BETWEEN, _LEAST_EXCHANGES = 16_000, 1000, 4
 _ROWS_PER_MESSAGE, _ROWS_PER_BLOCK = 1 << 12, 512
-_SAMPLED_ROWS, _REFRESH, _LEADING_AXES = 1024, 6, 32
+_SAMPLED_ROWS, _REFRESH, _LEADING_AXES = 1024, 4, 32
+# A row that would settle this far along an average axis counts as settling along all of them.
+_BUSY = 4.0
 
 
 def update_counts(
@@ -84,20 +86,27 @@ class Damping(NamedTuple):
     """The leading axes. The curvatures along the others differ so little that their mean serves."""
     curvatures: np.ndarray
     """That mean, and then one for each leading axis."""
+    mean_curvature: np.float32
 
     @classmethod
     def of(cls, variances: np.ndarray, axes: np.ndarray, rate: float) -> "Damping":
         """From the eigenvalues, in ascending order, and eigenvectors of the rows' mean square."""
         others = max(len(variances) - _LEADING_AXES, 1)
-        variances = np.append(variances[:others].mean(), variances[others:]).clip(0)
-        return cls(axes[:, others:].copy(), variances * np.float32(_STEEPEST * rate))
+        curvatures = variances.clip(0) * np.float32(_STEEPEST * rate)
+        distinct = np.append(curvatures[:others].mean(), curvatures[others:])
+        return cls(axes[:, others:].copy(), distinct, curvatures.mean())
 
     def steps(self, changes: np.ndarray, updates: np.ndarray, movers: np.ndarray) -> np.ndarray:
         """How far rows move, given the summed `changes` of so many `movers` and `updates`."""
         steps = np.empty_like(changes)
         with serial_blas():
             for block in slices(len(changes), _ROWS_PER_BLOCK):
-                gains = overlap_gain(updates[block, None] * self.curvatures, movers[block, None])
+                # The axes are estimates, and they turn. Along one that wrongly seems flat, a hub
+                # would overshoot further in every round.
+                average = updates[block, None] * self.mean_curvature
+                least = average * average / (average + _BUSY)
+                settled = np.maximum(updates[block, None] * self.curvatures, least)
+                gains = overlap_gain(settled, movers[block, None])
                 along = changes[block] @ self.axes
                 along *= gains[:, 1:] - gains[:, :1]
                 np.matmul(along, self.axes.T, out=steps[block])
@@ -110,6 +119,19 @@ class Load(NamedTuple):
 
     table: np.ndarray
     updates: np.ndarray
+
+    def sample(self) -> np.ndarray:
+        """Some rows, each as often as training meets it."""
+        totals = np.cumsum(self.updates)
+        if not totals[-1:].sum():
+            return np.empty(0, np.int64)
+        marks = (np.arange(_SAMPLED_ROWS) + 0.5) / _SAMPLED_ROWS * totals[-1]
+        return np.searchsorted(totals, marks)
+
+
+def _mean_square(sample: np.ndarray) -> np.ndarray:
+    """This rank's part of the mean outer product of a table's rows."""
+    return np.asarray(sample.T @ sample / (_SAMPLED_ROWS * world().size))
 
 
 class _Shared:
@@ -127,15 +149,10 @@ class _Shared:
         waits = (between / self._updates).clip(1, 2**40)
         # Each row is exchanged every so many rounds, a power of two.
         self._periods = 2 ** np.log2(waits).astype(np.int64)
-        # The sample holds a row as often as training meets it.
-        totals = np.cumsum(load.updates[self._rows])
-        marks = (np.arange(_SAMPLED_ROWS) + 0.5) / _SAMPLED_ROWS * totals[-1:].sum()
-        self._sample = self._rows[np.searchsorted(totals, marks)] if len(totals) else self._rows
+        self._sample = self._rows[Load(load.table, load.updates[self._rows]).sample()]
 
-    def mean_square(self) -> np.ndarray:
-        """This rank's part of the mean outer product of the rows, as training meets them."""
-        sample = self._table[self._sample]
-        return np.asarray(sample.T @ sample / (_SAMPLED_ROWS * world().size))
+    def sample(self) -> np.ndarray:
+        return np.asarray(self._table[self._sample])
 
     def changed(self, longest_period: float) -> np.ndarray:
         """For each row that is due, 1 if this rank has moved it."""
@@ -183,8 +200,14 @@ class Exchange:
         self.damping: list[Damping] = []
         """That of each table, in the latest round."""
 
-    def run(self, rate: float, every_row: bool, signal: bool) -> bool:
-        """Exchange the rows that are due, or all. Returns whether any rank gave `signal`."""
+    def run(
+        self, rate: float, every_row: bool, signal: bool, met: Callable[[], list[Load]]
+    ) -> bool:
+        """Exchange the rows that are due, or all. Returns whether any rank gave `signal`.
+
+        Where the first group has only the hubs, its rows say too little about the directions.
+        `met` then gives the tables that this round has trained, and otherwise nothing.
+        """
         self._rounds += 1
         self._calls += 1
         every_row = every_row or self._rounds == self._most_rounds
@@ -193,7 +216,11 @@ class Exchange:
         # The principal directions turn quickly at first, and slowly later.
         refresh = self._calls < _REFRESH or self._calls % _REFRESH == 0
         with serial_blas():
-            squares = [partner.mean_square() for partner in self._partners] if refresh else []
+            squares = []
+            if refresh:
+                samples = [load.table[load.sample()] for load in reversed(met())]
+                samples += [partner.sample() for partner in self._partners[len(samples) :]]
+                squares = list(map(_mean_square, samples))
             marks = [table.changed(longest_period) for table in self._tables]
             signals, *sums = _all_reduce_together([np.array([signal]), *squares, *marks])
             if refresh:

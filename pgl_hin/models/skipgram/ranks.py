@@ -46,7 +46,7 @@ class Rounds:
             if every_row:
                 job.trained[:] = ranks.all_reduce(job.trained.astype(np.int32))
             rate = job.rate(self._tasks.walks_before(done))
-            self._snapshot_asked = self._exchange.run(rate, every_row, asking)
+            self._snapshot_asked = self._exchange.run(rate, every_row, asking, self._rows.met)
             self._rows.give_back(self._exchange, every_row)
         return tasks.stop, saving
 
@@ -57,6 +57,9 @@ class _WholeRows:
     def __init__(self, job: Job, tasks: Tasks, hardware: Hardware, share: float) -> None:
         self.loads = _loads(job, job.tables[0], share)
         self.train = hardware.device(job).train_round
+
+    def met(self) -> list[Load]:
+        return []
 
     def give_back(self, exchange: Exchange, every_row: bool) -> None:
         """Nothing was borrowed."""
@@ -81,15 +84,15 @@ class _ShardedRows:
 
     def train(self, tasks: range) -> None:
         nodes, part = self._sets.cut(self._tasks.walks_of(tasks))
-        hubs, self._working = self._sharding.hubs, part.tables[0].distinct()
+        self._part, hubs, working = part, self._sharding.hubs, part.tables[0].distinct()
         places = np.searchsorted(hubs, nodes).clip(max=len(hubs) - 1)
         is_hub = hubs[places] == nodes
         with world().in_step():
             self._loan = Loan(nodes[~is_hub], np.flatnonzero(~is_hub))
-            for shard, table in zip(self._shards, self._working, strict=True):
+            for shard, table in zip(self._shards, working, strict=True):
                 self._loan.pull(shard, table)
         slots, places = np.flatnonzero(is_hub), places[is_hub]
-        pairs = list(zip(self._working, self._copies.distinct(), strict=True))
+        pairs = list(zip(working, self._copies.distinct(), strict=True))
         for table, copy in pairs:
             table[slots] = copy[places]
         if len(nodes):
@@ -98,10 +101,14 @@ class _ShardedRows:
             copy[places] = table[slots]
         self._job.trained[nodes] = part.trained
 
+    def met(self) -> list[Load]:
+        """The tables of the latest working set."""
+        return _loads(self._part, self._part.tables[0], 1) if len(self._part.visits) else []
+
     def give_back(self, exchange: Exchange, every_row: bool) -> None:
         """Return the borrowed rows and, if the ranks agree on `every_row`, those of the hubs."""
-        for number, shard in enumerate(self._shards):
-            self._loan.push(self._working[number], shard, partial(self._damped, exchange, number))
+        for number, table in enumerate(self._part.tables[0].distinct()):
+            self._loan.push(table, self._shards[number], partial(self._damped, exchange, number))
         if every_row:
             rows, owners = np.divmod(self._sharding.hubs, world().size)
             is_own = owners == world().rank

@@ -48,7 +48,7 @@ class WorkingSets:
         )
         if job.tree:
             from_leaf, from_inner = (self._steps(steps[nodes]) for steps in job.tree[:2])
-            part.tree = Tree(from_leaf, from_inner, job.tree.depth)
+            part.tree = Tree(np.where(counts, from_leaf, -1), from_inner, job.tree.depth)
         others = [replace(each, sums=_sums_of(each.sums, nodes)) for each in job.tables[1:]]
         part.tables = [self._tables(len(nodes)), *others]
         return nodes, part
