@@ -184,7 +184,9 @@ class SkipGram(Embedding):
         job.trained &= graph.by_index({t: graph.degrees(t) > 0 for t in graph.nodes})
         model.loss_ = train(job, self.device, self.verbose, None, {}) if job.total else self.loss_
         if settles:
-            job = settling.settling_job(job, walker, unsettled, objective, self.epochs)
+            job = settling.settling_job(
+                job, walker, unsettled, objective, self.epochs, self.lr is None
+            )
             model.loss_, unsettled = train(job, self.device, self.verbose, None, {}), 0.0
         model._collect(job, self)
         model.unsettled_, model.knows_relations_ = unsettled, self.knows_relations_
