@@ -3,6 +3,8 @@
 python benchmarks/encoding.py speed [--titles N] [--threads N] [--peer-python PATH]
 python benchmarks/encoding.py agreement [--peer-python PATH]
 python benchmarks/encoding.py tokens
+
+The peer's Python needs sentence-transformers, which cannot share an environment with PaddleNLP.
 """
 
 import argparse
@@ -69,12 +71,14 @@ def dbqa():
 
 
 def cold_recall(vectors):
-    """Recall at 20 and 100 of the test articles, for users who are the mean of their titles."""
+    """Recall of the test articles, for users who are the mean of their titles' centred vectors."""
 
     def matrix(name):
         pairs = np.loadtxt(DATA / "citeulike/heater" / name, int, delimiter=",", skiprows=1)
         return sparse.csr_array((np.ones(len(pairs), np.float32), pairs.T), (5551, len(vectors)))
 
+    vectors = vectors - vectors.mean(axis=0)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     train, test = matrix("train.csv.gz"), matrix("test.csv")
     users, items = np.flatnonzero(test.sum(axis=1)), np.flatnonzero(test.sum(axis=0))
     order = np.argsort(-(train[users] @ vectors) @ vectors[items].T, axis=1)

@@ -120,6 +120,9 @@ def test_a_refusal_comes_before_the_weights(
         return tmp_path
 
     monkeypatch.setattr("huggingface_hub.snapshot_download", snapshot)
+    monkeypatch.setattr(
+        "huggingface_hub.hf_hub_download", lambda _, file, **k: fetched.append(file)
+    )
     with pytest.raises(hin.InputError, match=cause):
         TextVectors.from_pretrained("owner/name", **keys)
     assert sorted(fetched) == ["config.json", "tokenizer.json"]

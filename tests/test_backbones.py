@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import assert_same_arrays, gradients
+from huggingface_hub.errors import EntryNotFoundError
 from scipy.special import erf, softmax
 
 pytest.importorskip("paddlenlp")
@@ -38,7 +39,7 @@ TEXTS = [
 def tiny_bert():
     try:
         folder = sources.download_description(name := "google/bert_uncased_L-2_H-128_A-2")
-        sources.download_weights(name, folder)
+        sources.download_weights(name, folder, folder)
         return folder
     except hin.InputError as error:
         pytest.skip(str(error))
@@ -218,7 +219,13 @@ def test_a_hub_model_with_only_paddles_weights_is_fetched(small_ernie, tmp_path,
             shutil.copy(Path(small_ernie, name), tmp_path)
         return tmp_path
 
+    def download(_, file, revision):
+        if not Path(small_ernie, file).exists():
+            raise EntryNotFoundError(file)
+        shutil.copy(Path(small_ernie, file), tmp_path)
+
     monkeypatch.setattr("huggingface_hub.snapshot_download", snapshot)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
     fetched, local = (TextEncoder.from_pretrained(n).embed(TEXTS) for n in ("a/b", small_ernie))
     np.testing.assert_allclose(fetched, local)
 

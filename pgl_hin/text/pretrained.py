@@ -138,7 +138,8 @@ def _find_in_folder(folder: Path, name: str, version: int, on_hub: bool) -> _Fou
 
     def fetch() -> Loaded:
         if on_hub:
-            download_weights(name, folder)
+            for module in (modules.transformer, *modules.dense_folders.values()):
+                download_weights(name, folder, module)
         stored = read_weights(first_of(modules.transformer, SAFETENSORS, PDPARAMS))
         with storage.damage_reported(folder):
             weights = as_ernie(stored, config) | modules.head_weights(name)

@@ -2,7 +2,6 @@
 
 import logging
 import warnings
-from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
@@ -62,41 +61,39 @@ def _not_downloaded(name: str, error: Exception, source: str) -> InputError:
     )
 
 
-def _from_hub(name: str, files: Sequence[str]) -> Path:
+def download_description(name: str) -> Path:
+    """Fetch all of a model but its weights into Hugging Face's cache, and return that folder."""
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils import tqdm
 
     class Silent(tqdm):
-        """The count of files would show even when all are cached. Each download has its own bar."""
+        """The count of these small files would show even when all of them are cached."""
 
         def __init__(self, *arguments: Any, **options: Any) -> None:
             super().__init__(*arguments, **options | {"disable": True})
 
-    in_modules = [f"[0-9]_*/{file}" for file in files]
+    patterns = [*_DESCRIPTIONS, *(f"[0-9]_*/{file}" for file in _DESCRIPTIONS)]
     try:
-        return Path(
-            snapshot_download(name, allow_patterns=[*files, *in_modules], tqdm_class=Silent)
-        )
+        return Path(snapshot_download(name, allow_patterns=patterns, tqdm_class=Silent))
     except (OSError, ValueError) as error:
         raise _not_downloaded(name, error, "its folder") from error
 
 
-def download_description(name: str) -> Path:
-    """Fetch all of a model but its weights into Hugging Face's cache, and return that folder."""
-    return _from_hub(name, _DESCRIPTIONS)
+def download_weights(name: str, description: Path, module: Path) -> None:
+    """Add a module's weights to a description. Paddle's serve if there are no others."""
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import EntryNotFoundError
 
-
-def download_weights(name: str, folder: Path) -> None:
-    """Add the weights to the folder of a description. Paddle's serve if there are no others."""
+    if existing(module, SAFETENSORS, PDPARAMS):
+        return
     for file in (SAFETENSORS, PDPARAMS):
-        if _from_hub(name, [file]) != folder:
-            raise BadInputError(f"{name} was updated during its download. Run this again.")
-        if any(folder.rglob(file)):
+        path = (module / file).relative_to(description).as_posix()
+        try:
+            hf_hub_download(name, path, revision=description.name)  # The folder names its commit.
             return
-    raise BadInputError(
-        f"{name} has no {SAFETENSORS}, or that could not be downloaded. Check the network, or "
-        "save the model in that format and give its folder as ernie_name."
-    )
+        except (EntryNotFoundError, OSError, ValueError) as error:
+            failure = error  # Behind a mirror, a missing file looks like a lost connection.
+    raise _not_downloaded(f"{name}'s {SAFETENSORS}", failure, "a folder with that file")
 
 
 def paddlenlp_file(name: str, folder: Path | None, usual_name: str, url: str) -> Path:
