@@ -19,6 +19,7 @@ from scipy.special import softmax
 from tiny_backbones import TinyBackbone
 
 import pgl_hin as hin
+from pgl_hin.io.generate import shop
 from pgl_hin.text import TextVectors, cache
 from pgl_hin.text.attention import attend
 from pgl_hin.text.pretrained import load_pretrained
@@ -119,6 +120,18 @@ def test_a_text_is_read_once_whatever_holds_the_backbone(name, reader, file, rea
     assert read(reader, [*TEXTS, "new desk"], "query") == ["new desk"]
 
 
+def test_a_filter_and_erniesage_share_their_entries(name, file, monkeypatch):
+    pytest.importorskip("paddlenlp")
+    graph, keys = shop(queries=30), {"ernie_name": name, "verbose": False, "threads": 1}
+    TextVectors.from_pretrained(name).encode(graph.text("query"), cached=True)
+    hin.GraphFilter(relation=("query", "item"), **keys).fit(graph)
+    read = []
+    monkeypatch.setattr(TextVectors, "_read", lambda _, texts, threads: read.extend(texts) or [])
+    model = hin.ERNIESage(hidden_size=8, frozen_epochs=1, epochs=0, **keys)
+    model.fit(graph, relation=("query", "item"))
+    assert read == []
+
+
 def test_all_that_shapes_a_vector_is_in_its_key(name, file, read):
     backbone, weights = load_pretrained(name)
     last = "encoder.layers.1.norm2.bias"
@@ -216,6 +229,7 @@ def test_a_cache_that_cannot_be_made_stops_nothing(reader, file, read):
 
 _OTHER_PROCESS = """
 import os, sys
+from pgl_hin.io.generate import shop
 from pgl_hin.text import TextVectors
 reader = TextVectors.from_pretrained(sys.argv[1], "mean")
 reader.encode("red")
