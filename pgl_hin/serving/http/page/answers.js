@@ -37,20 +37,20 @@ function reasonRow(what, score, largest) {
     "li",
     {},
     element("div", { className: "what" }, what),
-    bar(Math.abs(score) / largest, score < 0),
+    largest != null && bar(Math.abs(score) / largest, score < 0),
     span("figure", figure(score)),
   );
 }
 
 function reasonList({ reasons, rest, additive, score }) {
   if (!reasons.length) return quiet("The model names no reason for this answer.");
-  const largest = Math.max(...reasons.map((r) => Math.abs(r.score)), additive && Math.abs(rest));
+  const largest = Math.max(...reasons.map((reason) => Math.abs(reason.score)));
   const rows = reasons.map((reason) => {
     const path = span("quiet", [reason.path, ...reason.in_common].join(" · "));
     const start = reason.id != null && nodeLink({ ...reason, type: reason.node_type });
     return reasonRow([start, path], reason.score, largest);
   });
-  if (additive && rest) rows.push(reasonRow(span("quiet", "all else"), rest, largest));
+  if (additive && rest) rows.push(reasonRow(span("quiet", "all else"), rest, null));
   const note = additive
     ? `These parts add up to the score, ${figure(score)}.`
     : "This is evidence. It does not add up to the score.";

@@ -26,7 +26,7 @@ const CONFIG = { displayModeBar: false, scrollZoom: true, responsive: true, show
 const blankLayout = () => ({
   xaxis: { visible: false },
   yaxis: { visible: false },
-  margin: { l: 0, r: 0, t: 0, b: 0 },
+  margin: { l: 0, r: 44, t: 0, b: 0 }, // The zoom buttons stand on the right.
   paper_bgcolor: "rgba(0,0,0,0)",
   plot_bgcolor: "rgba(0,0,0,0)",
   dragmode: "pan",

@@ -14,7 +14,11 @@ export const on = (name, listener) => events.addEventListener(name, (e) => liste
 export const emit = (name, detail) => events.dispatchEvent(new CustomEvent(name, { detail }));
 
 export const typeNamed = (name) => state.run.types.find((type) => type.name === name);
-export const nameOf = (node) => node.name ?? node.id;
+
+/** A bare number would not say what it stands for, so it gets its type. */
+export function nameOf({ type, id, name }) {
+  return name === id && /^\d+$/.test(id) ? `${type} ${id}` : name;
+}
 
 /** The open node is in the address, so that links and the back button work. */
 export const linkTo = ({ type, id }) => `#${new URLSearchParams({ type, id })}`;
