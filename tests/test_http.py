@@ -142,6 +142,13 @@ def test_labels_and_clusters_are_served(make, serve):
         assert len(client.get("map", params={"color": color}).json()["groups"]) == 4
 
 
+def test_the_index_can_serve(serve):
+    pytest.importorskip("faiss")
+    with serve(model := served.vectors(), index="faiss") as client:
+        expected = hin.Recommender(model, index="faiss").recommend(["u0"]).items()
+        assert ask(client, "recommend", {"for": "u0"})["items"] == expected
+
+
 def test_a_request_may_choose_the_relation(serve, academic):
     with serve(hin.NetMF(embed_size=8, verbose=False).fit(academic)) as client:
         assert "['author', 'paper']" in client.post("recommend", json={"for": 7}).json()["detail"]
@@ -371,6 +378,7 @@ def test_nodes_are_found_by_a_part_of_their_name(client):
     assert found("龙井") == ["i0"]
     assert found("THING 7")[0] == "i7"
     assert found("17 thin") == ["i17"]
+    assert found("user 7")[0] in {f"u{n}7" for n in ["", *"12345"]}
     assert found(".*") == []
     assert len(found("")) == 12
     node, graph = client.get("node?type=item&id=i0").json(), served.shop()

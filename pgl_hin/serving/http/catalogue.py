@@ -40,11 +40,11 @@ class Catalogue:
 
         Exact matches come first, then those that begin with the query, and then the busiest.
         """
-        wanted = folded(pa.array([query], TEXT))[0].as_py()
-        words = wanted.split()[:_MOST_WORDS]
+        plain = folded(pa.array([query], TEXT))[0].as_py()
         found: list[tuple[int, schemas.Match]] = []
         for node_type in self._graph.nodes:
-            degrees = self._degrees(node_type)
+            wanted = plain.removeprefix(f"{node_type.lower()} ")  # As in "paper 7".
+            words, degrees = wanted.split()[:_MOST_WORDS], self._degrees(node_type)
             fit = np.zeros(len(degrees), int)
             for column in self._searchable(node_type):
                 tests = [np.asarray(test(column, wanted)) for test in (pc.equal, pc.starts_with)]
