@@ -27,7 +27,7 @@ LEAST_CHANGE = 0.015
 LOCAL_EFFORT = 0.2
 """Before such a pass, the short walks need only place the nodes roughly. More would overfit."""
 _TRAINING_PER_CHANGE = 4.0
-_SHRINKING_PER_TRAINING = 0.25
+_SHRINKING_PER_TRAINING = 0.5
 _FULL_RATE_FROM = 0.2
 _VISITS_AT_FULL_GAIN = 30
 
