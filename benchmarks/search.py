@@ -19,6 +19,7 @@ from threadpoolctl import threadpool_limits
 
 import pgl_hin as hin
 from pgl_hin.base.scores import unit_rows
+from pgl_hin.serving.index import BULK_FROM
 
 RELATION = ("user", "item")
 
@@ -113,8 +114,9 @@ def everyone(scale):
         model = train(make(users, items, edges), 64, walk_times=10)
         exact, indexed = (hin.Recommender(model, index=kind) for kind in ("exact", "faiss"))
         first = model.graph_.ids("user")[:1]
-        exact.recommend(first)
+        exact.warm()
         build = seconds(partial(indexed.recommend, first))
+        indexed.recommend(model.graph_.ids("user")[:BULK_FROM])  # This compiles its kernels.
         (truth, plain), (found, fast) = timed(exact.recommend), timed(indexed.recommend)
         personal = ~truth.fallback
         hits = found.rows[personal, :, None] == truth.rows[personal, None, :]

@@ -266,3 +266,11 @@ def test_the_command_scores_given_pairs(infer, write):
 )
 def test_the_command_says_what_is_wrong(infer, flags, message):
     assert message in infer(f"--recommend item --for user:u0 {flags}", status=1)[1]
+
+
+def test_a_large_exact_search_packs_its_items_and_finds_the_same(monkeypatch):
+    rows = np.arange(0, 6000, 9)
+    _, expected = EXACT.best(rows, 10)
+    monkeypatch.setattr("pgl_hin.base.search._PACKED_FROM", 1)
+    monkeypatch.setattr("pgl_hin.linalg.panels._PACKED_FROM", 1)
+    np.testing.assert_allclose(clustered().best(rows, 10)[1], expected, atol=1e-4)

@@ -19,6 +19,7 @@ from pgl_hin.linalg.top_k import top_k
 _SCORES_PER_BLOCK = 1 << 20
 _LEAST_QUERIES, _MOST_QUERIES = 160, 512
 _MOST_SCORES = 1 << 27
+_PACKED_FROM = 1 << 30  # So many scores repay starting numba for the packed product.
 # Copying an item's vector costs about as much as scoring it for this many queries.
 _QUERIES_PER_COPY = 6
 
@@ -122,6 +123,10 @@ class Search:
     def _fill(
         self, rows: np.ndarray, found: np.ndarray, scores: np.ndarray, probes: Probes
     ) -> None:
+        large = len(rows) * len(self.scores.eligible) >= _PACKED_FROM
+        if large and isinstance(self.scores, Factors) and not len(probes.candidates):
+            self.scores.pack()
+
         def task(part: slice) -> None:
             if not len(probes.candidates):
                 found[part], scores[part] = self._top(rows[part], found.shape[1])

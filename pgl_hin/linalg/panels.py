@@ -24,9 +24,11 @@ class Table:
     [[1.0, 3.0]]
     """
 
-    def __init__(self, vectors: np.ndarray, threads: int | None = None) -> None:
+    def __init__(self, vectors: np.ndarray, threads: int | None = None, busy: bool = False) -> None:
+        """A `busy` table gets so many queries that it is packed even if it is small."""
         self._count, self._threads = len(vectors), thread_count(threads)
-        self.is_packed = vectors.size >= _PACKED_FROM and len(vectors) >= PANEL and _is_fast()
+        repays = busy or vectors.size >= _PACKED_FROM
+        self.is_packed = repays and len(vectors) >= PANEL and _is_fast()
         self._values = _packed(vectors) if self.is_packed else vectors
 
     def products(self, queries: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 
 from pgl_hin.base.limits import Allowed
 from pgl_hin.core.runtime import slices
+from pgl_hin.linalg.panels import Table
 from pgl_hin.linalg.top_k import top_k
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ _MORE_WITH_FILTER = 3
 # The exact search scores about this many items while a scan visits one. But it must also read
 # them, which takes as long as scoring them for this many queries.
 _EXACT_PER_VISITED, _QUERIES_PER_READ = 3, 12
-_QUERIES_PER_CHOICE = 256
+_QUERIES_PER_CHOICE, _MOST_INSERTED = 256, 64
 
 
 def _grouped(keys: np.ndarray, values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -73,9 +74,7 @@ class Clusters:
         from pgl_hin.linalg.cluster_kernel import scan_clusters
 
         count, lists = len(vectors), self._index.nlist
-        chosen = np.empty((count, min(clusters, lists)), np.int64)
-        for part in slices(count, _QUERIES_PER_CHOICE):
-            chosen[part] = top_k(vectors[part] @ self._centres.T, chosen.shape[1])[0]
+        chosen = self._most_promising(vectors, min(clusters, lists))
         found, scores = np.full((count, k), -1), np.full((count, k), -np.inf, np.float32)
         banned = _grouped(*left_out, count)
         # After a query's best clusters, few items of the others beat its list.
@@ -83,6 +82,18 @@ class Clusters:
             askers = _grouped(asked.ravel(), np.arange(count).repeat(asked.shape[1]), lists)
             scan_clusters(vectors, askers, self.members, items, banned, found, scores)
         return found, scores
+
+    def _most_promising(self, vectors: np.ndarray, count: int) -> np.ndarray:
+        centres, chosen = Table(self._centres, 1, busy=True), np.empty((len(vectors), count), int)
+        ones, nothing = np.ones(self._index.nlist, np.float32), np.empty(0, int)
+        for part in slices(len(vectors), _QUERIES_PER_CHOICE):
+            if centres.is_packed and count <= _MOST_INSERTED:
+                chosen[part] = centres.best(
+                    vectors[part], count, ones, 0 * ones, (nothing, nothing)
+                )[0]
+            else:
+                chosen[part] = top_k(centres.products(vectors[part]), count)[0]
+        return chosen
 
     def _enough(self, clusters: int) -> float:
         return float(_MORE_WITH_FILTER * clusters * self._index.ntotal / self._index.nlist)
