@@ -269,6 +269,7 @@ def test_reasons_are_the_askers_own_and_add_up_where_they_say_so(name, recommend
         assert parts == sorted(parts, reverse=True)
         named = [reason for reason in why.reasons if reason.node_type == "item"]
         assert named
+        assert all(reason.path.rstrip() == reason.path != "" for reason in why.reasons)
         assert {reason.id for reason in named} <= own
         assert named[0].name == f"Item {named[0].id[1:]}"
         assert str(why).startswith("evidence") != why.additive

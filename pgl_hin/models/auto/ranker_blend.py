@@ -196,7 +196,7 @@ class RankerBlend(Ranker):
         parts = []
         for number, share in self._answering(visitor).items():
             member = self.members_[number]
-            own = member.link_reasons(relation, visitor, item).parts
+            own = [part for part in member.link_reasons(relation, visitor, item).parts if part.path]
             if size := sum(abs(part.score) for part in own):
                 parts += [
                     part._replace(
