@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -21,8 +22,10 @@ from common import AUTHOR_PATH, ROOT, heading, row, seconds
 import pgl_hin as hin
 from pgl_hin.config import load_config
 
+os.environ["PGL_HIN_CACHE_MB"] = "0"  # Every run reads its texts.
 SIZES = (2_000, 20_000, 200_000)
 PATH = {"meta_path": AUTHOR_PATH}
+TO_RECOMMEND = {"relation": ["author", "paper"]}
 TEXT = {"ernie_name": "google/bert_uncased_L-2_H-128_A-2", "frozen_epochs": 1, "epochs": 0}
 MODELS = {
     "metapath2vec": PATH,
@@ -33,9 +36,13 @@ MODELS = {
     "pte": {},
     "corpus": {"path": "walks.txt"},
     "netmf": {},
-    "erniesage": TEXT | {"relation": ["author", "paper"]},
+    "erniesage": TEXT | TO_RECOMMEND,
     "erniesage_classifier": TEXT,
     "unimp": {"epochs": 5, "hidden_size": 32},
+    "path_classifier": {},
+    "graph_filter": TO_RECOMMEND,
+    "graphsage": TO_RECOMMEND | {"epochs": 2},
+    "auto": TO_RECOMMEND | {"time_budget": 30},
     "pathsim": PATH,
     "path_random_walk": PATH,
     "pairwise_random_walk": PATH,
@@ -59,6 +66,7 @@ GRAPH = {
     "labels": {"author": "labels.csv"},
 }
 QUERIES = [f"a{number}" for number in range(200)]
+PORT = 8731
 LINKS = "eval.links.relation=author-paper"
 
 
@@ -83,6 +91,8 @@ def write_data(folder, nodes):
     x, y = random.normal([papers % 2, papers % 4 // 2])
     write("paper", paper=papers, title=titles, x=x, y=y, year=random.integers(30, size=len(x)))
     write("labels", author=everyone, label=everyone % 4)
+    new = np.arange(len(papers), len(papers) * 51 // 50)
+    write("new_papers", paper=new, author=pick(new, authors))
     (folder / "queries.txt").write_text("\n".join(QUERIES))
     for name, keys in MODELS.items():
         config = {"graph": GRAPH, "model": {"name": name, **keys}, "save_dir": name}
@@ -95,6 +105,8 @@ def tool(name, *arguments):
 
 def timed(commands, folder, **environment):
     """Seconds for some commands, or NaN if one refuses the job."""
+    if commands and commands[0][1].stem == "serve":
+        return timed_server(commands[0], folder, os.environ | environment)
     started = time.perf_counter()
     for command in commands:
         done = subprocess.run(
@@ -159,6 +171,54 @@ def recommender(model):
     return hin.Recommender(model, relation=("author", "paper"))
 
 
+def update(name):
+    """Two per cent more papers and one erased author, saved beside the run."""
+    changes = ("--edges", "paper2author=new_papers.csv", "--remove", "author:a7")
+
+    def in_python(_, folder):
+        edges = {"paper2author": folder / "new_papers.csv"}
+        hin.update(folder / name, edges=edges, remove={"author": ["a7"]}, output=folder / "updated")
+
+    return ("update", "-m", name, *changes, "--output", "updated"), in_python
+
+
+def serve(name):
+    """From the start to the 200th answer."""
+
+    def in_python(_, folder):
+        from fastapi.testclient import TestClient
+
+        from pgl_hin.serving.http.app import create_app
+
+        with TestClient(create_app(folder / name, relation=("author", "paper"))) as client:
+            ask_server(client, "http://localhost")
+
+    return ("serve", "-m", name, "--relation", "author", "paper", "--port", str(PORT)), in_python
+
+
+def ask_server(client, address):
+    for query in QUERIES:
+        client.post(f"{address}/recommend", json={"for": query}).raise_for_status()
+
+
+def timed_server(command, folder, environment):
+    import httpx
+
+    address, client, started = f"http://127.0.0.1:{PORT}", httpx.Client(), time.perf_counter()
+    with subprocess.Popen(
+        command, cwd=folder, env=environment, stderr=subprocess.DEVNULL
+    ) as server:
+        try:
+            while server.poll() is None:
+                with suppress(httpx.ConnectError):
+                    ask_server(client, address)
+                    return time.perf_counter() - started
+                time.sleep(0.02)
+            return np.nan
+        finally:
+            server.terminate()
+
+
 RUN, CONFIG = ("-m", "metapath2vec"), ("-c", "metapath2vec.yaml")
 RECOMMEND = ("infer", *RUN, "--recommend", "paper", "--format", "tsv")
 COMMANDS = {
@@ -184,6 +244,10 @@ COMMANDS = {
         ("sweep", "-c", "gnetmine.yaml", "--grid", "model.alpha=0.02,0.1"),
         None,
     ),
+    "update metapath2vec": update("metapath2vec"),
+    "update graph_filter": update("graph_filter"),
+    "serve metapath2vec": serve("metapath2vec"),
+    "serve graph_filter": serve("graph_filter"),
     "export-model": (
         ("export_model", "-m", "erniesage"),
         lambda _, folder: hin.load(folder / "erniesage").export_model(folder / "static"),
