@@ -65,3 +65,12 @@ def test_a_finished_run_with_the_former_defaults_is_not_trained_again(tmp_path, 
     assert metrics.exists()
     assert main([*train, "-r", "-o", "model.lr=0.01"]) != 0
     assert "nothing to resume" in capsys.readouterr().err
+
+
+def test_auto_tries_skip_gram_in_a_folder_that_holds_other_files(tmp_path, monkeypatch):
+    (tmp_path / "config.yaml").touch()
+    monkeypatch.chdir(tmp_path)
+    options = {"deepwalk": {"walk_times": 1, "embed_size": 8}}
+    auto = hin.Auto(models=["deepwalk", "personalised_pagerank"], options=options).fit(RING)
+    rows = {row["name"]: row for row in auto.leaderboard_}
+    assert rows["deepwalk"]["score"] is not None

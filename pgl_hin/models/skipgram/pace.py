@@ -36,7 +36,7 @@ def needed_pace(job: "Job") -> float:
 def began_at_full_rate(checkpoints: Checkpoints | None) -> bool:
     """Whether the run to resume had the full rate as its `lr`, the default in format 1."""
     answer = np.zeros(1, np.int64)
-    if checkpoints and world().leads:
+    if checkpoints and checkpoints.resume and world().leads:
         answer[0] = saved_run(checkpoints).get("lr") == FULL_RATE
     world().broadcast(answer)
     return bool(answer[0])
