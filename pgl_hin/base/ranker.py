@@ -271,7 +271,10 @@ class Ranker(Model):
         >>> model.reasons(0, 1)
         '7 0.667'
         """
-        raise BadInputError(f"{self.name} cannot explain its answers. Use pathsim for that.")
+        raise BadInputError(
+            f"{self.name} cannot explain why two nodes are alike. Use pathsim for that, or add "
+            "--recommend TYPE to have recommendations explained."
+        )
 
     def most_similar(
         self, ids: Iterable[NodeId], k: int = 10, node_type: str | None = None
