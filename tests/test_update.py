@@ -300,3 +300,23 @@ def test_changes_are_the_differences_of_the_events(old, new):
     added, removed = Counter(new) - Counter(old), Counter(old) - Counter(new)
     counts = changes(graph_of(old), graph_of(new)).edges["user-buy-item"]
     assert counts == (added.total(), removed.total(), 0, len(new))
+
+
+def test_a_table_with_some_of_the_columns_leaves_the_others_alone(write, tmp_path):
+    items = write("items.csv", "id,title,kind,price,stock\n007,tea,food,4,1\n008,saw,tool,9,2\n")
+    keys = {"name": "title", "attributes": ["kind"], "features": ["price", "stock"]}
+    buys = {"src": "user", "dst": "item", "path": write("buys.csv", "user,item\na,007\nb,008\n")}
+    graph = {"edges": [buys], "nodes": {"item": {"path": items, **keys}}}
+    hin.train({"graph": graph, "model": PATHSIM, "save_dir": tmp_path / "run"})
+
+    hin.update(tmp_path / "run", nodes=write("stock.csv", "id,stock\n008,0\n"))
+    after = hin.update(tmp_path / "run", nodes=write("t.csv", "id,Title\n007,mate\n")).model.graph_
+    assert after.features("item").tolist() == [[4, 1], [9, 0]]
+    assert after.names("item").tolist() == ["mate", "saw"]
+    assert after.nodes["item"].attributes["kind"].to_lists() == [["food"], ["tool"]]
+    for rows, message in (
+        ("id,titel,stock\n007,tea,3\n", "unknown column 'title'"),
+        ("id,title\n009,cup\n", "'009', have no features"),
+    ):
+        with pytest.raises(hin.BadInputError, match=message):
+            hin.update(tmp_path / "run", nodes=write("bad.csv", rows))

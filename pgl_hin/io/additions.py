@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from pgl_hin.core.errors import BadInputError, unknown
+from pgl_hin.core.errors import BadInputError, InputError, unknown
 from pgl_hin.core.log import logger, report
 from pgl_hin.core.settings import build, keys_of, require_known_keys, values_of
 from pgl_hin.graph import HeteroGraph
@@ -20,7 +20,7 @@ from pgl_hin.graph.node_data import overlaid
 from pgl_hin.graph.nodes import Nodes
 from pgl_hin.graph.relation import RelationKey, relation_key
 from pgl_hin.io import layouts, reader, roles
-from pgl_hin.io.dialect import Wanted, normal
+from pgl_hin.io.dialect import Column, Wanted, normal
 from pgl_hin.io.sources import NoRowsError, read_tables
 from pgl_hin.io.specs import EdgeSource, GraphSource, LabelSource, NodeSource, Preset, Source
 from pgl_hin.io.summary import look_alikes
@@ -162,7 +162,7 @@ class Additions:
     def _node_spec(self, own: Preset, node_type: str, table: Any) -> NodeSource:
         """Without a table to go by, columns are found by the names that the graph's data has."""
         if model := _from_file(own.nodes.get(node_type)):
-            return self._like(model, NodeSource, table)
+            return _narrowed(self._like(model, NodeSource, table), node_type)
         spec, nodes = self._like(None, NodeSource, table), self._graph.nodes[node_type]
         first = read_tables(spec, Wanted([0], words=[node_type]))[0]
         headers = set(map(normal, first.names or ()))
@@ -192,6 +192,7 @@ class Additions:
             features = dict(zip(known.features, given.features.values(), strict=True))
             given = replace(given, features=features, feature_names={})
         self._graph.add_nodes(node_type, given.ids)
+        given = _with_other_features(given, known)
         self._graph.nodes[node_type] = overlaid(self._graph.nodes[node_type], given, node_type)
         return given
 
@@ -204,13 +205,70 @@ class Additions:
         nodes = self._graph.nodes[node_type]
         is_bare = np.arange(len(nodes)) >= before.num_nodes(node_type)
         for given in described:
-            is_bare[nodes.rows_of(given)] = False
+            if given.features:
+                is_bare[nodes.rows_of(given)] = False
         treatment = self._options.get("missing_features", spec.missing_features)
         if treatment == "error":
             self._without_features[node_type] = nodes.ids.filter(is_bare)
         elif treatment == "impute" and is_bare.any():
             blank = np.full((is_bare.sum(), nodes.features["feat"].shape[1]), np.nan)
             self._graph.set_features(node_type, nodes.ids.filter(is_bare), blank)
+
+
+def _narrowed(spec: NodeSource, node_type: str) -> NodeSource:
+    """The keys for a table that has only some of the columns, such as a list of stock.
+
+    A table with any other header keeps all keys, so that a misspelt column remains an error.
+    """
+    listed = [
+        column
+        for each in (spec.features, spec.attributes, spec.columns)
+        for column in (each.values() if isinstance(each, dict) else each)
+    ]
+    wanted = [column for column in (spec.name, spec.text, *listed) if column is not None]
+    if not wanted or not all(isinstance(column, str) for column in wanted):
+        return spec
+    if isinstance(spec.path, str | os.PathLike) and Path(spec.path).is_fifo():
+        return spec  # A look at its header would use the pipe up.
+    prose = spec.name if spec.text is None else spec.text
+    words = [node_type, *map(str, wanted)]
+    try:
+        tables = read_tables(spec, Wanted([spec.id or 0], words=words, prose=prose))
+    except InputError:  # The reading proper reports it.
+        return spec
+    headers = {normal(name) for table in tables for name in table.names or ()}
+    present = headers & {normal(str(column)) for column in wanted}
+    if not present or len(headers - present) != 1:
+        return spec
+
+    def has(column: Column | None) -> bool:
+        return column is not None and normal(str(column)) in present
+
+    def among(columns: Any) -> Any:
+        if isinstance(columns, dict):
+            return {name: column for name, column in columns.items() if has(column)}
+        return list(filter(has, columns))
+
+    return replace(
+        spec,
+        name=spec.name if has(spec.name) else None,
+        text=spec.text if has(spec.text) else None,
+        features=among(spec.features),
+        attributes=among(spec.attributes),
+        columns=among(spec.columns),
+    )
+
+
+def _with_other_features(given: Nodes, known: Nodes) -> Nodes:
+    """`given`, with the known values of the named features that it lacks."""
+    some, titles = (list(nodes.feature_names.get("feat", ())) for nodes in (given, known))
+    if not some or not set(some) < set(titles):
+        return given
+    rows = known.rows_of(given)
+    matrix = np.full((len(given), len(titles)), np.nan, np.float32)
+    matrix[rows >= 0] = known.features["feat"][rows[rows >= 0]]
+    matrix[:, [titles.index(title) for title in some]] = given.features["feat"]
+    return replace(given, features={"feat": matrix}, feature_names=known.feature_names)
 
 
 @contextmanager
