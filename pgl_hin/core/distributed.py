@@ -1,5 +1,6 @@
 """The ranks of a job that `paddle.distributed.launch` or `fleetrun` started."""
 
+import atexit
 import json
 import socket
 import threading
@@ -97,7 +98,12 @@ class _Fleet(World):
         self._lock, self._meetings = threading.Lock(), 0
         self._in_step = False
         _send_without_delay()
-        threading.Thread(target=self._beat, daemon=True).start()
+        self._ending, self._heart = (
+            threading.Event(),
+            threading.Thread(target=self._beat, daemon=True),
+        )
+        self._heart.start()
+        atexit.register(self._stop_beating)
 
     def _count(self, key: str, step: int) -> int:
         with self._lock:
@@ -105,9 +111,14 @@ class _Fleet(World):
 
     def _beat(self) -> None:
         with suppress(Exception):  # the store goes with rank 0, which the next collective reports
-            while True:
+            while not self._ending.is_set():
                 self._count(f"beats/{self.rank}", 1)
-                time.sleep(1)
+                self._ending.wait(1)
+
+    def _stop_beating(self) -> None:
+        """A thread that is inside Paddle while Python ends aborts the rank, and so the job."""
+        self._ending.set()
+        self._heart.join(SILENCE_SECONDS)
 
     def _meet(self) -> None:
         """Wait for every living rank, however long. A gloo collective gives up after 30 s."""
