@@ -26,7 +26,7 @@ _NORM_STEP = 0.15
 _MOST_EDGES_TO_DECOMPOSE_AGAIN = 4_000_000
 _LEAST_RANK = 16
 _CHEAP_PAIRS = 100_000_000
-_LEAST_Z_TO_MOVE, LEAST_Z_TO_GROW = 1.0, 2.0
+_LEAST_Z_TO_MOVE, LEAST_Z_TO_GROW, _LEAST_Z_TO_TRIPLE = 1.0, 2.0, 4.0
 _LEAST_Z_OVER_POPULARITY, _FEW_USERS, _USER_GROUPS = 1.0, 30, 5
 _CLEAR_Z = 10.0  # more than fitting the weights to the same edges can explain
 
@@ -74,7 +74,9 @@ class Tuner:
         self.folds, self.shape, self.verbose = list(folds), folds[0].routes.shape, verbose
         users, items = folds[0].routes.seen.shape
         # A simpler filter may lose a little only where it saves time that anyone would notice.
-        self._most_z_to_save = LEAST_Z_TO_GROW if users * items > _CHEAP_PAIRS else _LEAST_Z_TO_MOVE
+        is_slow = users * items > _CHEAP_PAIRS
+        self._most_z_to_save = LEAST_Z_TO_GROW if is_slow else _LEAST_Z_TO_MOVE
+        self._most_z_for_powers = _LEAST_Z_TO_TRIPLE if is_slow else _LEAST_Z_TO_MOVE
         self.popularity = [path for path in main.paths if path.step == POPULARITY]
         self.popular = [fold.best(self.popularity, _POPULAR_LIST) for fold in folds]
         # Without the second powers, whose weights start at 0, the first lists cost a third.
@@ -154,7 +156,7 @@ class Tuner:
         ):
             return
         fit = self._refit(paths)
-        if -self._gain(fit, "no second powers") < self._most_z_to_save:
+        if -self._gain(fit, "no second powers") < self._most_z_for_powers:
             self.fit = fit
 
     def choose_rank(self) -> None:

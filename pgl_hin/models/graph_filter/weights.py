@@ -23,7 +23,7 @@ from pgl_hin.models.graph_filter.scores import MOST_LOG_SCALE
 from pgl_hin.models.graph_filter.validation import Shortlists
 
 _ROOT = 0.3
-_PRIOR = 3.0  # the penalty on each squared parameter, against a gain of about 1 for each user
+_PRIOR = 0.5  # the penalty on each squared parameter, against a gain of about 1 for each user
 _EXPONENT_UNIT = 0.2  # a change of an exponent that is as likely as a change of 1 in a weight
 USUAL_SHARPNESS = 2.5
 _LEAST_POPULARITY_WEIGHT = 1e-3  # It must stay positive to rank for a user without a history.
@@ -40,7 +40,7 @@ class Fit:
     sharpness: float
     """The t of the probabilities. It has no bearing on a ranking."""
     gains: np.ndarray
-    """How well each query's answers are predicted, less its share of the penalty."""
+    """How well each query's answers are predicted."""
     scores: np.ndarray
     """Queries by candidates."""
 
@@ -224,8 +224,7 @@ class Objective:
             )
             for number, (path, step) in enumerate(zip(self.paths, self.step_of_path, strict=True))
         ]
-        gains = at.gains - self.penalty * (x @ x) / len(at.gains)
-        return Fit(paths, sharpness, gains, np.where(self.lists.present, at.scores, -np.inf))
+        return Fit(paths, sharpness, at.gains, np.where(self.lists.present, at.scores, -np.inf))
 
 
 def fit_weights(
