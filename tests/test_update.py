@@ -320,3 +320,12 @@ def test_a_table_with_some_of_the_columns_leaves_the_others_alone(write, tmp_pat
     ):
         with pytest.raises(hin.BadInputError, match=message):
             hin.update(tmp_path / "run", nodes=write("bad.csv", rows))
+
+
+def test_an_id_that_has_lost_its_zeros_is_refused(tmp_path):
+    graph = hin.HeteroGraph.from_edges({("user", "item"): (["ann", "bo"], ["007", "010"])})
+    hin.PathSim("user-item-user").fit(graph).save(tmp_path)
+    with pytest.raises(hin.BadInputError, match="'7' looks like the known '007'"):
+        hin.update(tmp_path, edges=(["bo"], ["7"]))
+    done = hin.update(tmp_path, edges=(["bo"], ["7"]), options={"ids": "text"})
+    assert done.model.graph_.ids("item").tolist() == ["007", "010", "7"]

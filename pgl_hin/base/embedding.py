@@ -8,7 +8,7 @@ import numpy as np
 
 from pgl_hin.base.ranker import NodeId, Ranker
 from pgl_hin.base.scores import Factors, Scores, cosines, unit_rows
-from pgl_hin.base.visitors import Part, Reasons, Visitors
+from pgl_hin.base.visitors import Part, Reasons, Visitors, reads_no_text
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.log import report
 
@@ -133,7 +133,7 @@ class Embedding(Ranker):
         >>> import pgl_hin as hin
         >>> vectors = hin.load("output/demo_erniesage").embed_text(["a red mug"])  # doctest: +SKIP
         """
-        raise BadInputError(f"{self.name} does not read text. Train erniesage for that.")
+        raise reads_no_text(self.name)
 
     def to_paddle(self, node_type: str | None = None) -> "paddle.nn.Embedding":
         """Copy the vectors of one node type into a Paddle layer, for use in your own network.

@@ -13,7 +13,7 @@ from pgl_hin.base.like_users import LikeUsers
 from pgl_hin.base.model import Model
 from pgl_hin.base.scores import Factors, Scores
 from pgl_hin.base.search import Search
-from pgl_hin.base.visitors import Reasons, Visitors
+from pgl_hin.base.visitors import Reasons, Visitors, reads_no_text
 from pgl_hin.core.errors import BadInputError
 
 T = TypeVar("T")
@@ -192,7 +192,7 @@ class Ranker(Model):
 
     def _as_strangers(self, relation: tuple[str, ...], visitors: Visitors) -> Visitors:
         if visitors.has_text:
-            raise BadInputError(f"{self.name} does not read text. Train erniesage for that.")
+            raise reads_no_text(self.name)
         return visitors.with_own_edges(self.graph_, relation)
 
     def _stand_in(self, relation: tuple[str, ...]) -> FoldIn | LikeUsers:

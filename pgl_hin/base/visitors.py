@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from pgl_hin.core.errors import BadInputError
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.relation import ends
 from pgl_hin.linalg.sparse import entries_of_rows
@@ -167,3 +168,10 @@ class Reasons(NamedTuple):
     parts: list[Part]
     additive: bool
     """Whether the parts add up to the score. Otherwise they are only evidence for it."""
+
+
+def reads_no_text(model_name: str) -> BadInputError:
+    """The error for a text that is given to a model that cannot read it."""
+    return BadInputError(
+        f"This {model_name} does not read text. Train graph_filter or erniesage, with item texts."
+    )

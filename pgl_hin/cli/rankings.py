@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from pgl_hin.base import Ranker
+from pgl_hin.base.visitors import reads_no_text
 from pgl_hin.cli import answers, queries
 from pgl_hin.cli.answers import Batches
 from pgl_hin.cli.filters import filters, history
@@ -113,7 +114,7 @@ def _visitors(model: Ranker, arguments: Namespace, form: str) -> Batches:
     if arguments.similar is not None:
         raise BadInputError("--history asks for recommendations. Leave out --similar.")
     if texts and not model.reads_text:
-        raise BadInputError(f"This {model.name} does not read text. Train erniesage for that.")
+        raise reads_no_text(model.name)
     users: list[str | None] = [None]
     asking = answers.as_nodes(texts or ["visitor"])
     if arguments.nodes or arguments.queries or arguments.all:

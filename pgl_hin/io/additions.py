@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pgl_hin.core.errors import BadInputError, InputError, unknown
 from pgl_hin.core.log import logger, report
@@ -72,6 +73,8 @@ class Additions:
         self._log.mentions.check()
         for node_type, keys in own.nodes.items():
             self._mark_missing_features(node_type, keys, before, described.get(node_type, []))
+        for node_type, known in before.nodes.items() if self._options.get("ids") != "text" else ():
+            _refuse_lost_zeros(node_type, known.ids, self._graph.nodes[node_type].ids[len(known) :])
         report("\n".join(f"Read {note}" for note in self._log.notes), bool(self._log.notes))
         for line in set(look_alikes(self._graph)) - set(look_alikes(before)):
             logger.warning(line)
@@ -213,6 +216,20 @@ class Additions:
         elif treatment == "impute" and is_bare.any():
             blank = np.full((is_bare.sum(), nodes.features["feat"].shape[1]), np.nan)
             self._graph.set_features(node_type, nodes.ids.filter(is_bare), blank)
+
+
+def _refuse_lost_zeros(node_type: str, known: pa.Array, new: pa.Array) -> None:
+    """A spreadsheet saves 007 as 7, which would become a second node."""
+    if not len(new):
+        return
+    padded = known.filter(pc.match_substring_regex(known, r"^0\d+$"))
+    bare = pc.replace_substring_regex(padded, r"^0+(\d)", r"\1")
+    for row in pc.index_in(new, bare).drop_null()[:1].to_pylist():
+        raise BadInputError(
+            f"The new {node_type} {bare[row].as_py()!r} looks like the known "
+            f"{padded[row].as_py()!r} without its zeros. Save the ids as text, or pass -o ids=text "
+            "if these are two nodes."
+        )
 
 
 def _narrowed(spec: NodeSource, node_type: str) -> NodeSource:

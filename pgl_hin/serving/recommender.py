@@ -13,6 +13,7 @@ from pgl_hin.base.chooser import answering
 from pgl_hin.base.embedding import Neighbours
 from pgl_hin.base.ranker import NodeId
 from pgl_hin.base.scores import Factors, pair_scores
+from pgl_hin.base.visitors import reads_no_text
 from pgl_hin.core.errors import BadInputError, unknown
 from pgl_hin.core.storage import PathLike
 from pgl_hin.graph import GraphLike, HeteroGraph, as_graph
@@ -334,7 +335,7 @@ class Recommender(RequestHandling):
         self, texts: list[str], neighbours: Neighbours | None, among: str, k: int, filters: Filters
     ) -> Ranking:
         if not isinstance(self.model, Embedding):
-            raise BadInputError(f"{self.model.name} does not read text. Train erniesage for that.")
+            raise reads_no_text(self.model.name)
         vectors, graph = self.model.embed_text(texts, neighbours), self.model.graph_
         like = self._engine.similarity_search(among, among)
         selection = self._engine.selector(among)(**filters)

@@ -9,6 +9,7 @@ from typing_extensions import Unpack
 from pgl_hin.base import Ranker
 from pgl_hin.base.ranker import NodeId
 from pgl_hin.base.scores import Factors
+from pgl_hin.base.visitors import reads_no_text
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.graph.relation import relation_key
 from pgl_hin.serving.askers import MAIN, Events, Query, Weights
@@ -90,9 +91,7 @@ class RequestHandling:
             if not isinstance(text, str):
                 raise BadInputError(f"A text must be a string, not {text!r:.60}.")
             if not self.model.reads_text:
-                raise BadInputError(
-                    f"This {self.model.name} does not read text. Train erniesage for that."
-                )
+                raise reads_no_text(self.model.name)
             query.text = text if text.strip() else None
         query.skipped += query.selection.skipped
         return query
