@@ -79,6 +79,10 @@ def family_then_death(folder, config):
 
 def resume(folder, config):
     collectives(folder)
+    graph = hin.HeteroGraph.from_edges({("user", "item"): (np.arange(60) % 20, np.arange(60) % 13)})
+    model = hin.MetaPath2Vec("user-item-user", embed_size=8, threads=1, replicated=0)
+    model.fit(graph, hin.Checkpoints(f"{folder}/version1/checkpoint", resume=True))
+    np.save(f"{folder}/version1/{world().rank}.npy", model.vectors("user"))
     sys.exit(main(["train", "-c", config, "-r"]))
 
 

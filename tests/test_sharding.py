@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 import pytest
 import sharded_jobs
-from conftest import assert_same_arrays
+from conftest import ROOT, assert_same_arrays
 from fleet_jobs import PATH, skip_gram_graph
 
 import pgl_hin as hin
@@ -122,12 +122,15 @@ def test_sharded_models_learn_as_well_as_one_process(folder):
         assert score(first) > score(model) - 0.04, name
 
 
-def test_a_killed_sharded_run_resumes_alone_and_on_three_ranks(folder):
+def test_a_killed_run_and_a_checkpoint_of_version_1_resume_on_three_ranks(folder):
     shutil.copytree(folder / "run/checkpoint", folder / "alone/checkpoint")
     alone = hin.train(folder / "c.yaml", {"save_dir": str(folder / "alone")}, resume=True)
+    shutil.unpack_archive(ROOT / "tests/stored/version1_checkpoint.zip", folder / "version1")
     ended = launch(3, "resume", folder)
     assert ended.returncode == 0, ended.stdout + ended.stderr
-    assert "Resuming" in ended.stdout
+    assert ended.stdout.count("Resuming") == 2
+    unbroken, on_ranks = (np.load(folder / "version1" / name) for name in ("unbroken.npy", "2.npy"))
+    assert np.corrcoef(unbroken.ravel(), on_ranks.ravel())[0, 1] > 0.9
     resumed = hin.load(folder / "run")
     assert resumed.metrics_["labels"]["author"]["micro_f1"] > 0.8
     # Runs from different random starts would not be correlated at all.
