@@ -54,7 +54,7 @@ def configured(name):
 
 @hin.settings
 class MeanOfTexts(hin.Ranker):
-    """The cosine of an item's text with the mean of those of the user's items."""
+    """The cosine of an item's centred text vector with the mean of those of the user's items."""
 
     def fit(self, graph, checkpoints=None):
         self.reached_ = {
@@ -65,6 +65,7 @@ class MeanOfTexts(hin.Ranker):
     def link_scores(self, relation):
         reader = hin.TextVectors.from_pretrained(BACKBONE)
         items = reader.encode(self.graph_.text(relation[-1]), cached=True)
+        items = unit_rows(items - items.mean(axis=0))
         users = unit_rows(self.graph_.adjacency(relation) @ items)
         return Factors(users.__getitem__, items, self.reached_[relation[-1]])
 
@@ -122,7 +123,9 @@ def acm(settings):
 
 
 def quality(arguments):
-    heading("Set", "Score", "ERNIESage", "Mean of the text vectors", "Jaccard", "Popularity")
+    heading(
+        "Set", "Score", "ERNIESage", "Mean of the centred text vectors", "Jaccard", "Popularity"
+    )
     for name in arguments.sets:
         if name in LINK_SETS:
             links(name, arguments.settings)

@@ -11,7 +11,7 @@ import time
 import numpy as np
 import torch
 from torch.nn import functional
-from transformers import AutoModel
+from transformers import AutoModel, logging
 
 BUCKETS = (1, 2, 4, 8)
 
@@ -97,4 +97,5 @@ def timed(backbone, folder, tune_layers, steps):
 
 
 if __name__ == "__main__":
+    logging.set_verbosity_error()
     print(json.dumps([timed(**job) for job in json.loads(sys.argv[1])]))

@@ -9,7 +9,7 @@ from scipy.optimize import approx_fprime
 import pgl_hin as hin
 from pgl_hin.io.generate import shop
 from pgl_hin.models.erniesage import weighing
-from pgl_hin.models.erniesage.blend import BLOCKS, Weights
+from pgl_hin.models.erniesage.blend import BLOCKS
 from pgl_hin.nn import TextEncoder
 from pgl_hin.training.link_pairs import Linking, LinkPairs
 from pgl_hin.training.links import LinkTask
@@ -134,11 +134,10 @@ def test_the_gradient_of_the_rank_loss_matches_finite_differences():
         random.random((40, 9)) < 0.3,
         random.random((40, 8)) * 9,
     )
-    usual = Weights(dict.fromkeys(blocks, 0.05))
-    loss = weighing._RankLoss(comparisons, np.full(40, 1 / 40), blocks, usual)
-    point = random.random(8)
-    expected = approx_fprime(point, lambda each: loss(each)[0], 1e-3)
-    np.testing.assert_allclose(loss(point)[1], expected, atol=2e-3)
+    loss = weighing._RankLoss(comparisons, np.full(40, 1 / 40), blocks)
+    point, usual = random.random((2, 8))
+    expected = approx_fprime(point, lambda each: loss(each, usual)[0], 1e-3)
+    np.testing.assert_allclose(loss(point, usual)[1], expected, atol=2e-3)
 
 
 def test_a_second_run_reads_no_text_again(small_ernie, monkeypatch):

@@ -24,6 +24,7 @@ _SHARPNESS = 100.0
 _RANK_OFFSET, _TYPICAL_RANK = 10.0, 50.0
 # Weights are pulled towards the usual ones as hard as by so many pairs, and by a share of all.
 _PRIOR_PAIRS, _PRIOR_SHARE = 0.2, 3e-4
+_SOLE_POPULARITY = 0.05
 # No part drops out altogether, since new destinations may need what known ones do not.
 _LEAST_WEIGHT, _LOG_SCALE_BOUNDS = 0.02, (-3.0, 5.0)
 # Where many destinations have one edge, a few times as many have none simply because they are
@@ -71,11 +72,16 @@ def fit_weights(
     damping = (1 + np.diff(blend.edges.indptr)) ** -0.5
     importance = np.concatenate([each * damping[asked[:, 0]] for _, asked, each in contests])
     importance = (importance / importance.sum()).astype(np.float32)
+    # Where nothing but popularity matters, few pairs could not pull the usual weights that far.
+    popular = Weights(dict.fromkeys(blend.weights.parts, 0.0) | {POPULARITY: _SOLE_POPULARITY})
     weights = blend.weights
     for _ in range(_ROUNDS):
-        found = [contest.compare(asked, weights, threads) for contest, asked, _ in contests]
-        loss = _RankLoss(_joined(found), importance, everyone.blocks, blend.weights)
-        weights = loss.minimised(weights, popularity)
+        found = _joined(
+            [contest.compare(asked, weights, threads) for contest, asked, _ in contests]
+        )
+        loss = _RankLoss(found, importance, everyone.blocks)
+        trials = (loss.minimised(weights, usual, popularity) for usual in (blend.weights, popular))
+        weights = min(trials, key=lambda trial: trial[0])[1]
     return weights
 
 
@@ -164,11 +170,7 @@ class _RankLoss:
     """
 
     def __init__(
-        self,
-        comparisons: _Comparisons,
-        importance: np.ndarray,
-        blocks: dict[str, str],
-        usual: Weights,
+        self, comparisons: _Comparisons, importance: np.ndarray, blocks: dict[str, str]
     ) -> None:
         parts, is_new = comparisons.parts, comparisons.is_new[:, :, None]
         self._names, self._counts, self._importance = list(blocks), comparisons.counts, importance
@@ -178,8 +180,7 @@ class _RankLoss:
         parts = parts * (_SHARPNESS * self._units).astype(np.float32)
         terms = np.concatenate([parts * ~is_new, parts * is_new, is_new], axis=2)
         self._leads = (terms[:, 1:] - terms[:, :1]).reshape(-1, terms.shape[2])
-        self._usual = self._packed(usual)
-        self._stiffness = np.empty(len(self._usual))
+        self._stiffness = np.empty(len(blocks) + len(BLOCKS) + 1)
         for some, those in ((slice(len(blocks)), ~is_new), (slice(len(blocks), None), is_new)):
             shares = importance[those[:, 0, 0]]
             # This is the share of those pairs in the loss, divided by their effective number.
@@ -191,7 +192,7 @@ class _RankLoss:
         scales = np.log([weights.new_scales[block] for block in BLOCKS])
         return np.r_[parts, scales, _SHARPNESS * weights.new_bias]
 
-    def __call__(self, packed: np.ndarray) -> tuple[float, np.ndarray]:
+    def __call__(self, packed: np.ndarray, usual: np.ndarray) -> tuple[float, np.ndarray]:
         count = len(self._names)
         weights, scales = packed[:count], np.exp(packed[count:-1])[self._block_of]
         coefficients = np.r_[weights, weights * scales, packed[-1]].astype(np.float32)
@@ -204,13 +205,16 @@ class _RankLoss:
         by_term = slopes.ravel() @ self._leads
         of_known, of_new = by_term[:count], by_term[count:-1] * scales
         by_scale = np.bincount(self._block_of, of_new * weights, len(BLOCKS))
-        away = packed - self._usual
+        away = packed - usual
         loss = self._stiffness @ away**2 - self._importance @ gains.astype(float)
         gradient = np.r_[of_known + of_new, by_scale, by_term[-1]] + 2 * self._stiffness * away
         return float(loss), gradient
 
-    def minimised(self, start: Weights, popularity: float | None) -> Weights:
-        count = len(self._names)
+    def minimised(
+        self, start: Weights, usual: Weights, popularity: float | None
+    ) -> tuple[float, Weights]:
+        """The least loss and its weights, which are pulled towards `usual`."""
+        count, centre = len(self._names), self._packed(usual)
         bounds: list[tuple[float | None, float | None]] = [(_LEAST_WEIGHT, None)] * count
         if popularity is not None:
             bounds[-1] = (popularity / self._units[-1],) * 2
@@ -219,7 +223,7 @@ class _RankLoss:
         stretch = np.sqrt(self._stiffness.max() / self._stiffness)
 
         def stretched(point: np.ndarray) -> tuple[float, np.ndarray]:
-            loss, gradient = self(point * stretch)
+            loss, gradient = self(point * stretch, centre)
             return loss, gradient * stretch
 
         limits = [
@@ -228,7 +232,8 @@ class _RankLoss:
         ]
         options = {"maxiter": _ITERATIONS}
         first = self._packed(start) / stretch
-        found = minimize(stretched, first, jac=True, bounds=limits, options=options).x * stretch
+        result = minimize(stretched, first, jac=True, bounds=limits, options=options)
+        found = result.x * stretch
         parts = dict(zip(self._names, (found[:count] * self._units).tolist(), strict=True))
         scales = dict(zip(BLOCKS, np.exp(found[count:-1]).tolist(), strict=True))
-        return Weights(start.parts | parts, scales, float(found[-1] / _SHARPNESS))
+        return result.fun, Weights(start.parts | parts, scales, float(found[-1] / _SHARPNESS))
