@@ -22,7 +22,7 @@ POPULARITY = "popularity"
 
 # Behaviour is scored with so many leading singular vectors, and with all. A dense graph is served
 # best by a few and a sparse one by many, so validation weighs them.
-_CUTS = (8, 16, 32, 64, 128, 256)
+_CUTS = (4, 8, 16, 32, 64, 128, 256)
 
 
 def ones_of(matrix: sparse.csr_array) -> sparse.csr_array:
