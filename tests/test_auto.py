@@ -216,6 +216,13 @@ def test_a_filter_is_tuned_only_once(shop, monkeypatch):
     assert model.paths == model.chosen_["paths"]
 
 
+def test_a_long_training_is_tried_in_a_folder_that_holds_other_files(shop, write, monkeypatch):
+    monkeypatch.chdir(write("notes.txt", "mine").parent)
+    options = {"metapath2vec": {"embed_size": 8}}
+    model = hin.Auto(PAIR, models="metapath2vec", options=options).fit(shop)
+    assert next(row["score"] for row in model.leaderboard_ if row["chosen"]) > 0
+
+
 def test_the_real_recommenders_find_the_groups(shop, tmp_path):
     shop.add_nodes("tag", ["unused"])
     training, test = hin.hold_out(shop, PAIR, per_node=1)

@@ -67,6 +67,9 @@ class _Deadline(Checkpoints):
         super().__init__("")
         self._is_late = is_late
 
+    def check_writable(self) -> None:
+        """Nothing is ever written, so the working folder may hold anything."""
+
     def restore(self, run: dict[str, Any], arrays: Sequence[object]) -> int:
         return 0
 
