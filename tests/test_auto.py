@@ -211,9 +211,15 @@ class TestLabels:
 
 def test_a_filter_is_tuned_only_once(shop, monkeypatch):
     monkeypatch.setattr("pgl_hin.models.graph_filter.model._LEAST_EDGES_TO_TUNE", 10**6)
+    choose, tuned_on = hin.GraphFilter._choose, []
+
+    def counted(self, routes):
+        tuned_on.append(routes.graph.num_edges())
+        return choose(self, routes)
+
+    monkeypatch.setattr(hin.GraphFilter, "_choose", counted)
     model = hin.Auto(models="graph_filter").fit(shop)
-    assert model.graph_.num_edges() == 1600
-    assert model.paths == model.chosen_["paths"]
+    assert tuned_on == [model.graph_.num_edges()] == [1600]
 
 
 def test_a_long_training_is_tried_in_a_folder_that_holds_other_files(shop, write, monkeypatch):

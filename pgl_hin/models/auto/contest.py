@@ -21,8 +21,6 @@ TEXT_KEYS = ("ernie_name", "text_vectors")
 _LEAST_QUESTIONS = 8
 _REFIT_FACTOR = 1.25
 """A fit on all the training data takes about this many times as long as the trial."""
-_TUNED_REFIT_FACTOR = 0.25
-"""The same for a model that keeps the settings which it has tuned."""
 _TRUST_SECONDS = 10.0
 """The estimates count for as much as this many seconds of measured work."""
 _PARTNERS, _PARTNER_SHARES = 2, (0.3, 0.5)
@@ -40,6 +38,8 @@ class Entry:
     note: str = ""
     model: Model | None = None
     """As trained for the validation."""
+    final: Model | None = None
+    """As trained on all the training data, if that came first."""
     members: dict[str, float] = field(default_factory=dict)
     """The candidates that it is made of, with their shares."""
     fitting: float = 0.0
@@ -134,7 +134,7 @@ class Contest:
         if blend:
             winner = self._try_blends(winner)
         for name in self.models.keys() - winner.members.keys():
-            self.models[name].model = None
+            self.models[name].model = self.models[name].final = None
         report(f"Training {winner.name} on all the training data", self._verbose)
         members = [self._refit(name) for name in winner.members]
         if len(members) == 1:
@@ -142,11 +142,8 @@ class Contest:
         return winner, self._blend(winner.members, members, trial=False)
 
     def _refit(self, name: str) -> Model:
-        tried, self.models[name].model = self.models[name].model, None
-        if tried and self._candidates[name].keeps_tuning:
-            return tried.applied_to(self._task.whole)
-        del tried  # Two trained models might not fit in memory.
-        return self._build(name).fit(self._task.whole)
+        self.models[name].model = None  # Two trained models might not fit in memory.
+        return self.models[name].final or self._build(name).fit(self._task.whole)
 
     def _described(self, name: str) -> dict[str, object]:
         return {"name": name, **self._candidates[name].keywords}
@@ -180,10 +177,11 @@ class Contest:
         return self._slowness() * (self._candidates[name].fitting + self._candidates[name].asking)
 
     def _refit_cost(self, name: str) -> float:
-        factor = _TUNED_REFIT_FACTOR if self._candidates[name].keeps_tuning else _REFIT_FACTOR
+        if self._candidates[name].keeps_tuning:
+            return 0.0
         if self.models[name].marks:
-            return factor * self.models[name].fitting
-        return factor * self._slowness() * self._candidates[name].fitting
+            return _REFIT_FACTOR * self.models[name].fitting
+        return self._first_fit_cost(name)
 
     def _first_fit_cost(self, name: str) -> float:
         return _REFIT_FACTOR * self._slowness() * self._candidates[name].fitting
@@ -231,7 +229,13 @@ class Contest:
             return now() + max(leaders_refit, own_refit) > self._deadline
 
         try:
-            model = self._build(entry.name).fit(self._task.trial, _Deadline(is_late))
+            model = self._build(entry.name)
+            if self._candidates[entry.name].keeps_tuning:
+                # Settings that were tuned on fewer edges would serve the final model worse.
+                entry.final = model.fit(self._task.whole)
+                model = entry.final.applied_to(self._task.trial)
+            else:
+                model = model.fit(self._task.trial, _Deadline(is_late))
             entry.fitting = now() - started
             entry.marks, entry.model = self._task.marks(model), model
         except _OutOfTimeError:
