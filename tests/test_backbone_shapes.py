@@ -129,6 +129,8 @@ def test_a_refusal_comes_before_the_weights(
 
 
 ENGLISH = [f"{a} {b}" for a in ("Red", "Cheap", "Wooden") for b in ("sofa", "desk with drawers")]
+GOODS = "sofa rug lamp jacket trousers sneakers bicycle backpack phone".split()
+CATALOGUE = [f"{colour} {kind}" for colour in ("red", "green", "blue", "black") for kind in GOODS]
 CHINESE = ["红色的沙发", "便宜的木头书桌", "Apple 手机的保护壳", "这个杯子多少钱"]
 
 
@@ -137,6 +139,10 @@ CHINESE = ["红色的沙发", "便宜的木头书桌", "Apple 手机的保护壳
     [
         (ENGLISH, languages.ENGLISH),
         ([*ENGLISH, "Café table", "X-200 45x90", None], languages.ENGLISH),
+        *(
+            (np.random.default_rng(s).permutation(CATALOGUE).tolist(), languages.ENGLISH)
+            for s in range(5)
+        ),
         (["", "123"], languages.ENGLISH),
         (CHINESE, languages.CHINESE),
         ([*ENGLISH, *CHINESE], languages.MULTILINGUAL),

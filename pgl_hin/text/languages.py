@@ -20,6 +20,9 @@ _LETTERS_TO_JUDGE = 200
 _BYTES_PER_PASSAGE = 120
 # Names and loan words make some English passages look foreign. Another script leaves no doubt.
 _MOST_FOREIGN, _MOST_IN_OTHER_SCRIPTS = 0.2, 0.05
+# Titles lack the small words that mark English, so another language must lead by this log
+# probability for each letter.
+_LEAD_OVER_ENGLISH = 0.12
 _LEAST_CHINESE = 0.7
 _LATIN = re.compile("[A-Za-z\u00c0-\u024f\u1e00-\u1eff]")
 _SYLLABLE = re.compile("[\u3040-\u9fff\uac00-\ud7af]")  # Kana, Chinese characters and Hangul
@@ -40,12 +43,16 @@ def _words_by_script(texts: Sequence[str]) -> tuple[str, str]:
 
 
 def _bytes_by_language(words: str) -> Counter[str]:
-    from py3langid import classify
+    from py3langid import rank
 
     sizes: Counter[str] = Counter()
     count = max(1, round(len(words.encode()) / _BYTES_PER_PASSAGE))
     for part in slices(len(words), len(words) // count + 1):
-        sizes[classify(words[part].lower())[0]] += len(words[part].encode())
+        # A catalogue repeats its words, and each repetition would count as new evidence.
+        passage = " ".join(dict.fromkeys(words[part].lower().split()))
+        scores = dict(rank(passage))
+        scores["en"] += _LEAD_OVER_ENGLISH * len(passage)
+        sizes[max(scores, key=scores.__getitem__)] += len(words[part].encode())
     return sizes
 
 
