@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 import yaml
 from scipy import sparse
@@ -393,3 +394,24 @@ def test_bad_questions_are_named(whole):
         model.link_scores(("user", "view", "item"))
     with pytest.raises(hin.InputError, match="text"):
         hin.Recommender(model).for_text(["red mug"])
+
+
+@pytest.mark.parametrize("validation", ["auto", "random", "time"])
+def test_the_view_that_leads_to_a_purchase_does_not_mislead_the_tuning(validation):
+    """Users view a few items of their kind in a minute, and sometimes buy the last of them."""
+    random, views, buys = np.random.default_rng(0), [], []
+    for start in range(0, 150_000, 100):
+        user = random.integers(200)
+        items = 5 * random.integers(30, size=3) + user % 5
+        views += [(user, item, start + step) for step, item in enumerate(items)]
+        buys += [(user, items[-1], start + 5)] * (random.random() < 0.6)
+    columns = ["user", "item", "time"]
+    tables = {
+        ("user", name, "item"): {"path": pd.DataFrame(rows, columns=columns), "time": "time"}
+        for name, rows in (("view", views), ("buy", buys))
+    }
+    relation = ("user", "buy", "item")
+    training, test = hin.hold_out(hin.read_graph(tables, verbose=False), relation, split="time")
+    model = hin.GraphFilter(relation, validation=validation, verbose=False).fit(training)
+    # A user's kind has 30 items, and chance would find a fifth of the purchases.
+    assert hin.evaluate_links(model, test, k=30)["scores"]["model"]["recall"] > 0.8

@@ -86,6 +86,15 @@ class Target:
         self.others = [key for key in joining if key not in self.own]
         """The other relations between the same types, in either direction."""
 
+    @property
+    def has_timed_behaviours(self) -> bool:
+        """Whether another relation joins the two types and has times, as views do purchases.
+
+        Only one cut for everyone is then a fair validation. A cut at each held-out pair's own time
+        would leave the view that led to it as the user's latest edge, which real use never does.
+        """
+        return self.src != self.dst and any(self._timed(self.others))
+
     def ends(self, key: RelationKey) -> tuple[np.ndarray, np.ndarray]:
         """The src and the dst row of each stored edge, whichever way the relation runs."""
         entries = self.graph.relations[key].matrix.tocoo()

@@ -69,6 +69,11 @@ class Backbone:
         sizes = [layer["size"] for layer in self.head if layer["kind"] == "dense"]
         return int(sizes[-1] if sizes else self.config["hidden_size"])
 
+    @property
+    def is_made_for_similarity(self) -> bool:
+        """Only a sentence-transformers model says how to pool or to normalise its vectors."""
+        return self.pooling != "cls" or bool(self.head)
+
     def chosen_pooling(self, pooling: str) -> str:
         """`pooling`, or for `auto` the makers' choice. One that we cannot do is refused."""
         chosen = self.pooling if pooling == "auto" else pooling

@@ -30,7 +30,6 @@ if TYPE_CHECKING:
     from pgl_hin.nn.erniesage import ERNIESageNode, NoEncoder
     from pgl_hin.nn.text_encoder import TextEncoder
     from pgl_hin.sampling.neighbours import Forest
-    from pgl_hin.text.backbone import Backbone
     from pgl_hin.text.sequences import Texts
     from pgl_hin.text.vectors import TextVectors
     from pgl_hin.training.loop import Task
@@ -299,7 +298,7 @@ class TextModel(Model):
         self._backbone = asdict(backbone)
         epochs = self.epochs
         if epochs is None:
-            epochs = int(text.frozen_epochs == 0 or not _is_made_for_similarity(backbone))
+            epochs = int(text.frozen_epochs == 0 or not backbone.is_made_for_similarity)
         self.chosen_ |= {"ernie_name": name, "epochs": epochs}
         return TextEncoder(backbone, ernie, text.pooling, tune_layers=0)
 
@@ -381,11 +380,6 @@ class TextModel(Model):
             "samples": samples,
             "textless_neighbours": True,
         }
-
-
-def _is_made_for_similarity(backbone: "Backbone") -> bool:
-    """Only a sentence-transformers model says how to pool or to normalise its vectors."""
-    return backbone.pooling != "cls" or bool(backbone.head)
 
 
 def _learning(layer: "Layer") -> list["Tensor"]:

@@ -14,6 +14,7 @@ from pgl_hin.core.log import report
 from pgl_hin.graph.nodes import Nodes
 from pgl_hin.linalg.whitening import half_whitening
 from pgl_hin.text import TextVectors, default_backbone
+from pgl_hin.text.pretrained import load_pretrained
 
 _MOST_WIDTH = 384
 _MOST_TO_WHITEN_BY = 50_000
@@ -27,7 +28,10 @@ def open_reader(
     """A backbone and its name. Only the default one may be missing, since words can stand in."""
     try:
         chosen = name or default_backbone(texts)
-        return TextVectors.from_pretrained(chosen, precision=precision, texts=texts), chosen
+        backbone, weights = load_pretrained(chosen, "auto", texts)
+        # The CLS token of a plain language model says little until it is tuned.
+        pooling = "auto" if backbone.is_made_for_similarity else "mean"
+        return TextVectors(backbone, weights, pooling, precision=precision), chosen
     except InputError as error:
         if name:
             raise

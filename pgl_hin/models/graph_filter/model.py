@@ -17,6 +17,7 @@ from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.log import report
 from pgl_hin.core.runtime import require_memory
 from pgl_hin.core.settings import OneOrMore, PathText, RelationSpec, build, settings
+from pgl_hin.evaluation.hiding import Target
 from pgl_hin.features.encoder import TEXT
 from pgl_hin.graph import GraphLike, HeteroGraph, as_graph
 from pgl_hin.models.graph_filter.building import COSINE_BANDS
@@ -237,11 +238,14 @@ class GraphFilter(Embedding):
         return Routes(graph, relation, data, shape, threads=self.threads, **options)
 
     def _split(self, routes: Routes) -> Split:
-        if self.validation != "auto":
-            return self.validation
         target = routes.sources[routes.target]
         all_have_times = target.edges.times is not None and np.isfinite(target.edges.times).all()
-        return "both" if all_have_times and target.is_timed else "random"
+        is_timed = all_have_times and target.is_timed
+        if is_timed and Target(routes.graph, routes.relation).has_timed_behaviours:
+            return "time"
+        if self.validation != "auto":
+            return self.validation
+        return "both" if is_timed else "random"
 
     def _choose(self, routes: Routes) -> Choice:
         main, *others = families_of(routes, self.ignore, self.dot_product)

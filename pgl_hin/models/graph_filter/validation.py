@@ -1,6 +1,7 @@
 """Held-out edges, and each path's scores on a shortlist of candidates for their users."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -11,6 +12,7 @@ from pgl_hin.base.search import Search
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.runtime import map_tasks, slices
 from pgl_hin.evaluation import hold_out
+from pgl_hin.evaluation.hiding import Target
 from pgl_hin.evaluation.ranking import Questions
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.models.graph_filter.paths import FilterPath
@@ -20,7 +22,7 @@ from pgl_hin.models.graph_filter.scores import Filter
 Split = Literal["random", "time", "both"]
 
 _HELD_OUT_SHARE = 0.1
-_MOST_FOLDS = 8
+_MOST_FOLDS, _MOST_CUTS = 8, 4
 _LEAST_QUERIES, _MOST_QUERIES = 1500, 5000
 _QUERIES_TIMES_EDGES = 3e10  # a query sweeps all edges, so a large graph gets fewer queries
 _LEAST_KNOWN_USERS = 300
@@ -65,13 +67,16 @@ def make_folds(
     """
     edges = sum(relation.matrix.nnz for relation in routes.graph.relations.values())
     wanted = int(np.clip(_QUERIES_TIMES_EDGES / max(edges, 1), _LEAST_QUERIES, _MOST_QUERIES))
+    is_funnel = Target(routes.graph, routes.relation).has_timed_behaviours
     wanted //= 2 if split == "both" else 1
 
-    def fold(number: int, **options: object) -> Fold:
+    def fold(number: int, graph: HeteroGraph = routes.graph, **options: object) -> Fold:
         seed = (routes.seed + 1 + number) % 2**63
-        training, held = hold_out(routes.graph, routes.relation, seed=seed, keep=keep, **options)
+        training, held = hold_out(graph, routes.relation, seed=seed, keep=keep, **options)
         return Fold(routes_of(training), held.questions(training, wanted, seed))
 
+    if split == "time" and is_funnel and (folds := _rolling_folds(routes.graph, fold)):
+        return folds
     if split != "random":
         latest = _fold_by_time(routes, partial(fold, split="time"))
         return [latest] if split == "time" else [latest, fold(1, ratio=_HELD_OUT_SHARE)]
@@ -80,12 +85,26 @@ def make_folds(
     return folds + [fold(number, ratio=_HELD_OUT_SHARE) for number in range(1, count)]
 
 
+def _rolling_folds(graph: HeteroGraph, fold: Callable[..., Fold]) -> list[Fold]:
+    """Ever earlier cuts for everyone, until enough users are asked."""
+    folds: list[Fold] = []
+    with suppress(BadInputError):  # Nearly all the edges that are left have the same time.
+        while len(folds) < _MOST_CUTS and sum(map(_known_users, folds)) < _LEAST_KNOWN_USERS:
+            folds.append(fold(len(folds), graph, split="time", ratio=_HELD_OUT_SHARE))
+            graph = folds[-1].routes.graph
+    return folds
+
+
+def _known_users(fold: Fold) -> int:
+    """How many of the queries have an earlier edge."""
+    return np.count_nonzero(np.diff(fold.routes.seen.indptr)[fold.questions.queries])
+
+
 def _fold_by_time(routes: Routes, fold: Callable[..., Fold]) -> Fold:
     """One cut for everyone is most like real use, if enough users have edges on both sides."""
     try:
         latest = fold(0, ratio=_HELD_OUT_SHARE)
-        earlier_edges = np.diff(latest.routes.seen.indptr)[latest.questions.queries]
-        if np.count_nonzero(earlier_edges) >= _LEAST_KNOWN_USERS:
+        if _known_users(latest) >= _LEAST_KNOWN_USERS:
             return latest
     except BadInputError:  # Nearly all edges have the same time.
         pass
