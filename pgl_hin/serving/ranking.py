@@ -100,5 +100,6 @@ class Ranking(tuple[np.ndarray, np.ndarray]):
         [{'id': 'tea', 'name': 'tea', 'score': 1.0}]
         """
         ids, scores = self.ids[query], self.scores[query].tolist()
-        answers = zip(ids, self._names(self.rows[query], ids), scores, strict=True)
+        names = self._names(self.rows[query], ids)
+        answers = zip(ids.tolist(), names.tolist(), scores, strict=True)
         return [{"id": i, "name": name, "score": s} for i, name, s in answers if i is not None]

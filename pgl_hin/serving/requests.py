@@ -76,7 +76,8 @@ class RequestHandling:
         rows = self._engine.lookup(relation[0])(users, self.strict).tolist()
         for query, row in zip(queries, rows, strict=True):
             query.user = row
-        unknown = [position for position, row in enumerate(rows) if row < 0]
+        if not (unknown := [position for position, row in enumerate(rows) if row < 0]):
+            return
         for at, edges in self._engine.newcomers(relation, [users[at] for at in unknown]).items():
             queries[unknown[at]].events[MAIN] = edges
 

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import sys
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -13,6 +14,7 @@ from pgl_hin.serving.http.gate import is_loopback
 MOST_CONNECTIONS = 1000
 LARGEST_HEAD = 1 << 16
 _SECONDS_TO_FINISH = 10
+_SECONDS_TO_HOLD_THE_GIL = 2e-4
 
 
 class _BoundedHeads(HttpToolsProtocol):
@@ -84,6 +86,8 @@ def server_for(app: ASGIApp) -> uvicorn.Server:
 
 def serve(app: ASGIApp, listener: socket.socket) -> None:
     """Answer until SIGINT or SIGTERM, and then finish the requests that are under way."""
+    # A search takes the GIL back after each kernel, and would wait 5 ms for a busy event loop.
+    sys.setswitchinterval(_SECONDS_TO_HOLD_THE_GIL)
     try:
         server_for(app).run([listener])
     except KeyboardInterrupt:  # uvicorn raises it again once it has shut down.

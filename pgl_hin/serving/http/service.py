@@ -37,9 +37,9 @@ def _works(attempt: Callable[..., object], *arguments: object) -> bool:
     return True
 
 
-def _items(ranking: Ranking, query: int = 0) -> JsonObject:
+def _items(ranking: Ranking, query: int, k: int | None = None) -> JsonObject:
     return {
-        "items": ranking.items(query),
+        "items": ranking.items(query)[:k],
         "fallback": bool(ranking.fallback[query]),
         "skipped": ranking.skipped[query],
     }
@@ -171,7 +171,8 @@ class Service:
                 queries.append(query)
             except InputError as error:
                 refusals[position] = error
-        answers = map(_items, recommender.answer(queries) if queries else [])
+        ranking = recommender.answer_together(queries)
+        answers = (_items(ranking, position, query.k) for position, query in enumerate(queries))
         return [refusals.get(position) or next(answers) for position in range(len(requests))]
 
     def similar(self, requests: list[schemas.SimilarRequest]) -> list[JsonObject]:
