@@ -15,7 +15,9 @@ from pgl_hin.models.skipgram.threads import useful_threads
 from pgl_hin.models.skipgram.working_set import WorkingSets
 
 # Between exchanges, each thread of a rank trains for at most about two seconds.
-_ROUNDS, _MOST_TASKS_PER_ROUND = 32, 100
+_MOST_TASKS_PER_ROUND = 100
+# The more ranks there are, the less of a round's training each one sees, so rounds must be shorter.
+_ROUNDS_PER_RANK, _MOST_ROUNDS = 8, 32
 
 
 class Rounds:
@@ -132,10 +134,10 @@ def _tasks_per_round(job: Job, tasks: Tasks, hardware: Hardware) -> int:
     ranks = world()
     own = [useful_threads(job.corpus.threads, tasks), hardware.tasks_per_set]
     threads, tasks_per_set = map(int, ranks.join(np.array([own])).min(axis=0))
-    workers = ranks.size * threads
-    per_worker = int(np.clip(tasks.count // (_ROUNDS * workers), 1, _MOST_TASKS_PER_ROUND))
+    workers, rounds = ranks.size * threads, min(_ROUNDS_PER_RANK * ranks.size, _MOST_ROUNDS)
+    per_worker = int(np.clip(tasks.count // (rounds * workers), 1, _MOST_TASKS_PER_ROUND))
     most = workers * per_worker if job.sharding is None else ranks.size * tasks_per_set
-    return min(most, max(ranks.size, tasks.count // _ROUNDS))
+    return min(most, max(ranks.size, tasks.count // rounds))
 
 
 def _loads(job: Job, tables: Tables, share: float) -> list[Load]:
