@@ -68,10 +68,29 @@ def listed(page, title):
     return page.get_by_role("region", name=title).locator(".answers .row > .name")
 
 
+def hover_over(page, node_id, name):
+    """Zoom in, since dots overlap, and try again if the map is redrawn meanwhile."""
+    zoom_to = """async (id) => {
+        const plot = document.querySelector("#plot"), box = plot.getBoundingClientRect();
+        const { x, y } = plot.data.flatMap((trace) => trace.customdata).find((n) => n?.id === id);
+        const near = (value) => [value - 0.01, value + 0.01];
+        await Plotly.relayout(plot, { "xaxis.range": near(x), "yaxis.range": near(y) });
+        return [box.x + plot._fullLayout.xaxis.l2p(x), box.y + plot._fullLayout.yaxis.l2p(y)];
+    }"""
+    for _ in range(20):
+        x, y = page.evaluate(zoom_to, node_id)
+        page.mouse.move(x + 60, y)
+        page.mouse.move(x, y, steps=3)
+        page.wait_for_timeout(300)
+        if page.locator("#tooltip:visible .name").all_text_contents() == [name]:
+            return x, y
+    pytest.fail(f"The map shows no tooltip for {node_id}")
+
+
 def test_a_tour_of_a_recommender(explore, monkeypatch):
     monkeypatch.setattr("pgl_hin.base.registry._registered", {"name_reader": served.NameReader})
     training, test = hin.hold_out(served.shop(), ("user", "buy", "item"), ratio=0.1)
-    model = served.NameReader(embed_size=8, verbose=False).fit(training)
+    model = served.NameReader(embed_size=8, threads=1, verbose=False).fit(training)
     links = hin.evaluate_links(model, test)
     page = explore(model, {"metrics.json": json.dumps({"links": links}).encode()}, viewport=DESKTOP)
     python = hin.Recommender(model)
@@ -113,14 +132,7 @@ def test_a_tour_of_a_recommender(explore, monkeypatch):
     expect(page.locator("#legend button")).to_have_text(sorted(served.KINDS))
     search(page, "u0", "u0")
     expect(answers).to_have_text(list(python.recommend(["u0"], 8, where=where).names[0]))
-    point = page.evaluate("""() => {
-        const plot = document.querySelector("#plot"), box = plot.getBoundingClientRect();
-        const node = plot.data.flatMap((trace) => trace.customdata).find((n) => n.id === "i1");
-        const { xaxis, yaxis } = plot._fullLayout;
-        return [box.x + xaxis.l2p(node.x), box.y + yaxis.l2p(node.y)];
-    }""")
-    page.mouse.move(*point, steps=3)
-    expect(page.locator("#tooltip .name")).to_have_text(MARKUP)
+    point = hover_over(page, "i1", MARKUP)
     page.mouse.click(*point)
     expect(page.locator("#node h2")).to_have_text(MARKUP)
     page.go_back()
