@@ -26,7 +26,8 @@ os.environ["PGL_HIN_CACHE_MB"] = "0"  # Every run reads its texts.
 SIZES = (2_000, 20_000, 200_000)
 PATH = {"meta_path": AUTHOR_PATH}
 TO_RECOMMEND = {"relation": ["author", "paper"]}
-TEXT = {"ernie_name": "google/bert_uncased_L-2_H-128_A-2", "frozen_epochs": 1, "epochs": 0}
+SMALL_BERT = {"ernie_name": "google/bert_uncased_L-2_H-128_A-2"}
+TEXT = SMALL_BERT | {"frozen_epochs": 1, "epochs": 0}
 MODELS = {
     "metapath2vec": PATH,
     "deepwalk": {},
@@ -40,9 +41,9 @@ MODELS = {
     "erniesage_classifier": TEXT,
     "unimp": {"epochs": 5, "hidden_size": 32},
     "path_classifier": {},
-    "graph_filter": TO_RECOMMEND,
+    "graph_filter": TO_RECOMMEND | SMALL_BERT,
     "graphsage": TO_RECOMMEND | {"epochs": 2},
-    "auto": TO_RECOMMEND | {"time_budget": 30},
+    "auto": TO_RECOMMEND | SMALL_BERT | {"time_budget": 30},
     "pathsim": PATH,
     "path_random_walk": PATH,
     "pairwise_random_walk": PATH,
@@ -176,10 +177,16 @@ def update(name):
     changes = ("--edges", "paper2author=new_papers.csv", "--remove", "author:a7")
 
     def in_python(_, folder):
-        edges = {"paper2author": folder / "new_papers.csv"}
-        hin.update(folder / name, edges=edges, remove={"author": ["a7"]}, output=folder / "updated")
+        hin.update(
+            folder / name,
+            edges={"paper2author": folder / "new_papers.csv"},
+            remove={"author": ["a7"]},
+            options={"missing_features": "impute"},
+            output=tempfile.mkdtemp(dir=folder),
+        )
 
-    return ("update", "-m", name, *changes, "--output", "updated"), in_python
+    rest = ("-o", "missing_features=impute", "--output", f"{name}_updated")
+    return ("update", "-m", name, *changes, *rest), in_python
 
 
 def serve(name):
