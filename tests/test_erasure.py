@@ -209,7 +209,8 @@ def test_their_texts_and_earlier_texts_leave_the_cache(tmp_path, small_ernie):
     TextVectors.from_pretrained(small_ernie).encode(texts, cached=True)
     edited = {"id": [f"{SECRET}bob"], "name": ["B"], "bio": ["red"], "town": ["x"], "age": [1]}
     hin.update(run, nodes={"user": edited}, remove={"user": f"{SECRET}ann"})
-    assert [forget_texts([text]) for text in texts] == [0, 0, 1, 1, 1]
+    # Other tests may have cached the same texts under another pooling.
+    assert [forget_texts([text]) > 0 for text in texts] == [False, False, True, True, True]
 
 
 with zipfile.ZipFile(ARCHIVE := ROOT / "tests/stored/version1_models.zip") as archive:

@@ -123,11 +123,11 @@ def test_a_text_is_read_once_whatever_holds_the_backbone(name, reader, file, rea
 def test_a_filter_and_erniesage_share_their_entries(name, file, monkeypatch):
     pytest.importorskip("paddlenlp")
     graph, keys = shop(queries=30), {"ernie_name": name, "verbose": False, "threads": 1}
-    TextVectors.from_pretrained(name).encode(graph.text("query"), cached=True)
+    TextVectors.from_pretrained(name, "mean").encode(graph.text("query"), cached=True)
     hin.GraphFilter(relation=("query", "item"), **keys).fit(graph)
     read = []
     monkeypatch.setattr(TextVectors, "_read", lambda _, texts, threads: read.extend(texts) or [])
-    model = hin.ERNIESage(hidden_size=8, frozen_epochs=1, epochs=0, **keys)
+    model = hin.ERNIESage(hidden_size=8, frozen_epochs=1, epochs=0, pooling="mean", **keys)
     model.fit(graph, relation=("query", "item"))
     assert read == []
 
