@@ -329,3 +329,11 @@ def test_an_id_that_has_lost_its_zeros_is_refused(tmp_path):
         hin.update(tmp_path, edges=(["bo"], ["7"]))
     done = hin.update(tmp_path, edges=(["bo"], ["7"]), options={"ids": "text"})
     assert done.model.graph_.ids("item").tolist() == ["007", "010", "7"]
+
+
+def test_a_word_among_new_prices_is_refused_with_its_line(tmp_path, write):
+    graph = hin.HeteroGraph.from_edges({("user", "item"): (["ann", "bo"], ["tea", "cup"])})
+    graph.set_column("item", ["tea", "cup"], [4, 12], "price")
+    hin.PathSim("user-item-user").fit(graph).save(tmp_path / "run")
+    with pytest.raises(hin.BadInputError, match="line 3: 'ask' in column price is no number"):
+        hin.update(tmp_path / "run", nodes={"item": write("p.csv", "id,price\ntea,5\ncup,ask\n")})

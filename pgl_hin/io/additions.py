@@ -187,6 +187,7 @@ class Additions:
 
     def _add_nodes(self, node_type: str, spec: NodeSource) -> Nodes:
         parts = roles.read_nodes(node_type, spec, self._log)
+        _require_numbers(parts, self._graph.nodes[node_type])
         alone = HeteroGraph.from_edges({}, nodes={node_type: chained(p.ids for p in parts)})
         roles.add_node_data(alone, node_type, parts)
         given, known = alone.nodes[node_type], self._graph.nodes[node_type]
@@ -216,6 +217,15 @@ class Additions:
         elif treatment == "impute" and is_bare.any():
             blank = np.full((is_bare.sum(), nodes.features["feat"].shape[1]), np.nan)
             self._graph.set_features(node_type, nodes.ids.filter(is_bare), blank)
+
+
+def _require_numbers(parts: list[roles.NodeTable], known: Nodes) -> None:
+    """One stray word would turn a column of prices into categories, and break its filters."""
+    for name, column in known.columns.items():
+        if isinstance(column, np.ndarray) and not np.isnan(column).all():
+            for part in parts:
+                if name in part.columns:
+                    part.table.numbers(part.columns[name])
 
 
 def _refuse_lost_zeros(node_type: str, known: pa.Array, new: pa.Array) -> None:
