@@ -1,5 +1,7 @@
 import os
+import shutil
 import tempfile
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -131,3 +133,16 @@ class Interrupting(Checkpoints):
     def save(self, *state):
         super().save(*state)
         raise KeyboardInterrupt
+
+
+with zipfile.ZipFile(ARCHIVE := ROOT / "tests/stored/version1_models.zip") as archive:
+    VERSION1_RUNS = sorted(
+        name[: -len(".npz")] for name in archive.namelist() if name.endswith(".npz")
+    )
+
+
+@pytest.fixture(scope="module")
+def version1(tmp_path_factory):
+    """A run folder of every model, and beside each the answers that it gave when it was written."""
+    shutil.unpack_archive(ARCHIVE, folder := tmp_path_factory.mktemp("version1"))
+    return folder

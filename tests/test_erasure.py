@@ -1,11 +1,10 @@
 """After an update, nothing that only a removed node had is in any byte of the run folder."""
 
 import shutil
-import zipfile
 
 import numpy as np
 import pytest
-from conftest import ROOT, Interrupting
+from conftest import VERSION1_RUNS, Interrupting
 from small_shop import (
     ERASED,
     PRICE,
@@ -213,17 +212,7 @@ def test_their_texts_and_earlier_texts_leave_the_cache(tmp_path, small_ernie):
     assert [forget_texts([text]) > 0 for text in texts] == [False, False, True, True, True]
 
 
-with zipfile.ZipFile(ARCHIVE := ROOT / "tests/stored/version1_models.zip") as archive:
-    RUNS = sorted(name[: -len(".npz")] for name in archive.namelist() if name.endswith(".npz"))
-
-
-@pytest.fixture(scope="module")
-def version1(tmp_path_factory):
-    shutil.unpack_archive(ARCHIVE, folder := tmp_path_factory.mktemp("version1"))
-    return folder
-
-
-@pytest.mark.parametrize("name", RUNS)
+@pytest.mark.parametrize("name", VERSION1_RUNS)
 def test_a_folder_of_version_1_is_updated(name, version1):
     if name.startswith("erniesage"):
         pytest.importorskip("paddlenlp")

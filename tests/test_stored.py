@@ -2,11 +2,10 @@
 
 import json
 import shutil
-import zipfile
 
 import numpy as np
 import pytest
-from conftest import ROOT, edge_weights
+from conftest import ROOT, VERSION1_RUNS, edge_weights
 from stored_answers import answers_of
 
 import pgl_hin as hin
@@ -28,18 +27,7 @@ def test_format_version_1():
     assert hin.Recommender(model, relation=("user", "item")).recommend(["007"], 1)[0] == [["cup"]]
 
 
-with zipfile.ZipFile(ARCHIVE := ROOT / "tests/stored/version1_models.zip") as archive:
-    RUNS = sorted(name[: -len(".npz")] for name in archive.namelist() if name.endswith(".npz"))
-
-
-@pytest.fixture(scope="module")
-def version1(tmp_path_factory):
-    """A run folder of every model, and beside each the answers that it gave when it was written."""
-    shutil.unpack_archive(ARCHIVE, folder := tmp_path_factory.mktemp("version1"))
-    return folder
-
-
-@pytest.mark.parametrize("run", RUNS)
+@pytest.mark.parametrize("run", VERSION1_RUNS)
 def test_every_model_of_version_1_gives_its_answers(run, version1, tmp_path):
     if run.startswith("erniesage"):
         pytest.importorskip("paddlenlp")

@@ -153,3 +153,14 @@ def pair_scores(scores: Scores, queries: np.ndarray, candidates: np.ndarray) -> 
         pairs = order[bounds[part.start] : bounds[part.stop]]
         values[pairs] = scores.block(distinct[part])[askers[pairs] - part.start, candidates[pairs]]
     return values
+
+
+@dataclass
+class ComputedScores:
+    """`Scores` whose blocks come from a function of the queries' rows."""
+
+    compute: Callable[[np.ndarray], np.ndarray]
+    eligible: np.ndarray
+
+    def block(self, rows: np.ndarray) -> np.ndarray:
+        return self.compute(rows)

@@ -1,13 +1,13 @@
 """The weighted sum of a filter's paths, for all items at once."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
 
-from pgl_hin.base.scores import Factors, Scores
+from pgl_hin.base.scores import ComputedScores, Factors, Scores
 from pgl_hin.base.visitors import Part
 from pgl_hin.linalg.panels import Table
 from pgl_hin.models.graph_filter.paths import FilterPath
@@ -130,7 +130,7 @@ class Filter:
         """Scores whose queries are the rows of `sources`; by default, the graph's users."""
         if self._sparse:
             chosen = self.sources if sources is None else sources
-            return _FilterScores(lambda rows: self.block(_taken(chosen, rows)), self.eligible)
+            return ComputedScores(lambda rows: self.block(_taken(chosen, rows)), self.eligible)
         if sources is None:
             return self._factors
         return self._factors.asked_by(self._of_all.queries(sources))
@@ -181,12 +181,3 @@ class Filter:
                     key = (name, space, column) if space in routes.graph.nodes else (name, None, -1)
                     shares[key] = shares.get(key, 0) + score
         return [Part(key[0], score, *key[1:]) for key, score in shares.items() if score]
-
-
-@dataclass
-class _FilterScores:
-    compute: Callable[[np.ndarray], np.ndarray]
-    eligible: np.ndarray
-
-    def block(self, rows: np.ndarray) -> np.ndarray:
-        return self.compute(rows)

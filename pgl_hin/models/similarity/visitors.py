@@ -7,20 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from pgl_hin.base.products import Term
-from pgl_hin.base.scores import Scores, without_zeros
+from pgl_hin.base.scores import ComputedScores, Scores, without_zeros
 from pgl_hin.base.visitors import Part, Reasons, Visitors, path_name, usual_weight
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.linalg.top_k import top_k
 from pgl_hin.models.similarity.reach import Reach
-
-
-@dataclass
-class _Computed:
-    compute: Callable[[np.ndarray], np.ndarray]
-    eligible: np.ndarray
-
-    def block(self, rows: np.ndarray) -> np.ndarray:
-        return self.compute(rows)
 
 
 @dataclass
@@ -55,7 +46,7 @@ class ByReach:
                 scores[~started[rows]] = others.block(rows[~started[rows]])
             return scores
 
-        return _Computed(compute, self.eligible)
+        return ComputedScores(compute, self.eligible)
 
     def reasons(self, visitor: Visitors, item: int) -> Reasons | None:
         block, started = self.reach.scores(visitor)
@@ -90,7 +81,7 @@ class ByItems:
 
     def scores(self, visitors: Visitors, otherwise: Callable[[], Scores]) -> Scores:
         items, eligible = self._items(visitors), np.ones(self._peers.shape[1], bool)
-        return _Computed(
+        return ComputedScores(
             lambda rows: without_zeros((items[rows] @ self._peers).toarray()), eligible
         )
 
