@@ -115,6 +115,28 @@ def test_no_relation_joins_a_validation_pair(same_type, symmetry, backwards, ove
     assert not pairs.edges.toarray()[tuple(pairs.valid.T)].any()
 
 
+def funnel(distinct_times):
+    """2,000 views, of which every other one is followed at once by its purchase."""
+    users, items = np.random.default_rng(0).integers(200, size=(2, 2000))
+    times = np.arange(2000) * distinct_times // 2000
+    views = users, items, None, {"time": times}
+    buys = users[::2], items[::2], None, {"time": times[::2] + 0.1}
+    return hin.HeteroGraph.from_edges({("u", "view", "i"): views, ("u", "buy", "i"): buys})
+
+
+@pytest.mark.parametrize("names", [["buy"], ["view", "buy"]])
+@pytest.mark.parametrize("distinct_times", [2000, 2])
+def test_no_view_gives_a_validation_purchase_away(names, distinct_times):
+    linkings = [Linking(relation=("u", name, "i")) for name in names]
+    pairs = LinkPairs.together(funnel(distinct_times), linkings, 0)[-1]
+    views = pairs.graph.adjacency(("u", "view", "i"))
+    assert len(pairs.valid) > 40
+    assert views[tuple(pairs.valid.T)].mean() < 0.1
+    assert views.sum() > 1700
+    if distinct_times > 2:
+        assert pairs.graph.relations["u", "view", "i"].features["time"].max() < 1910
+
+
 def test_a_given_negative_is_used_and_is_no_edge_of_the_graph():
     edges = {("q", "click", "d"): ([0, 1, 2], [0, 1, 2]), ("q", "skip", "d"): ([0, 1], [2, 0])}
     pairs = LinkPairs(hin.HeteroGraph.from_edges(edges), Linking(negative_relation="skip"), 0)

@@ -86,14 +86,19 @@ class Target:
         self.others = [key for key in joining if key not in self.own]
         """The other relations between the same types, in either direction."""
 
-    @property
-    def has_timed_behaviours(self) -> bool:
-        """Whether another relation joins the two types and has times, as views do purchases.
+    @cached_property
+    def is_funnel(self) -> bool:
+        """Whether the edges have times, as has another relation of the two types, such as views.
 
-        Only one cut for everyone is then a fair validation. A cut at each held-out pair's own time
-        would leave the view that led to it as the user's latest edge, which real use never does.
+        Only one cut for everyone is then a fair validation. Any other split leaves the view that
+        led to a held-out purchase in the graph, which real use seldom does.
         """
-        return self.src != self.dst and any(self._timed(self.others))
+        if self.src == self.dst or not any(self._timed(self.others)):
+            return False
+        own = dict(self._timed(self.own))
+        times = np.concatenate([np.empty(0), *own.values()])
+        all_have_times = len(own) == len(self.own) and np.isfinite(times).all()
+        return bool(all_have_times and (times != times[:1]).any())
 
     def ends(self, key: RelationKey) -> tuple[np.ndarray, np.ndarray]:
         """The src and the dst row of each stored edge, whichever way the relation runs."""

@@ -15,10 +15,12 @@ from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.settings import Positive, RelationSpec, Share, settings
 from pgl_hin.evaluation import hold_out
 from pgl_hin.evaluation.hiding import Target
+from pgl_hin.evaluation.splits import HeldOut
 from pgl_hin.graph import HeteroGraph
 
 _LEAST_VALID_PAIRS, _MOST_VALID_PAIRS = 20, 2000
 _LEAST_WITHHELD, _MOST_WITHHELD = 10, 1000
+_LEAST_LEFT_BY_A_CUT = 0.7
 
 
 @settings
@@ -94,6 +96,20 @@ def log_popularity(edges: sparse.csr_array) -> np.ndarray:
     return np.asarray(np.log1p(evidence * inverse_shape), np.float32)
 
 
+def _cut_by_time(
+    graph: HeteroGraph, relation: tuple[str, ...], ratio: float
+) -> tuple[HeteroGraph, HeldOut] | None:
+    """One cut for everyone, unless it takes too much of some relation, as coarse times may."""
+    try:
+        training, held = hold_out(graph, relation, ratio=ratio, split="time")
+    except BadInputError:  # Nearly all edges have the same time.
+        return None
+    for key, whole in graph.relations.items():
+        if training.relations[key].matrix.nnz < _LEAST_LEFT_BY_A_CUT * whole.matrix.nnz:
+            return None
+    return training, held
+
+
 class LinkPairs:
     """A relation's pairs, split for training and validation. Nodes are rows of their type.
 
@@ -104,7 +120,7 @@ class LinkPairs:
     linking
         The settings, which name the relation.
     seed
-        Chooses the validation pairs.
+        Chooses the validation pairs. In a timed log of several behaviours, they are the latest.
     hide_everywhere
         Whether a validation pair leaves every relation between its two types. Otherwise it leaves
         only its own and the copies of that, as a test pair does, and another behaviour is evidence.
@@ -198,10 +214,13 @@ class LinkPairs:
         count = min(self.linking.valid_ratio * total, _MOST_VALID_PAIRS)
         if count < _LEAST_VALID_PAIRS:
             return np.empty((0, 2), np.int64)
-        # Where a training step hides its pair in every relation, so must validation.
-        others = [key[1] for key in Target(self.graph, self.relation).others if everywhere]
-        self.graph, held = hold_out(
-            self.graph, self.relation, ratio=count / total, hide=others, seed=seed
+        target, ratio = Target(self.graph, self.relation), count / total
+        split = _cut_by_time(self.graph, self.relation, ratio) if target.is_funnel else None
+        # Where a training step hides its pair in every relation, so must validation. So must a
+        # funnel that cannot be cut, or each view would give its purchase away.
+        others = [key[1] for key in target.others if everywhere or target.is_funnel]
+        self.graph, held = split or hold_out(
+            self.graph, self.relation, ratio=ratio, hide=others, seed=seed
         )
         pairs = np.column_stack(held.rows_in(self.graph)).astype(np.int64)
         return np.vstack([pairs, pairs[:, ::-1]]) if self.undirected else pairs

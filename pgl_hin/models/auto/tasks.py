@@ -192,9 +192,7 @@ def _with_split(
     times = [times_of(graph.relations[key]) for key in Target(graph, relation).own]
     degrees = np.diff(graph.adjacency(relation).indptr)
     is_timed = all(each is not None and np.isfinite(each).all() for each in times)
-    times_vary = is_timed and any(each is not None and len(np.unique(each)) > 1 for each in times)
-    is_funnel = times_vary and Target(graph, relation).has_timed_behaviours
-    if is_funnel and options.get("split") != "time":
+    if Target(graph, relation).is_funnel and options.get("split") != "time":
         return {key: options[key] for key in options.keys() - {"per_node"}} | {"split": "time"}
     if "split" in options or not is_timed or degrees.max(initial=0) < 2:
         return dict(options)

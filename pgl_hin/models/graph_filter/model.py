@@ -241,7 +241,7 @@ class GraphFilter(Embedding):
         target = routes.sources[routes.target]
         all_have_times = target.edges.times is not None and np.isfinite(target.edges.times).all()
         is_timed = all_have_times and target.is_timed
-        if is_timed and Target(routes.graph, routes.relation).has_timed_behaviours:
+        if is_timed and Target(routes.graph, routes.relation).is_funnel:
             return "time"
         if self.validation != "auto":
             return self.validation

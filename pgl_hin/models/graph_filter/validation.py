@@ -67,7 +67,7 @@ def make_folds(
     """
     edges = sum(relation.matrix.nnz for relation in routes.graph.relations.values())
     wanted = int(np.clip(_QUERIES_TIMES_EDGES / max(edges, 1), _LEAST_QUERIES, _MOST_QUERIES))
-    is_funnel = Target(routes.graph, routes.relation).has_timed_behaviours
+    is_funnel = Target(routes.graph, routes.relation).is_funnel
     wanted //= 2 if split == "both" else 1
 
     def fold(number: int, graph: HeteroGraph = routes.graph, **options: object) -> Fold:
