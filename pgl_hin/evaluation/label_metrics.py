@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from pgl_hin.evaluation.ranking import area_under_roc
 
@@ -63,22 +64,30 @@ def classification_scores(
     return result
 
 
+def _contingency(classes: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    """How many nodes each class shares with each cluster, both in ascending order."""
+    places = tuple(np.unique(values, return_inverse=True)[1] for values in (classes, clusters))
+    return sparse.coo_array((np.ones(len(classes)), places)).toarray()
+
+
 def agreement(classes: np.ndarray, clusters: np.ndarray) -> dict[str, float]:
     """NMI (arithmetic mean) and purity of a clustering."""
-    from sklearn.metrics.cluster import contingency_matrix, normalized_mutual_info_score
+    from scipy.special import entr
 
-    return {
-        "nmi": float(normalized_mutual_info_score(classes, clusters)),
-        "purity": float(contingency_matrix(classes, clusters).max(axis=0).sum() / len(classes)),
-    }
+    counts = _contingency(classes, clusters)
+    parts = counts.sum(axis=1), counts.sum(axis=0), counts
+    of_classes, of_clusters, joint = (entr(part / len(classes)).sum() for part in parts)
+    # One class in one cluster has no entropy, and agrees fully.
+    nmi = 2 - 2 * joint / (of_classes + of_clusters) if joint else 1
+    purity = counts.max(axis=0).sum() / len(classes)
+    return {"nmi": float(np.clip(nmi, 0, 1)), "purity": float(purity)}
 
 
 def matched_accuracy(classes: np.ndarray, clusters: np.ndarray) -> float:
     """Accuracy under the best one-to-one pairing of clusters with classes. Cluster -1 is wrong."""
     from scipy.optimize import linear_sum_assignment
-    from sklearn.metrics.cluster import contingency_matrix
 
-    counts = contingency_matrix(classes, clusters)
+    counts = _contingency(classes, clusters)
     if (clusters < 0).any():
         counts = counts[:, 1:]
     return float(counts[linear_sum_assignment(-counts)].sum() / len(classes))
