@@ -229,7 +229,9 @@ class Table:
         while high - low > 1:
             middle = (low + high) // 2
             low, high = (low, middle) if convert(values[low:middle]) is None else (middle, high)
-        cell = self.columns[self.position(column)][low].as_py()
+        stored = self.columns[self.position(column)][low]
+        # Python's own times have no nanoseconds.
+        cell = (stored.cast(TEXT) if pa.types.is_temporal(stored.type) else stored).as_py()
         raise self.error(low, f"{cell!r:.40} in column {self.title(column)} {problem}")
 
 
