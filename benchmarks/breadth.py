@@ -3,6 +3,7 @@
 python benchmarks/breadth.py [JOB ...]; a job is a row's title, and the default is all of them.
 """
 
+import compileall
 import json
 import os
 import signal
@@ -284,6 +285,8 @@ def interrupt(folder):
 
 
 def main(jobs, scratch):
+    # An installed package has its bytecode, even where PYTHONDONTWRITEBYTECODE is set.
+    compileall.compile_dir(ROOT / "pgl_hin", quiet=1)
     folders = [scratch / str(size) for size in SIZES]
     for folder, size in zip(folders, SIZES, strict=True):
         write_data(folder, size)

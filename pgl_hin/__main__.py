@@ -1,3 +1,3 @@
-from pgl_hin.cli import main
+from pgl_hin.cli import program
 
-raise SystemExit(main())
+program()

@@ -1,5 +1,5 @@
 import sys
 
-from pgl_hin.cli import main
+from pgl_hin.cli import program
 
-sys.exit(main(["serve", *sys.argv[1:]]))
+program(["serve", *sys.argv[1:]])

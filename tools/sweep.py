@@ -1,5 +1,5 @@
 import sys
 
-from pgl_hin.cli import main
+from pgl_hin.cli import program
 
-sys.exit(main(["sweep", *sys.argv[1:]]))
+program(["sweep", *sys.argv[1:]])

@@ -104,7 +104,8 @@ def _full_name(kind: type) -> str:
     return f"{kind.__module__}.{kind.__qualname__}"
 
 
-def _entry_points() -> "EntryPoints":
+def offered_models() -> "EntryPoints":
+    """The entry points by which installed packages offer their models."""
     from importlib.metadata import entry_points  # importing and scanning would slow every start
 
     return entry_points(group=ENTRY_POINT_GROUP)
@@ -112,7 +113,7 @@ def _entry_points() -> "EntryPoints":
 
 def _installed(name: str) -> type[Model] | None:
     """The class that an installed package offers under this name."""
-    offers = {entry.value: entry for entry in _entry_points().select(name=name)}
+    offers = {entry.value: entry for entry in offered_models().select(name=name)}
     if not offers:
         return None
     if len(offers) > 1:
@@ -144,7 +145,7 @@ def _find(name: str) -> type[Model] | None:
 def model_class(name: object, where: str) -> type[Model]:
     """The class of a config's `model.name`. `where` opens the error for an unknown name."""
     if (kind := _find(str(name).lower())) is None:
-        raise unknown("model", name, [*BUILT_IN, *_registered, *_entry_points().names], where)
+        raise unknown("model", name, [*BUILT_IN, *_registered, *offered_models().names], where)
     return kind
 
 
