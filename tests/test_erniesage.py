@@ -390,7 +390,9 @@ def test_where_texts_say_nothing_popularity_decides(make, graph, tmp_path):
     training, test = hin.hold_out(clicks, RELATION, ratio=0.2)
     make(epochs=0).fit(training).save(tmp_path)
     scores = hin.evaluate_links(hin.load(tmp_path), test)["scores"]
-    assert scores["model"]["recall"] > 0.9 * scores["popularity"]["recall"]
+    assert scores["model"]["recall"] > 0.98 * scores["popularity"]["recall"]
+    weights = dict(hin.load(tmp_path).weights_["parts"])
+    assert weights.pop("popularity") > 20 * max(weights[n] for n in weights if n != "own text")
     plain = make(epochs=0, popularity_weight=0, behaviour=False).fit(training)
     cosines = plain.embeddings_["query"][:5] @ plain.embeddings_["item"].T
     np.testing.assert_allclose(plain.link_scores(RELATION).block(np.arange(5)), cosines, atol=1e-5)

@@ -1,6 +1,7 @@
 """Chooses the weights of ERNIESage's link score on the validation pairs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +25,7 @@ _SHARPNESS = 100.0
 _RANK_OFFSET, _TYPICAL_RANK = 10.0, 50.0
 # Weights are pulled towards the usual ones as hard as by so many pairs, and by a share of all.
 _PRIOR_PAIRS, _PRIOR_SHARE = 0.2, 3e-4
-_SOLE_POPULARITY = 0.05
+_SOLE_POPULARITY, _STANDARD_ERRORS = 0.05, 2
 # No part drops out altogether, since new destinations may need what known ones do not.
 _LEAST_WEIGHT, _LOG_SCALE_BOUNDS = 0.02, (-3.0, 5.0)
 # Where many destinations have one edge, a few times as many have none simply because they are
@@ -80,8 +81,12 @@ def fit_weights(
             [contest.compare(asked, weights, threads) for contest, asked, _ in contests]
         )
         loss = _RankLoss(found, importance, everyone.blocks)
-        trials = (loss.minimised(weights, usual, popularity) for usual in (blend.weights, popular))
+        trials = [loss.minimised(weights, usual, popularity) for usual in (blend.weights, popular)]
         weights = min(trials, key=lambda trial: trial[0])[1]
+    if popularity is None and weights is trials[-1][1]:
+        # The other parts can always be fitted to the luck of a few pairs.
+        plain = loss.with_popularity_alone(weights)
+        return weights if loss.clearly_prefers(weights, plain) else plain
     return weights
 
 
@@ -192,13 +197,33 @@ class _RankLoss:
         scales = np.log([weights.new_scales[block] for block in BLOCKS])
         return np.r_[parts, scales, _SHARPNESS * weights.new_bias]
 
-    def __call__(self, packed: np.ndarray, usual: np.ndarray) -> tuple[float, np.ndarray]:
+    def _unpacked(self, packed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The weight of each part, and its scale for a new destination."""
         count = len(self._names)
-        weights, scales = packed[:count], np.exp(packed[count:-1])[self._block_of]
+        return packed[:count], np.exp(packed[count:-1])[self._block_of]
+
+    def _ranked(self, packed: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """How far each rival counts as ahead of its answer, and each answer's rank and gain."""
+        weights, scales = self._unpacked(packed)
         coefficients = np.r_[weights, weights * scales, packed[-1]].astype(np.float32)
         ahead = expit(self._leads @ coefficients).reshape(self._counts.shape)
         ranks = _RANK_OFFSET + (self._counts * ahead).sum(axis=1)
-        gains = 2 * np.sqrt(_TYPICAL_RANK / ranks)
+        return ahead, ranks, 2 * np.sqrt(_TYPICAL_RANK / ranks)
+
+    def with_popularity_alone(self, weights: Weights) -> Weights:
+        """The other parts get their least weights, and so only settle ties."""
+        least = dict(zip(self._names[:-1], (_LEAST_WEIGHT * self._units).tolist(), strict=False))
+        return replace(weights, parts=weights.parts | least)
+
+    def clearly_prefers(self, one: Weights, other: Weights) -> bool:
+        """Whether the answers gain more under one set of weights than chance would explain."""
+        leads = self._ranked(self._packed(one))[-1] - self._ranked(self._packed(other))[-1]
+        mean = self._importance @ leads
+        return bool(mean > _STANDARD_ERRORS * np.linalg.norm(self._importance * (leads - mean)))
+
+    def __call__(self, packed: np.ndarray, usual: np.ndarray) -> tuple[float, np.ndarray]:
+        count, (weights, scales) = len(self._names), self._unpacked(packed)
+        ahead, ranks, gains = self._ranked(packed)
         slopes = (
             self._counts * ahead * (1 - ahead) * (self._importance * gains / (2 * ranks))[:, None]
         )
