@@ -274,3 +274,35 @@ def test_a_large_exact_search_packs_its_items_and_finds_the_same(monkeypatch):
     monkeypatch.setattr("pgl_hin.base.search._PACKED_FROM", 1)
     monkeypatch.setattr("pgl_hin.linalg.panels._PACKED_FROM", 1)
     np.testing.assert_allclose(clustered().best(rows, 10)[1], expected, atol=1e-4)
+
+
+def read_column(write, cells, **keys):
+    rows = "".join(f'i{n},"{cell}"\n' for n, cell in enumerate(cells))
+    items = {"path": write("items.csv", f"id,price\n{rows}"), **(keys or {"columns": ["price"]})}
+    edges = {("user", "item"): (["ann"], ["i0"])}
+    return (
+        hin.read_graph(edges, nodes={"item": items}, verbose=False)
+        .nodes["item"]
+        .filterable["price"]
+    )
+
+
+@pytest.mark.parametrize("key", ["columns", "features"])
+def test_the_usual_marks_among_numbers_are_missing(write, key):
+    prices = read_column(write, ["4", "n/a", "NULL", "-", "", "2.5"], **{key: ["price"]})
+    np.testing.assert_array_equal(prices, [4, np.nan, np.nan, np.nan, np.nan, 2.5])
+
+
+@pytest.mark.parametrize("stray", ["$12", "1,299.00", "0,5", "ask"])
+def test_a_stray_cell_among_numbers_is_refused_unless_they_are_categories(write, stray):
+    cells = ["4", "07", stray, "2.5", "n/a"]
+    with pytest.raises(hin.BadInputError, match=r"items\.csv, line 4: .* move it to `categories`"):
+        read_column(write, cells)
+    assert read_column(write, cells, categories=["price"]).to_lists() == [[c] for c in cells]
+    graph = hin.HeteroGraph.from_edges({("user", "item"): ([1], [0])})
+    with pytest.raises(hin.BadInputError, match="pass categories=True"):
+        graph.set_column("item", range(4), cells[:4], "price")
+
+
+def test_words_with_some_numbers_are_categories(write):
+    assert read_column(write, ["S", "M", "38", "none"]).values == ("38", "M", "S", "none")

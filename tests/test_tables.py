@@ -153,7 +153,7 @@ def test_a_wide_table(write, capsys):
     edges = {("film", "actor"): {"path": path, "columns": ["film", ["lead", "second"]]}}
     films = {"path": path, "features": ["budget", "colour", "vector"], "list_sep": "|"}
     with pytest.raises(hin.InputError, match=r"line 5: 'n/a' in column budget .* `missing`"):
-        hin.read_graph(edges, nodes={"film": films})
+        hin.read_graph(edges, nodes={"film": films | {"missing": []}})
     graph = hin.read_graph(edges, nodes={"film": films | {"missing": "n/a"}})
     linked = {("f1", "Bo"), ("f1", "Cy"), ("f2", "Bo"), ("f3", "Ed")}
     assert set(edge_weights(graph, ("film", "actor"))) == linked

@@ -337,3 +337,50 @@ def test_a_word_among_new_prices_is_refused_with_its_line(tmp_path, write):
     hin.PathSim("user-item-user").fit(graph).save(tmp_path / "run")
     with pytest.raises(hin.BadInputError, match="line 3: 'ask' in column price is no number"):
         hin.update(tmp_path / "run", nodes={"item": write("p.csv", "id,price\ntea,5\ncup,ask\n")})
+
+
+def test_a_column_keeps_its_kind_whatever_the_new_rows_look_like(tmp_path, write):
+    graph = hin.HeteroGraph.from_edges({("user", "item"): (["ann", "bo"], ["tea", "cup"])})
+    graph.set_column("item", ["tea", "cup"], [4, 12], "price")
+    graph.set_column("item", ["tea", "cup"], ["038", "40"], "size", categories=True)
+    hin.PathSim("user-item-user").fit(graph).save(tmp_path / "run")
+    rows = write("p.csv", "id,price,size\ntea,N/A,042\n")
+    columns = hin.update(tmp_path / "run", nodes={"item": rows}).model.graph_.nodes["item"].columns
+    np.testing.assert_array_equal(columns["price"], [np.nan, 12])
+    assert columns["size"].to_lists() == [["042"], ["40"]]
+
+
+@pytest.mark.parametrize(("name", "meant"), [("veiw", "view"), ("Buy", "buy")])
+def test_a_stray_behaviour_is_no_new_relation(name, meant, command, write, tmp_path):
+    log = "user,item,event\nann,tea,view\nann,tea,buy\nbo,tea,view\n"
+    edges = {
+        "src": "user",
+        "dst": "item",
+        "path": write("log.csv", log),
+        "relation_column": "event",
+    }
+    hin.train(
+        {"graph": {"edges": [edges]}, "model": PATHSIM, "save_dir": (run := tmp_path / "run")}
+    )
+    today, before = (
+        write("today.csv", f"user,item,event\nbo,cup,view\nbo,tea,{name}\n"),
+        snapshot(run),
+    )
+    for flags in ([], ["--retrain"]):
+        status, said = command(run, "--edges", today, *flags)
+        assert status == 1
+        assert f"today.csv, line 3: unknown relation '{name}'. Did you mean '{meant}'?" in said
+    write("log.csv", f"{log}bo,tea,biy\n")
+    assert "unknown relation 'biy'" in command(run, "--graph")[1]
+    assert snapshot(run) == before
+    assert command(run, "--edges", today, "--new-relation", name)[0] == 0
+    assert ("user", name, "item") in hin.load(run).graph_.relations
+
+
+@pytest.mark.parametrize("time", ["46043", "1768953600000"])
+def test_times_in_another_unit_are_refused(time, write, tmp_path):
+    log = write("log.csv", "user,item,time\nann,tea,2026-01-20\nbo,tea,2026-01-21\n")
+    edges = {"src": "user", "dst": "item", "path": log, "time": "time"}
+    hin.train({"graph": {"edges": [edges]}, "model": PATHSIM, "save_dir": tmp_path / "run"})
+    with pytest.raises(hin.BadInputError, match=f"line 2: the time {time} cannot have the unit"):
+        hin.update(tmp_path / "run", edges=write("new.csv", f"user,item,time\nbo,cup,{time}\n"))

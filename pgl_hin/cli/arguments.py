@@ -166,6 +166,7 @@ def _update(sub: ArgumentParser) -> None:
     sub.add_argument(
         "--allow-unknown", action="store_true", help="only warn about unknown ids to remove"
     )
+    sub.add_argument("--new-relation", **_several("NAME"), help="behaviours that the run may gain")
     sub.add_argument("--readmit", **_several("TYPE:ID"), help="removed nodes that may come back")
     sub.add_argument(
         "-o", "--opt", **_several("KEY=VALUE"), help="how to read the new tables, as encoding=gbk"

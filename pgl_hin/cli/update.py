@@ -18,6 +18,7 @@ def run(arguments: Namespace) -> None:
         remove_from=_tables(arguments.remove_from) or None,
         readmit=arguments.readmit or None,
         allow_unknown=arguments.allow_unknown,
+        new_relations=arguments.new_relation,
         options=dict(override_values(arguments.opt)),
         retrain=arguments.retrain,
         output=arguments.output,

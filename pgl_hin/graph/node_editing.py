@@ -11,7 +11,15 @@ from scipy import sparse
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.graph.access import GraphAccess
 from pgl_hin.graph.ids import TEXT, Values, as_ids, as_text, intern
-from pgl_hin.graph.nodes import Nodes, as_categories, as_column, as_features, column_over, scattered
+from pgl_hin.graph.nodes import (
+    Categories,
+    Nodes,
+    as_categories,
+    as_column,
+    as_features,
+    column_over,
+    scattered,
+)
 
 
 class NodeEditing(GraphAccess):
@@ -160,7 +168,9 @@ class NodeEditing(GraphAccess):
         given = as_categories(rows, values, len(nodes)).over(nodes.attributes.get(name), rows)
         self._put(node_type, replace(nodes, attributes=nodes.attributes | {name: given}))
 
-    def set_column(self, node_type: str, ids: Values, values: Values, name: str) -> None:
+    def set_column(
+        self, node_type: str, ids: Values, values: Values, name: str, *, categories: bool = False
+    ) -> None:
         """Give nodes data to filter answers by and to show, which no model reads.
 
         Parameters
@@ -173,6 +183,8 @@ class NodeEditing(GraphAccess):
             A number for each id, or else categories as for `set_attribute`. None is no value.
         name : str
             The name of the column.
+        categories : bool
+            Whether the values are categories even if they look like numbers, as sizes may.
 
         Examples
         --------
@@ -183,8 +195,9 @@ class NodeEditing(GraphAccess):
         [nan, 19.99]
         """
         nodes, rows = self._including(node_type, ids)
-        given = as_column(rows, values, len(nodes))
         older = nodes.columns.get(name) if len(np.unique(rows)) < len(nodes) else None
+        read = as_categories if categories or isinstance(older, Categories) else as_column
+        given = read(rows, values, len(nodes))
         columns = nodes.columns | {name: column_over(given, older, rows)}
         self._put(node_type, replace(nodes, columns=columns))
 

@@ -16,6 +16,8 @@ from pgl_hin.graph.ids import TEXT, Finder, Values, as_text
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
 SPLIT, ROLES = "split", ("train", "valid", "test")
 """The attribute that gives nodes a role, and its values."""
+_AMOUNT = r"^[-+]?(\p{Sc} ?)?(\d+([,.' ]\d{3})*([.,]\d*)?|\.\d+)([eE][-+]?\d+)?( ?[\p{Sc}%])?$"
+_NEARLY_ALL = 0.75
 
 
 def resized(matrix: sparse.csr_array, rows: int, columns: int) -> sparse.csr_array:
@@ -191,15 +193,31 @@ def categories_of(column: Column) -> Categories:
     return Categories.from_pairs(np.arange(len(column)), column, len(column))
 
 
+def meant_as_numbers(cells: pa.Array | pa.ChunkedArray) -> bool:
+    """Whether nearly all the filled cells are numbers, or amounts such as `$12` and `1,299.00`."""
+    filled = cells.filter(pc.not_equal(cells, ""))
+    share = pc.mean(pc.match_substring_regex(filled, _AMOUNT)).as_py()
+    return share is None or share >= _NEARLY_ALL
+
+
 def as_column(rows: np.ndarray, values: Any, count: int) -> Column:
-    """Numbers if each node is given at most one and nothing else, and otherwise categories."""
+    """Numbers if each node is given at most one, and otherwise categories. A mix is refused."""
+    is_floats = isinstance(values, np.ndarray) and values.dtype == np.float64
+    if is_floats and values.shape == rows.shape and np.bincount(rows).max(initial=0) <= 1:
+        return placed_column(values, rows, count)
     given = as_categories(rows, values, count)
-    try:
-        numbers = np.asarray(pa.array(given.values, TEXT).cast(pa.float64()))
-    except pa.ArrowInvalid:
-        return given
     if np.diff(given.matrix.indptr).max(initial=0) > 1:
         return given
+    distinct = pa.array(given.values, TEXT)
+    try:
+        numbers = np.asarray(distinct.cast(pa.float64()))
+    except pa.ArrowInvalid as error:
+        if not meant_as_numbers(distinct.take(given.matrix.indices)):
+            return given
+        raise BadInputError(
+            f"The values look like numbers, but not all are plain ones ({error}). Correct them, "
+            "give None for a missing one, or pass categories=True."
+        ) from None
     return placed_column(numbers[given.matrix.indices], np.flatnonzero(given.known), count)
 
 

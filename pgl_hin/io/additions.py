@@ -1,7 +1,7 @@
 """Reads further rows for a graph, from tables that are laid out like those it was read from."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +18,7 @@ from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.ids import as_text, chained
 from pgl_hin.graph.joining import joined
 from pgl_hin.graph.node_data import overlaid
-from pgl_hin.graph.nodes import Nodes
+from pgl_hin.graph.nodes import Nodes, has_value
 from pgl_hin.graph.relation import RelationKey, relation_key
 from pgl_hin.io import layouts, reader, roles
 from pgl_hin.io.dialect import Column, Wanted, normal
@@ -26,6 +26,9 @@ from pgl_hin.io.sources import NoRowsError, read_tables
 from pgl_hin.io.specs import EdgeSource, GraphSource, LabelSource, NodeSource, Preset, Source
 from pgl_hin.io.summary import look_alikes
 from pgl_hin.io.table import Table
+
+_EARLIEST_DATE = 1e8  # Larger times are taken for dates, in seconds since 1970 or a finer unit.
+_UNITS_APART = 100
 
 S = TypeVar("S", bound=Source)
 Target = str | tuple[str, ...] | None
@@ -35,15 +38,23 @@ Given = list[tuple[Target, Any]]
 
 
 class Additions:
-    """A graph that takes further tables. `config` is the `graph:` section it was read with."""
+    """A graph that takes further tables. `config` is the `graph:` section it was read with.
+
+    The tables may name the graph's own relations and the `new_relations`, but no others.
+    """
 
     def __init__(
-        self, graph: HeteroGraph, config: Mapping[str, object], options: Mapping[str, object]
+        self,
+        graph: HeteroGraph,
+        config: Mapping[str, object],
+        options: Mapping[str, object],
+        new_relations: Collection[str] = (),
     ) -> None:
         kinds = EdgeSource, NodeSource, LabelSource
         known = list(dict.fromkeys(key for kind in kinds for key in keys_of(kind)))
         require_known_keys(options, known, "the options of the new tables")
         self._graph, self._options = graph.copy(), options
+        self._relation_names = [*(key[1] for key in graph.relations), *new_relations]
         self._source = build(GraphSource, config, "graph")
         self._log = roles.Log()
         self._without_features: dict[str, pa.Array] = {}
@@ -142,13 +153,25 @@ class Additions:
         # The nodes that are there come first, so that they keep their rows.
         ids = {node_type: nodes.ids for node_type, nodes in self._graph.nodes.items()}
         columns, directed = reader.edge_columns(
-            specs, self._source.symmetry, self._log, _read_edges
+            specs, self._source.symmetry, self._log, self._read_edges
         )
         if columns:
             added = HeteroGraph.from_edges(columns, nodes=ids, directed=directed)
             union = joined(added, self._graph)[0]
             order = self._graph.relations | union.relations
             self._graph = HeteroGraph(union.nodes, {key: union.relations[key] for key in order})
+
+    def _read_edges(self, spec: EdgeSource, log: roles.Log) -> list[roles.Edges]:
+        parts: list[roles.Edges] = []
+        with _no_rows_allowed():
+            parts = roles.read_edges(spec, log)
+        for part in parts:
+            key = relation_key(tuple(filter(None, (spec.src, part.relation, spec.dst))))
+            if key in self._graph.relations:
+                _refuse_other_time_unit(part, self._graph.relations[key].features.get("time"))
+            elif spec.relation_column is not None and key[1] not in self._relation_names:
+                raise part.error(unknown_relation(key[1], self._relation_names))
+        return parts
 
     def _node_type(self, target: Target, table: Any, own: Mapping[str, S], role: str) -> str:
         if target is not None:
@@ -177,7 +200,14 @@ class Additions:
             # One of the columns is enough to ask for all, so that a missing one is an error.
             plain["features"] = list(titles) if headers & set(map(normal, titles)) else []
         spec = self._like(None, NodeSource, table, **plain)
-        read = (spec.name, spec.text, *spec.attributes, *spec.features, *spec.columns)
+        read = (
+            spec.name,
+            spec.text,
+            *spec.attributes,
+            *spec.features,
+            *spec.columns,
+            *spec.categories,
+        )
         if len(first.columns) > 1 and all(column is None for column in read):
             raise first.ambiguous(
                 "none of its columns is headed name or text, or after an attribute of "
@@ -187,10 +217,16 @@ class Additions:
 
     def _add_nodes(self, node_type: str, spec: NodeSource) -> Nodes:
         parts = roles.read_nodes(node_type, spec, self._log)
-        _require_numbers(parts, self._graph.nodes[node_type])
         alone = HeteroGraph.from_edges({}, nodes={node_type: chained(p.ids for p in parts)})
-        roles.add_node_data(alone, node_type, parts)
-        given, known = alone.nodes[node_type], self._graph.nodes[node_type]
+        known = self._graph.nodes[node_type]
+        # A few new rows must not turn prices into categories, or sizes into numbers.
+        numeric = {
+            name: isinstance(column, np.ndarray)
+            for name, column in known.columns.items()
+            if has_value(column).any()
+        }
+        roles.add_node_data(alone, node_type, parts, numeric)
+        given = alone.nodes[node_type]
         if len(given.features) == len(known.features) == 1 and "feat" not in known.features:
             # A table has no name for its matrix, and one that came from Python may have any.
             features = dict(zip(known.features, given.features.values(), strict=True))
@@ -219,13 +255,16 @@ class Additions:
             self._graph.set_features(node_type, nodes.ids.filter(is_bare), blank)
 
 
-def _require_numbers(parts: list[roles.NodeTable], known: Nodes) -> None:
-    """One stray word would turn a column of prices into categories, and break its filters."""
-    for name, column in known.columns.items():
-        if isinstance(column, np.ndarray) and not np.isnan(column).all():
-            for part in parts:
-                if name in part.columns:
-                    part.table.numbers(part.columns[name])
+def _refuse_other_time_unit(new: roles.Edges, known: np.ndarray | None) -> None:
+    """A spreadsheet's day numbers would put today's edges in 1970, and milliseconds far ahead."""
+    if new.times is None or known is None or known.dtype.kind not in "iuf" or not known.size:
+        return
+    latest, first = float(known.max()), float(new.times[0])
+    if latest > _EARLIEST_DATE and (first < latest / _UNITS_APART or first > latest * _UNITS_APART):
+        raise new.error(
+            f"the time {first:.0f} cannot have the unit of the run's own, which reach "
+            f"{latest:.0f}. Write it as the run's table does."
+        )
 
 
 def _refuse_lost_zeros(node_type: str, known: pa.Array, new: pa.Array) -> None:
@@ -249,7 +288,7 @@ def _narrowed(spec: NodeSource, node_type: str) -> NodeSource:
     """
     listed = [
         column
-        for each in (spec.features, spec.attributes, spec.columns)
+        for each in (spec.features, spec.attributes, spec.columns, spec.categories)
         for column in (each.values() if isinstance(each, dict) else each)
     ]
     wanted = [column for column in (spec.name, spec.text, *listed) if column is not None]
@@ -283,6 +322,7 @@ def _narrowed(spec: NodeSource, node_type: str) -> NodeSource:
         features=among(spec.features),
         attributes=among(spec.attributes),
         columns=among(spec.columns),
+        categories=among(spec.categories),
     )
 
 
@@ -307,10 +347,10 @@ def _no_rows_allowed() -> Iterator[None]:
         logger.warning(f"Warning: {error}")
 
 
-def _read_edges(spec: EdgeSource, log: roles.Log) -> list[roles.Edges]:
-    with _no_rows_allowed():
-        return roles.read_edges(spec, log)
-    return []
+def unknown_relation(name: str, known: Collection[str]) -> str:
+    """The message for a behaviour that the run lacks. It is more often a slip than a new one."""
+    remedy = f"If it really is a new one, pass --new-relation {name!r}."
+    return f"{unknown('relation', name, known)} {remedy}"
 
 
 def _from_file(spec: S | None) -> S | None:

@@ -1,8 +1,8 @@
 """Takes edges, node data and labels out of tables."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from pgl_hin.core.errors import BadInputError, InputError
 from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.ids import TEXT, as_text, chained, find, intern, look_alike_pair
-from pgl_hin.graph.nodes import ROLES, SPLIT
+from pgl_hin.graph.nodes import ROLES, SPLIT, meant_as_numbers
 from pgl_hin.graph.relation import WEIGHT_RULE, first_bad_weight
 from pgl_hin.io.columns import edge_columns, id_column, label_columns
 from pgl_hin.io.dates import read_times
@@ -46,6 +46,8 @@ class Edges:
     destinations: pa.ChunkedArray
     weights: np.ndarray | None = None
     times: np.ndarray | None = None
+    error: Callable[[str], InputError] = BadInputError
+    """Makes an error that points to the first of these rows."""
 
 
 def read_edges(spec: EdgeSource, log: Log) -> list[Edges]:
@@ -88,7 +90,7 @@ def _by_relation(table: Table, spec: EdgeSource, *ends: pa.ChunkedArray) -> Iter
         given = "missing" if np.isnan(weights[row]) else f"{weights[row]:g}"
         raise table.error(row, f"the weight is {given}. {WEIGHT_RULE}.")
     if spec.relation_column is None:
-        yield Edges(spec.relation, ends[0], ends[1], weights, times)
+        yield Edges(spec.relation, ends[0], ends[1], weights, times, partial(table.error, 0))
         return
     names, (kinds,) = intern([table.ids(spec.relation_column, of_nodes=False)])
     if len(names) > MAX_RELATIONS:
@@ -97,9 +99,12 @@ def _by_relation(table: Table, spec: EdgeSource, *ends: pa.ChunkedArray) -> Iter
     groups = np.split(np.argsort(kinds, kind="stable"), np.cumsum(np.bincount(kinds))[:-1])
     sources, destinations = (pa.chunked_array([end.combine_chunks()]) for end in ends)
     for name, rows in zip(names.to_pylist(), groups, strict=True):
-        numbers = [None if values is None else values[rows] for values in (weights, times)]
+        own_weights, own_times = (None if each is None else each[rows] for each in (weights, times))
         relation = f"{spec.relation}_{name}" if spec.relation else name
-        yield Edges(relation, sources.take(rows), destinations.take(rows), *numbers)
+        error = partial(table.error, int(rows[0]))
+        yield Edges(
+            relation, sources.take(rows), destinations.take(rows), own_weights, own_times, error
+        )
 
 
 @dataclass
@@ -109,10 +114,11 @@ class NodeTable:
     ids: pa.ChunkedArray
     attributes: dict[str, Column]
     columns: dict[str, Column]
+    categories: dict[str, Column]
 
 
 def read_nodes(node_type: str, spec: NodeSource, log: Log) -> list[NodeTable]:
-    given = spec.attributes, spec.columns
+    given = spec.attributes, spec.columns, spec.categories
     listed = [c for each in given for c in (each.values() if isinstance(each, dict) else each)]
     others = [c for c in (spec.name, spec.text, *spec.features, *listed) if c is not None]
     prose = spec.name if spec.text is None else spec.text
@@ -172,7 +178,8 @@ def _features(table: Table, spec: NodeSource) -> np.ndarray:
     parts = []
     for column in spec.features:
         items, rows = table.split(column)
-        numbers, counts = items.numbers(column), np.bincount(rows, minlength=len(table))
+        numbers = items.node_numbers(column, "attributes")
+        counts = np.bincount(rows, minlength=len(table))
         for bad in np.flatnonzero(np.abs(numbers) > np.finfo(np.float32).max)[:1].tolist():
             raise items.error(bad, f"the feature is {numbers[bad]}. Give a smaller number or none.")
         whole = counts == (width := counts.max())
@@ -193,10 +200,16 @@ def _require_overlap(table: Table, ids: pa.ChunkedArray, linked: pa.Array) -> No
         )
 
 
-def add_node_data(graph: HeteroGraph, node_type: str, parts: list[NodeTable]) -> None:
+def add_node_data(
+    graph: HeteroGraph,
+    node_type: str,
+    parts: list[NodeTable],
+    numeric: Mapping[str, bool] | None = None,
+) -> None:
+    """`numeric` says of some columns whether they hold numbers. The others go by their cells."""
     spec, ids = parts[0].spec, chained([part.ids for part in parts])
     describes = spec.name is not None or spec.text is not None or spec.features or spec.attributes
-    describes = describes or spec.columns
+    describes = describes or spec.columns or spec.categories
     if describes and node_type in graph.nodes and (linked := graph.degrees(node_type) > 0).any():
         _require_overlap(parts[0].table, ids, graph.nodes[node_type].ids.filter(linked))
     for column, setter in ((spec.name, graph.set_names), (spec.text, graph.set_text)):
@@ -220,13 +233,24 @@ def add_node_data(graph: HeteroGraph, node_type: str, parts: list[NodeTable]) ->
             graph.set_features(node_type, bare, np.full((len(bare), matrix.shape[1]), np.nan))
     for name, column in parts[0].attributes.items():
         graph.set_attribute(node_type, *_values_by_id(parts, column), name)
-    for name, column in parts[0].columns.items():
-        owners, values = _values_by_id(parts, column)
-        if spec.decimal == ",":
-            with suppress(InputError):  # The column then holds categories.
-                values = as_text(np.concatenate([part.table.numbers(column) for part in parts]))
-                owners = ids
-        graph.set_column(node_type, owners, values, name)
+    numeric = {**(numeric or {}), **dict.fromkeys(parts[0].categories, False)}
+    for name, column in (parts[0].columns | parts[0].categories).items():
+        if numeric[name] if name in numeric else _holds_numbers(parts, column):
+            numbers = [part.table.node_numbers(column, "categories") for part in parts]
+            graph.set_column(node_type, ids, np.concatenate(numbers), name)
+        else:
+            graph.set_column(node_type, *_values_by_id(parts, column), name, categories=True)
+
+
+def _holds_numbers(parts: list[NodeTable], column: Column) -> bool:
+    """Lists are categories. A few stray cells must not turn numbers into those."""
+    cells = []
+    for part in parts:
+        rows = part.table.split(column)[1]
+        if pa.types.is_nested(part.table.cells(column).type) or (np.diff(rows) == 0).any():
+            return False
+        cells.append(as_text(part.table.unmarked(column)))
+    return meant_as_numbers(chained(cells))
 
 
 def _values_by_id(

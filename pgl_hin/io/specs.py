@@ -114,6 +114,8 @@ class NodeSource(Source):
     """Categorical columns: a list, or a mapping from the attribute's name to its column."""
     columns: OneOrMore[Column] | dict[str, Column] = field(default_factory=list)
     """Numbers or categories to filter answers by and to show, which no model reads. As above."""
+    categories: OneOrMore[Column] | dict[str, Column] = field(default_factory=list)
+    """Further such columns, which hold categories even if they look like numbers, as sizes may."""
 
 
 @settings

@@ -207,17 +207,34 @@ class Table:
             table = replace(table.take(np.flatnonzero(kept)), may_have_header=table.may_have_header)
         return table, int(before - len(table))
 
+    def unmarked(self, column: Column) -> pa.ChunkedArray:
+        """As `cells`, with null for the usual marks too, which among numbers mean nothing else."""
+        values = self.cells(column)
+        if self.spec.missing == [] or values.type != TEXT:
+            return values
+        is_mark = pc.is_in(pc.utf8_lower(values), pa.array(MISSING_MARKS, TEXT))
+        return pc.if_else(is_mark, None, values)
+
+    def node_numbers(self, column: Column, key_for_categories: str) -> np.ndarray:
+        """A column of node data, in which a mark such as `n/a` is an empty cell."""
+        remedy = f" If the column holds categories, move it to `{key_for_categories}`."
+        return self._numbers(column, self.unmarked(column), remedy)
+
     def numbers(self, column: Column) -> np.ndarray:
         """An empty cell gives NaN, True gives 1 and False gives 0."""
-        values = self.cells(column)
+        return self._numbers(column, self.cells(column))
+
+    def _numbers(
+        self, column: Column, values: pa.ChunkedArray, other_remedy: str = ""
+    ) -> np.ndarray:
         if self.spec.decimal == "," and values.type == TEXT:
             # The marks are swapped, so that a point (which may group thousands) is an error.
             values = pc.replace_substring(pc.replace_substring(values, ".", "?"), ",", ".")
         remedy = (
             "is no number. Correct it, or list it under `missing` if it marks a missing value. "
-            'For decimal commas, set decimal: ",". Remove any marks that group thousands.'
+            'For decimal commas, set decimal: ",". Remove units and thousands separators.'
         )
-        return self.converted(column, values, floats, remedy)
+        return self.converted(column, values, floats, remedy + other_remedy)
 
     def converted(
         self, column: Column, values: pa.ChunkedArray, convert: Converter, problem: str

@@ -1,5 +1,6 @@
 """The graph that an update starts from: the stored one, or the one that files hold now."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from pgl_hin.graph import HeteroGraph
 from pgl_hin.graph.joining import joined
 from pgl_hin.graph.removing import restricted
 from pgl_hin.io import read_graph
+from pgl_hin.io.additions import unknown_relation
 
 
 def stored_graph(model: Model) -> HeteroGraph:
@@ -59,6 +61,14 @@ def require_most_edges(stored: HeteroGraph, whole: HeteroGraph) -> None:
                 f"The run has {before:,} {key[1]} edges, and the new graph only {now:,}. Check "
                 "that its files are whole, or pass --retrain if that is meant."
             )
+
+
+def require_known_relations(stored: HeteroGraph, whole: HeteroGraph, new: Sequence[str]) -> None:
+    """A misspelt behaviour in the run's own files would otherwise become a relation."""
+    known = [*(key[1] for key in stored.relations), *new]
+    for _, name, _ in whole.relations:
+        if name not in known:
+            raise BadInputError(f"The run's files: {unknown_relation(name, known)}")
 
 
 def require_same_features(before: Tree, after: Tree) -> None:

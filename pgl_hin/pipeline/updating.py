@@ -1,7 +1,7 @@
 """Keeps a run current: takes new rows in, takes nodes out, and replaces the run all at once."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from pathlib import Path
@@ -73,6 +73,7 @@ def update(
     remove_from: Any = None,
     readmit: NodeIds = None,
     allow_unknown: bool = False,
+    new_relations: str | Sequence[str] = (),
     options: Mapping[str, object] | None = None,
     retrain: bool = False,
     output: PathLike | None = None,
@@ -97,6 +98,8 @@ def update(
         Removed nodes that new rows may bring back.
     allow_unknown : bool
         Whether an unknown id to remove is only a warning.
+    new_relations : str or list of str, optional
+        Behaviours that a `relation_column` may now name. Any other that the run lacks is an error.
     options : dict, optional
         Keys for reading the new tables, such as `{"encoding": "gbk"}`.
     retrain : bool
@@ -133,7 +136,10 @@ def update(
     with storage.claimed(destination):
         old = _Run.load(folder)
         start = old.starting_graph(graph, retrain)
-        additions = Additions(start, old.config.get("graph", {}), options)
+        admitted = [new_relations] if isinstance(new_relations, str) else new_relations
+        if graph is True and not retrain:
+            current_graph.require_known_relations(old.graph, start, admitted)
+        additions = Additions(start, old.config.get("graph", {}), options, admitted)
         current = additions.graph_with(*tables)
 
         listed = named_nodes(current, remove)

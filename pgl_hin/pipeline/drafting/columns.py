@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from pgl_hin.core.errors import InputError
 from pgl_hin.graph.ids import TEXT, as_text
+from pgl_hin.graph.nodes import meant_as_numbers
 from pgl_hin.io.dates import read_times
 from pgl_hin.io.dialect import MISSING_MARKS, Column
 from pgl_hin.io.table import Table, all_match, floats
@@ -120,6 +121,13 @@ class Profile:
         """The `distinct` values, if all are numbers."""
         numbers = floats(pa.chunked_array([self.distinct])) if self.count else None
         return numbers if numbers is not None and np.isfinite(numbers).all() else None
+
+    @property
+    def has_stray_cells(self) -> bool:
+        """Whether it is meant as numbers, but has cells such as `$12` that the reader refuses."""
+        if self.numbers is not None or self.is_list or not self.count:
+            return False
+        return meant_as_numbers(as_text(self.table.unmarked(self.position)))
 
     @property
     def is_full(self) -> bool:

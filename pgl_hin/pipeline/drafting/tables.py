@@ -152,6 +152,9 @@ def node_table(file: File) -> Keys | None:
         elif column.numbers is not None and not column.is_code and not column.is_named_as_id:
             features.append(column)
             column.role = "a numeric feature"
+        elif column.has_stray_cells and not (is_name or column.is_code or column.is_named_as_id):
+            features.append(column)
+            column.role = "a numeric feature, once its few other cells are mended"
         elif is_name and "name" not in keys and not is_repeated:
             keys["name"], column.role = column.key, "the name"
             prose += [column] if column.is_prose else []
