@@ -11,6 +11,7 @@ numbers, a bit for each that says whether it is a true target, and a bit for whe
 An argument that is None is compiled away, so the plain case pays nothing for the others.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,6 @@ from pgl_hin.core.compiled.pairs import (
     SOURCE,
     USED,
     Sampling,
-    pair_loss,
     plan_negatives,
     plan_windows,
 )
@@ -123,11 +123,15 @@ def _scatter(table: np.ndarray, sums: Sums, node: int, gain: float, total: int) 
 
 @helper
 def _loss(scores: np.ndarray, count: int, labels: int, used: int) -> float:
-    total = 0.0
+    """The sum of log(1 + exp(margin)). One logarithm, of a product, serves for all pairs."""
+    total, product = 0.0, 1.0
     for i in range(count):
         for lane in range(TARGETS):
-            total += (used >> lane & 1) * pair_loss(scores[i, lane], labels >> lane & 1)
-    return total
+            if used >> lane & 1:
+                margin = -scores[i, lane] if labels >> lane & 1 else scores[i, lane]
+                total += max(margin, 0.0)
+                product *= 1 + math.exp(-abs(margin))
+    return total + math.log(product)
 
 
 @kernel
@@ -154,14 +158,15 @@ def train_walks(
         most_targets = tree.depth
     plan = np.empty((_STRETCH + walks.shape[1], 5), np.int64)
     tiles = np.empty((len(plan) * -(-most_targets // TARGETS), TARGETS + 2), np.int64)
-    window = np.empty(2 * sampling.win_size + 1, np.int64)
-    sources = np.empty(MOST_INPUTS, np.int64)
+    # The sources of all positions but the centre's, which makes any window one slice.
+    others = np.empty(len(plan), np.int64)
     scores = np.zeros((MOST_INPUTS + 2, LANES), np.float32)
     # Two rows make a cache line, and are written as one.
     scores = scores[np.intp(scores.ctypes.data) // VECTOR_BYTES % 2 :]
     if sums is not None:
         scratch = np.zeros((2 * (TARGETS + MOST_INPUTS), inputs.shape[1]), np.float32)
         scratch_rows = 2 * np.arange(TARGETS).reshape(1, TARGETS)
+        gathered = np.empty(MOST_INPUTS, np.int64)
     row_bytes = inputs.strides[0]
 
     state = stream(~seed, batch)  # apart from the streams of the walks
@@ -175,8 +180,12 @@ def train_walks(
         for position in range(length):
             here = plan[uint64(position)]
             centre = here[NODE]
-            slot = hub_slots[uint64(centre)]
-            here[SOURCE] = _address(inputs, centre) if slot < 0 else _address(hubs, slot)
+            if sums is None:
+                slot = hub_slots[uint64(centre)]
+                here[SOURCE] = _address(inputs, centre) if slot < 0 else _address(hubs, slot)
+            else:
+                here[SOURCE] = centre
+            others[uint64(max(position - 1, 0))] = here[SOURCE]
             if not trained[uint64(centre)]:  # a needless write would evict other cores' copies
                 trained[uint64(centre)] = True
             if here[HIGH] - here[LOW] > 1:
@@ -188,26 +197,22 @@ def train_walks(
 
         tile = 0
         for position in range(length):
-            here, count = plan[uint64(position)], 0
-            for other in range(here[LOW], here[HIGH]):
-                window[uint64(count)] = other
-                count += other != position
+            here = plan[uint64(position)]
+            low, high = here[LOW], here[HIGH] - 1
             entering = plan[uint64(min(position + sampling.win_size + _AHEAD, length - 1)), SOURCE]
             measured = steps % LOSS_EVERY == 0
             steps += 1
-            pairs += count * measured
+            pairs += (high - low) * measured
             while tile < here[END]:
                 labels, used = tiles[uint64(tile), LABELS], tiles[uint64(tile), USED]
-                for first in range(0, count, MOST_INPUTS):
-                    part = sources[: min(MOST_INPUTS, count - first)]
+                for first in range(low, high, MOST_INPUTS):
+                    window = others[first : min(first + MOST_INPUTS, high)]
                     if sums is None:
-                        for i in range(len(part)):
-                            part[i] = plan[uint64(window[uint64(first + i)]), SOURCE]
-                        targets = _six(outputs, tiles, tile)
+                        part, targets = window, _six(outputs, tiles, tile)
                         upcoming = _six(outputs, tiles, min(tile + _AHEAD, planned - 1))
                     else:
-                        for i in range(len(part)):
-                            node = plan[window[first + i], NODE]
+                        part = gathered[: len(window)]
+                        for i, node in enumerate(window):
                             part[i] = _gather(inputs, sums, node, scratch, TARGETS + i)
                         for lane in range(TARGETS):
                             _gather(outputs, sums, tiles[tile, lane], scratch, lane)
@@ -221,11 +226,11 @@ def train_walks(
                         part, targets, row_bytes, scores, wanted, lane_rates, upcoming, entering
                     )
                     if sums is not None:
-                        for i in range(len(part)):
-                            node = plan[window[first + i], NODE]
+                        for i, node in enumerate(window):
                             _scatter(inputs, sums, node, sums.input_gains[node], part[i])
                         for lane in range(TARGETS):
                             node = tiles[tile, lane]
                             _scatter(outputs, sums, node, sums.output_gains[node], targets[lane])
                 tile += 1
+            others[uint64(position)] = here[SOURCE]
     return loss, pairs
