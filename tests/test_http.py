@@ -402,3 +402,43 @@ def test_a_large_map_is_a_sample_on_which_every_node_has_a_place(serve, monkeypa
     assert (
         np.mean([KINDS[int(i[1:]) % 4] == kind for i, kind in zip(ids, beside, strict=True)]) > 0.8
     )
+
+
+def test_python_the_command_and_the_server_read_a_query_alike(serve, tmp_path, capsys):
+    graph = hin.HeteroGraph.from_edges(
+        {
+            ("user", "buy", "item"): (["007", "8", "8", "8", "user:9"], list("aabcb")),
+            ("user", "view", "item"): (["007", "8"], list("bd")),
+        }
+    )
+    model = hin.GraphFilter(("user", "buy", "item"), verbose=False).fit(graph)
+    model.save(run := tmp_path / "cli")
+
+    def infer(*flags):
+        assert main(["infer", "-m", str(run), "--format", "jsonl", *flags]) == 0
+        return [json.loads(line)["id"] for line in capsys.readouterr().out.splitlines()]
+
+    def ids(route, body):
+        answer = ask(client, route, body)
+        assert not answer["fallback"]
+        return [item["id"] for item in answer["items"]]
+
+    with serve(model) as client:
+        for typed, plain in (("user:007", "007"), ("user:9", "user:9")):
+            expected = [item["id"] for item in hin.Recommender(model).recommend(plain).items()]
+            for flags, name in (([], None), (["--relation", "buy"], "buy")):
+                named = hin.Recommender(model, relation=name).recommend(typed)
+                assert [item["id"] for item in named.items()] == expected
+                assert ids("recommend", {"for": typed, "relation": name}) == expected
+                assert infer("--for", typed, *flags) == expected
+                assert infer("--for", plain, "--recommend", "item", *flags) == expected
+        similar = ids("similar", {"for": "a", "type": "item"})
+        assert ids("similar", {"for": "item:a"}) == infer("--for", "item:a") == similar
+        assert hin.Recommender(model).most_similar("item:a").ids[0, 0] == similar[0]
+        assert set(infer("--for", "user:007", "--similar")) == {"8", "user:9"}
+        assert "b" not in ids("recommend", {"history": ["item:a"], "exclude": ["item:b"]})
+        for body, message in (
+            ({"for": "item:a"}, "has the type item"),
+            ({"for": "8", "relation": "veiw"}, "Did you mean 'view'?"),
+        ):
+            assert message in client.post("recommend", json=body).json()["detail"]

@@ -88,7 +88,7 @@ def _infer(sub: ArgumentParser) -> None:
         nargs="?",
         const="",
         metavar="TYPE",
-        help="find similar nodes of this type (the default task, among the query's own type)",
+        help="find similar nodes of this type (the default, but for a recommender's users)",
     )
     who = sub.add_mutually_exclusive_group()
     who.add_argument("--for", dest="nodes", **_several("TYPE:ID"), help="queries, by id or name")
@@ -145,7 +145,7 @@ def _serve(sub: ArgumentParser) -> None:
         "--relation",
         nargs="+",
         metavar="NAME",
-        help="what to recommend unless a request says, as SRC DST or SRC NAME DST",
+        help="what to recommend unless a request says, as NAME, SRC DST or SRC NAME DST",
     )
     sub.add_argument("--index", choices=["exact", "faiss"], default="exact")
 

@@ -56,12 +56,12 @@ def _nodes(
         if each.startswith("@"):
             nodes += listed_in(each[1:], graph, node_type, flag, arguments.encoding)
         else:
-            nodes.append(each.removeprefix(f"{node_type}:"))
+            nodes.append(each)
     return nodes if given else None
 
 
 def history(
-    graph: HeteroGraph, node_type: str, arguments: Namespace
+    graph: HeteroGraph, arguments: Namespace
 ) -> tuple[dict[str, list[str]] | None, dict[str, list[str]] | None]:
     """--history and --weights by relation. An item is in the relation asked for, unless it says."""
     if arguments.weights and len(arguments.weights) != len(arguments.history):
@@ -73,7 +73,7 @@ def history(
         name, colon, item = given.partition(":")
         if not (colon and name in names):
             name, item = MAIN, given
-        items.setdefault(name, []).append(item.removeprefix(f"{node_type}:"))
+        items.setdefault(name, []).append(item)
         if arguments.weights:
             weights.setdefault(name, []).append(arguments.weights[position])
     return items or None, weights or None

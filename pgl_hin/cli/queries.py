@@ -11,10 +11,11 @@ from pgl_hin.base import Model
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.settings import build
 from pgl_hin.graph import HeteroGraph
-from pgl_hin.graph.ids import TEXT
+from pgl_hin.graph.ids import TEXT, as_text
 from pgl_hin.graph.relation import ends
 from pgl_hin.io.text import without_formula_escape
 from pgl_hin.serving.lookup import UnknownNode, resolve
+from pgl_hin.serving.relations import recommended_by_default
 
 if TYPE_CHECKING:
     from pgl_hin.io.table import Table
@@ -58,12 +59,16 @@ def _tables(
 
 def _from_file(model: Model, arguments: Namespace, strict: bool) -> Asked:
     from pgl_hin.io.columns import id_column
+    from pgl_hin.io.dialect import normal
 
     graph, rows, typed = model.graph_, [], []
     words = [*graph.nodes, "query", "queries"]
     for table in _tables(arguments.queries, "--queries", arguments.encoding, words):
         likely = ["query", "queries", *filter(None, [arguments.type]), "id", *graph.nodes, "name"]
-        src, asked = _typed(model, table.ids(id_column(table, likely)).to_pylist(), arguments)
+        column = id_column(table, likely)
+        title = normal(table.title(column))
+        headed = next((t for t in graph.nodes if title in (normal(t), normal(f"{t}id"))), None)
+        src, asked = _typed(model, table.ids(column).to_pylist(), arguments, headed)
         typed.append(_unescaped(graph, src, asked))
         try:
             rows.append(resolve(graph, src, typed[-1], strict))
@@ -113,8 +118,11 @@ def _unescaped(graph: HeteroGraph, node_type: str, queries: list[str]) -> pa.Arr
 def default_type(model: Model, arguments: Namespace, target: str | None = None) -> str:
     if arguments.type:
         return str(arguments.type)
-    options = model.answered_types()
-    if target := target or arguments.recommend:
+    options, target = model.answered_types(), target or arguments.recommend
+    own = recommended_by_default(model) if arguments.similar is None else None
+    if own and target in (None, own[-1]):
+        return own[0]
+    if target:
         pairs = [ends(*direction) for direction in model.graph_.directions()]
         options = list(dict.fromkeys(src for src, dst in pairs if dst == target)) or options
     if len(options) > 1:
@@ -134,13 +142,21 @@ def without_type(graph: HeteroGraph, nodes: list[str]) -> tuple[str | None, list
         )
     if not types:
         return None, nodes
-    return (node_type := types.pop()), [node.removeprefix(f"{node_type}:") for node in nodes]
+    node_type = types.pop()
+    plain = [node.removeprefix(f"{node_type}:") for node in nodes]
+    # The graph's own ids may begin with their type.
+    written, stripped = (graph.nodes[node_type].find(as_text(each)) >= 0 for each in (nodes, plain))
+    return node_type, np.where(
+        written & ~stripped, np.array(nodes, object), np.array(plain, object)
+    ).tolist()
 
 
-def _typed(model: Model, queries: list[str], arguments: Namespace) -> tuple[str, list[str]]:
+def _typed(
+    model: Model, queries: list[str], arguments: Namespace, headed: str | None = None
+) -> tuple[str, list[str]]:
     """Take the `type:` off queries that have one. With --type, they are read as they stand."""
     src, plain = (None, queries) if arguments.type else without_type(model.graph_, queries)
-    return src or default_type(model, arguments), plain
+    return src or arguments.type or headed or default_type(model, arguments), plain
 
 
 def neighbours(graph: HeteroGraph, arguments: Namespace) -> list[dict[str, list[str]]]:

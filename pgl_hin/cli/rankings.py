@@ -14,8 +14,9 @@ from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.log import report
 from pgl_hin.graph.nodes import Nodes
 from pgl_hin.serving import Recommender
+from pgl_hin.serving.lookup import resolve
 from pgl_hin.serving.ranking import Ranking
-from pgl_hin.serving.recommender import own_relation
+from pgl_hin.serving.relations import own_relation, recommended_by_default
 
 _REASONS = 3
 
@@ -27,14 +28,16 @@ def run(model: Ranker, arguments: Namespace, form: str) -> Batches:
         raise BadInputError("--weights are those of a visitor's items. Add --history.")
     if arguments.history or arguments.text:
         return _visitors(model, arguments, form)
-    if arguments.recommend:
-        return _recommendations(model, arguments, form)
-    return _similar(model, arguments)
-
-
-def _recommender(model: Ranker, arguments: Namespace, src: str, dst: str) -> Recommender:
-    relation = (src, *filter(None, [arguments.relation]), dst)
-    return _recommender_for(model, arguments, relation)
+    own = recommended_by_default(model) if arguments.similar is None else None
+    may_recommend = arguments.recommend or own
+    asked = queries.queries(model, arguments, strict=arguments.strict or not may_recommend)
+    if own and asked.node_type == own[0] and arguments.recommend in (None, own[-1]):
+        relation = _relation(model, arguments, own[-1])
+    elif arguments.recommend:
+        relation = (asked.node_type, *filter(None, [arguments.relation]), arguments.recommend)
+    else:
+        return _similar(model, asked, arguments)
+    return _recommendations(model, asked, relation, arguments, form)
 
 
 def _recommender_for(
@@ -60,15 +63,17 @@ def _own_type(model: Ranker) -> str:
     return (own_relation(model, model.graph_) or [""])[-1]
 
 
-def _similar(model: Ranker, arguments: Namespace) -> Batches:
-    src, rows, _ = queries.queries(model, arguments)
+def _similar(model: Ranker, asked: queries.Asked, arguments: Namespace) -> Batches:
+    src, rows, typed = asked
+    if (rows < 0).any():
+        resolve(model.graph_, src, typed)  # This refuses the unknown query.
     dst, nodes = arguments.similar or src, model.graph_.nodes
     if arguments.explain and dst != src:
         raise BadInputError(
             f"--explain says why two {src} nodes are alike. Leave out the type {dst}, or use "
             "--recommend."
         )
-    recommender = _recommender(model, arguments, src, dst)
+    recommender = _recommender_for(model, arguments, (src, dst))
     narrowing = filters(model.graph_, dst, arguments)
     recommender.most_similar([], arguments.k, among=dst)  # This refuses types without an answer.
     rows = model.reached_rows(src, rows[model.reached_[src]] if arguments.all else rows)
@@ -86,13 +91,12 @@ def _similar(model: Ranker, arguments: Namespace) -> Batches:
     )
 
 
-def _recommendations(model: Ranker, arguments: Namespace, form: str) -> Batches:
-    src, rows, typed = queries.queries(model, arguments, arguments.strict)
-    graph, dst = model.graph_, arguments.recommend
-    recommender, narrowing = (
-        _recommender(model, arguments, src, dst),
-        filters(graph, dst, arguments),
-    )
+def _recommendations(
+    model: Ranker, asked: queries.Asked, relation: tuple[str, ...], arguments: Namespace, form: str
+) -> Batches:
+    (src, rows, typed), graph, dst = asked, model.graph_, relation[-1]
+    recommender = _recommender_for(model, arguments, relation)
+    narrowing = filters(graph, dst, arguments)
     asking = answers.as_asked(graph.nodes[src], rows, typed)
 
     def ask(part: slice) -> Ranking:
@@ -127,7 +131,7 @@ def _visitors(model: Ranker, arguments: Namespace, form: str) -> Batches:
         return _new_nodes(model, arguments)
     relation = _relation(model, arguments, arguments.recommend)
     recommender, dst = _recommender_for(model, arguments, relation), relation[-1]
-    narrowing, (events, weights) = filters(graph, dst, arguments), history(graph, dst, arguments)
+    narrowing, (events, weights) = filters(graph, dst, arguments), history(graph, arguments)
     askers = [(user, text) for user in users for text in texts or [None]]
 
     def ask(part: slice) -> Ranking:

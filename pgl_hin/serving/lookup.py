@@ -56,6 +56,12 @@ class Lookup:
                 rows[name] = _SEVERAL if name in rows else row
         return rows
 
+    def _typed(self, text: str) -> int:
+        """The row of `type:id`. Anything else that starts with a type is left to `resolve`."""
+        if _leading_type(self._graph, text) is None:
+            return -1
+        return self._by_id.get(text.removeprefix(f"{self._type}:"), _SEVERAL)
+
     def __call__(self, queries: Sequence[object], strict: bool) -> np.ndarray:
         """The row of each query. An unknown one is -1, or if `strict` an error."""
         self._calls += 1
@@ -67,6 +73,9 @@ class Lookup:
                 names = folded(pa.array([texts[position] for position in unknown], TEXT))
                 for position, name in zip(unknown, names.to_pylist(), strict=True):
                     rows[position] = self._by_name.get(name, -1)
+            if -1 in rows:
+                pairs = zip(rows, texts, strict=True)
+                rows = [self._typed(text) if row == -1 else row for row, text in pairs]
             if _SEVERAL not in rows and not (strict and -1 in rows):
                 return np.array(rows, np.int64)
         return resolve(self._graph, self._type, queries, strict).astype(np.int64)
@@ -84,13 +93,52 @@ def as_list(queries: object, what: str) -> list[object]:
 def resolve(graph: HeteroGraph, node_type: str, queries: object, strict: bool = True) -> np.ndarray:
     """The row of each query, tried as an id, then as a name, then as a name in any case or form.
 
-    A query that fits no node is an error if `strict`, and otherwise gets the row -1.
+    Failing that, it may be `type:id` or `type:name`. A query that fits no node is an error if
+    `strict`, and otherwise gets the row -1. A node of another type is always an error.
     """
     graph.num_nodes(node_type)  # This refuses a type that the graph does not have.
-    nodes = graph.nodes[node_type]
     given = [queries] if np.isscalar(queries) else queries
     wanted = as_ids(given, node_type) if strict else as_text(given).fill_null("")
-    rows = nodes.find(wanted)
+    rows = np.full(len(wanted), -1)
+    _find_the_rest(graph, node_type, wanted, rows)
+    for named in graph.nodes if (rows < 0).any() else ():
+        typed = (rows < 0) & np.asarray(pc.starts_with(wanted, f"{named}:"))
+        if not typed.any():
+            continue
+        if named != node_type:
+            text = wanted[position := int(typed.argmax())].as_py()
+            problem = f"{text!r:.60} has the type {named}. Give a node of the type {node_type}."
+            raise UnknownNode(problem, position)
+        wanted = pc.if_else(typed, pc.utf8_slice_codeunits(wanted, len(named) + 1), wanted)
+        _find_the_rest(graph, node_type, wanted, rows)
+    if strict and len(unresolved := np.flatnonzero(rows < 0)):
+        position = int(unresolved[0])
+        raise UnknownNode(_unknown(graph, node_type, wanted[position].as_py()), position)
+    return rows
+
+
+def _leading_type(graph: HeteroGraph, query: str) -> str | None:
+    head, colon, _ = query.partition(":")
+    return head if colon and head in graph.nodes else None
+
+
+def type_of(graph: HeteroGraph, queries: Iterable[object], usual: str) -> str:
+    """The type that queries begin with, as in `item:7`, unless the usual type has such nodes."""
+    for query in queries:
+        named = _leading_type(graph, query) if isinstance(query, str) else None
+        if named not in (None, usual):
+            rows = np.full(1, -1)
+            _find_the_rest(graph, usual, as_text([query]), rows)
+            return usual if rows[0] >= 0 else str(named)
+    return usual
+
+
+def _find_the_rest(
+    graph: HeteroGraph, node_type: str, wanted: pa.ChunkedArray, rows: np.ndarray
+) -> None:
+    """Fill in those of the `rows` that are -1, by id and then by name."""
+    nodes = graph.nodes[node_type]
+    np.copyto(rows, nodes.find(wanted), where=rows < 0)
     for loosely in (False, True):
         unresolved = np.flatnonzero(rows < 0)
         if not len(unresolved) or "name" not in nodes.strings:
@@ -104,10 +152,6 @@ def resolve(graph: HeteroGraph, node_type: str, queries: object, strict: bool = 
             if len(found) > 1:
                 raise UnknownNode(_ambiguous(graph, node_type, found), position)
             rows[position] = found[0]
-    if strict and len(unresolved := np.flatnonzero(rows < 0)):
-        position = unresolved[0]
-        raise UnknownNode(_unknown(graph, node_type, wanted[position].as_py()), position)
-    return rows
 
 
 def _rows_by_name(names: pa.Array, asked: pa.Array) -> dict[str, list[int]]:

@@ -16,12 +16,13 @@ from pgl_hin.base.scores import Factors, pair_scores
 from pgl_hin.base.visitors import reads_no_text
 from pgl_hin.core.errors import BadInputError, unknown
 from pgl_hin.core.storage import PathLike
-from pgl_hin.graph import GraphLike, HeteroGraph, as_graph
+from pgl_hin.graph import GraphLike, as_graph
 from pgl_hin.serving.askers import Events, Query, Weights
 from pgl_hin.serving.engine import Engine, ranked, without
 from pgl_hin.serving.filters import Filters, Selection
-from pgl_hin.serving.lookup import Queries, as_list
+from pgl_hin.serving.lookup import Queries, as_list, type_of
 from pgl_hin.serving.ranking import Lists, Ranking
+from pgl_hin.serving.relations import own_relation, relation_called
 from pgl_hin.serving.requests import RequestHandling, checked_k
 
 T = TypeVar("T")
@@ -30,7 +31,8 @@ T = TypeVar("T")
 class Recommender(RequestHandling):
     """Answers queries from a trained model, with the score that is right for that model.
 
-    A query is an id or a name. Any number of threads may share one recommender.
+    A query is an id or a name, with or without its type, as in `user:7`. Any number of threads
+    may share one recommender.
 
     Every list can be narrowed by these keywords, which apply before the best k are taken:
 
@@ -47,9 +49,9 @@ class Recommender(RequestHandling):
         Its edges of `relation` are the items that each node has already seen. By default, it is
         the graph that the model trained on. It may be a newer one, whose columns then serve the
         filters, and whose new users are served as visitors.
-    relation : tuple of str, optional
-        What to recommend: `(src, name, dst)`, or `(src, dst)` for all relations between those
-        types. By default, it is the relation that the model trained for, or the graph's only one.
+    relation : str or tuple of str, optional
+        What to recommend: a name, `(src, name, dst)`, or `(src, dst)` for all relations between
+        those types. By default, it is the one that the model trained for, or the graph's only one.
     index : {"exact", "faiss"}
         With "faiss", the search is approximate. That needs a model whose score is a dot product.
     recall : float
@@ -89,8 +91,9 @@ class Recommender(RequestHandling):
             raise unknown("index", index, ("exact", "faiss"))
         self.model = model
         self.graph = model.graph_ if graph is None else as_graph(graph)
-        self.relation = own_relation(model, self.graph) if relation is None else tuple(relation)
-        self._query_type = (relation or model.answered_types())[0]
+        given = None if relation is None else relation_called(relation, model, self.graph)
+        self.relation = own_relation(model, self.graph) if given is None else given
+        self._query_type = (given or model.answered_types())[0]
         self.strict = strict
         wanted, folder = None if index == "exact" else recall, Path(cache) if cache else None
         if folder and index != "exact" and folder != model.run_files_.folder:
@@ -116,8 +119,8 @@ class Recommender(RequestHandling):
         k : int
             How many answers to give for each query.
         node_type : str, optional
-            The type of the queries. By default, it is the source of the `relation` that was
-            given, or else the model's first type.
+            The type of the queries. By default, it is the one that they begin with, or the source
+            of the `relation` that was given, or else the model's first type.
         among : str, optional
             The type of the answers. By default, it is that of the queries.
         **filters
@@ -135,10 +138,11 @@ class Recommender(RequestHandling):
         >>> Recommender(hin.SimRank().fit(g)).most_similar("tea", node_type="item").ids.tolist()
         [['cup']]
         """
-        src, engine = node_type or self._query_type, self._engine
+        given, engine = as_list(queries, "queries"), self._engine
+        src = node_type or type_of(self.model.graph_, given, self._query_type)
         dst = among or src
         search, selection = engine.similarity_search(src, dst), engine.selector(dst)(**filters)
-        rows = self.model.reached_rows(src, engine.lookup(src)(as_list(queries, "queries"), True))
+        rows = self.model.reached_rows(src, engine.lookup(src)(given, True))
         lists = ranked(search, rows, checked_k(k), [selection] * len(rows))
         return self._ranking(dst, lists, selection)
 
@@ -356,10 +360,3 @@ def _one_each(values: Sequence[T] | None, count: int, what: str) -> Sequence[T |
     if values is not None and len(values) != count:
         raise BadInputError(f"There are {count} visitors but {len(values)} {what}. Give one each.")
     return [None] * count if values is None else values
-
-
-def own_relation(model: Ranker, graph: HeteroGraph) -> tuple[str, ...] | None:
-    """The relation that the model was trained or chosen for, or else the graph's only one."""
-    if trained_for := getattr(model, "relation_", None) or model.metrics_.get("relation"):
-        return tuple(trained_for)
-    return next(iter(graph.relations)) if len(graph.relations) == 1 else None

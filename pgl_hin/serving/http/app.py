@@ -43,7 +43,7 @@ def _add_questions(
     async def recommend(request: schemas.RecommendRequest) -> JsonObject:
         """The best new items for a user, for a visitor's history, or for a text."""
         # Reading a text is slow, so requests without one do not wait in the same queue.
-        kind = tuple(request.relation or ()), request.strict, request.text is None
+        kind = repr(request.relation), request.strict, request.text is None
         answer = await batcher.answer(live.current.service.recommend, request, kind)
         if answer["fallback"]:
             metrics.fallbacks.inc()
@@ -53,8 +53,9 @@ def _add_questions(
     async def similar(request: schemas.SimilarRequest) -> JsonObject:
         """The nodes that are most like a node, or like a text."""
         shared = request.model_dump_json(exclude={"node", "text", "neighbours"})
-        kind = shared, request.text is None, request.neighbours is None
-        return await batcher.answer(live.current.service.similar, request, kind)
+        service = live.current.service
+        kind = shared, service.type_in(request), request.text is None, request.neighbours is None
+        return await batcher.answer(service.similar, request, kind)
 
     @router.post("/score", response_model=schemas.Scores)
     async def score(request: schemas.ScoreRequest) -> JsonObject:

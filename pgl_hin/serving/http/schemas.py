@@ -76,8 +76,8 @@ class Filtered(Request):
 
 
 class AboutLinks(Request):
-    relation: Annotated[list[Name], Field(min_length=2, max_length=3)] | None = Field(
-        None, description="`[src, dst]` or `[src, name, dst]`. By default, the server's own."
+    relation: Name | Annotated[list[Name], Field(min_length=1, max_length=3)] | None = Field(
+        None, description="A name, `[src, dst]` or `[src, name, dst]`. By default, the server's."
     )
     strict: bool = Field(False, description="Refuse unknown ids, instead of passing over them.")
 
@@ -119,7 +119,7 @@ class AboutNode(Request):
     """A node of the graph, or a new text with the nodes that it is linked to."""
 
     node: Id | None = Field(None, alias="for", description="The id or name of a node.")
-    type: Name | None = Field(None, description="Its type. By default, the model's first.")
+    type: Name | None = Field(None, description="Unless `for` has it, the model's first type.")
     text: Text | None = Field(None, description="In place of `for`, if the model reads text.")
     neighbours: ByName[Events[Id]] | None = Field(None, description="The text's, by node type.")
 

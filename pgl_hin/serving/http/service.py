@@ -15,9 +15,10 @@ from pgl_hin.core.errors import BadInputError, DamagedFolderError, InputError
 from pgl_hin.core.storage import JsonObject
 from pgl_hin.graph.relation import ends
 from pgl_hin.serving.http import schemas
-from pgl_hin.serving.lookup import resolve
+from pgl_hin.serving.lookup import resolve, type_of
 from pgl_hin.serving.ranking import Ranking
-from pgl_hin.serving.recommender import Recommender, own_relation
+from pgl_hin.serving.recommender import Recommender
+from pgl_hin.serving.relations import own_relation, relation_called
 
 Index = Literal["exact", "faiss"]
 Relation = tuple[str, ...]
@@ -55,10 +56,10 @@ class Service:
         self, model: Model, data: Path, relation: Sequence[str] | None, index: Index
     ) -> None:
         self.model, self._data, self._index = model, data, index
-        self._given_relation = self._relation = tuple(relation) if relation else None
+        self._given_relation = self._relation = self._called(relation)
         if self._relation is None and isinstance(model, Ranker):
             self._relation = own_relation(model, model.graph_)
-        self._first_type = (relation or model.answered_types())[0]
+        self._first_type = (self._given_relation or model.answered_types())[0]
         self._recommenders = Cache()
 
     @property
@@ -67,8 +68,15 @@ class Service:
             return self.model.reads_text
         return hasattr(self.model, "classify_text")
 
+    def _called(self, relation: Sequence[str] | None) -> Relation | None:
+        return relation_called(relation, self.model, self.model.graph_) if relation else None
+
+    def type_in(self, request: schemas.AboutNode) -> str:
+        """The type of a request's node."""
+        return request.type or type_of(self.model.graph_, [request.node], self._first_type)
+
     def _recommender(self, relation: Sequence[str] | None, strict: bool = False) -> Recommender:
-        chosen = tuple(relation) if relation else self._relation
+        chosen = self._called(relation) or self._relation
 
         def build() -> Recommender:
             if not isinstance(self.model, Ranker):
@@ -182,7 +190,7 @@ class Service:
         if first.text is None:
             nodes = [str(request.node) for request in requests]
             ranking = recommender.most_similar(
-                nodes, first.k, node_type=first.type or self._first_type, among=among, **filters
+                nodes, first.k, node_type=self.type_in(first), among=among, **filters
             )
         else:
             texts = [str(request.text) for request in requests]
@@ -211,7 +219,7 @@ class Service:
         if not isinstance(model := self.model, Labeller):
             raise BadInputError(f"{model.name} gives no labels. Use /recommend or /similar.")
         if request.text is None:
-            node_type = request.type or self._first_type
+            node_type = self.type_in(request)
             table = model.probabilities(node_type)
             probabilities = table[resolve(model.graph_, node_type, [request.node])]
         elif hasattr(model, "classify_text"):
