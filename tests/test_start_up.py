@@ -12,6 +12,7 @@ import pytest
 from pyarrow import parquet
 from sklearn.metrics import normalized_mutual_info_score
 
+from pgl_hin.cli.process import _PandasOnlyIfNeeded
 from pgl_hin.evaluation.label_metrics import agreement
 
 DEMOS = Path(__file__).parents[1] / "configs" / "demo"
@@ -49,6 +50,24 @@ def train(name, folder, **options):
 )
 def test_training_imports_only_what_the_model_needs(name, needed, tmp_path):
     assert train(name, tmp_path) == (needed, True)
+
+
+def test_scoring_vectors_imports_scikit_learn_without_pandas(tmp_path):
+    graph = {"edges": [{"src": "user", "dst": "user", "path": "edges.csv"}]}
+    graph["labels"] = {"user": "labels.csv"}
+    (tmp_path / "edges.csv").write_text("".join(f"{n},{(n + 2) % 40}\n" for n in range(40)))
+    (tmp_path / "labels.csv").write_text("".join(f"{n},{n % 2}\n" for n in range(40)))
+    run = {"graph": graph, "model": {"name": "netmf", "embed_size": 4}, "save_dir": "run"}
+    (config := tmp_path / "config.yaml").write_text(json.dumps(run))
+    assert alone("train", "-c", config) == ({"sklearn", "scipy.stats", "scipy.optimize"}, True)
+
+
+def test_any_other_package_still_gets_pandas():
+    finder = _PandasOnlyIfNeeded()
+    attempt = "finder.find_spec('pandas', None)"
+    assert eval(attempt, {"__name__": "datasets.arrow_dataset", "finder": finder}) is None
+    with pytest.raises(ImportError):
+        eval(attempt, {"__name__": "sklearn.utils.fixes", "finder": finder})
 
 
 def test_a_query_imports_nothing_heavy_and_its_file_is_whole(tmp_path):

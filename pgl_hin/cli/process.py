@@ -4,13 +4,17 @@ All of this changes the whole interpreter, so none of it is done to a program th
 """
 
 import gc
+import inspect
 import sys
+import traceback
 from collections.abc import Callable
 from functools import partial
 from importlib.abc import MetaPathFinder
 
 _STACK_WORDS = 2**16
 _MIDDLE_COLLECTIONS_PER_FULL_ONE = 100  # Python's own number is 10.
+# Arrow's compiled functions have no frames, so their imports look like ours.
+_WORK_WITHOUT_PANDAS = ("pyarrow", "sklearn", "pgl_hin")
 
 
 def run_alone(command: Callable[[], None]) -> None:
@@ -28,7 +32,7 @@ def _run_lightly(command: Callable[[], None]) -> None:
     if offered_models():
         command()
         return
-    _start_arrow_without_pandas()
+    sys.meta_path.insert(0, _PandasOnlyIfNeeded())
     command()
     # The exit still joins threads, calls its handlers and flushes, but no longer searches the
     # objects of every library for cycles.
@@ -49,18 +53,20 @@ def _on_a_roomy_stack(command: Callable[[], None]) -> None:
     call()
 
 
-class _NoPandas(MetaPathFinder):
+class _PandasOnlyIfNeeded(MetaPathFinder):
+    """Arrow and scikit-learn import pandas wherever it is installed, in case they get its frames.
+
+    A command has none, so they are told that it is missing. Any other package gets it.
+    """
+
     def find_spec(self, name: str, *_: object, **__: object) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError(name=name)
+        if name == "pandas" and _importing_package() in _WORK_WITHOUT_PANDAS:
+            raise ModuleNotFoundError("A command does not load pandas.", name=name)
 
 
-def _start_arrow_without_pandas() -> None:
-    """Arrow imports pandas, if it can, to see whether its first list is a Series. It tries once."""
-    import pyarrow as pa
-
-    sys.meta_path.insert(0, finder := _NoPandas())
-    try:
-        pa.array([], from_pandas=True)
-    finally:
-        sys.meta_path.remove(finder)
+def _importing_package() -> str | None:
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        module = frame.f_globals.get("__name__", "")
+        if module != __name__ and not module.startswith("importlib"):
+            return str(module.partition(".")[0])
+    return None
