@@ -384,3 +384,22 @@ def test_times_in_another_unit_are_refused(time, write, tmp_path):
     hin.train({"graph": {"edges": [edges]}, "model": PATHSIM, "save_dir": tmp_path / "run"})
     with pytest.raises(hin.BadInputError, match=f"line 2: the time {time} cannot have the unit"):
         hin.update(tmp_path / "run", edges=write("new.csv", f"user,item,time\nbo,cup,{time}\n"))
+
+
+def test_a_save_links_only_the_weights_that_are_unchanged(tmp_path):
+    def save(*pieces, folder=tmp_path / "run"):
+        with storage.writing(folder, "model") as data:
+            if not (linked := storage.carry_over(path := data / "weights.npy", *pieces)):
+                np.save(path, np.concatenate(pieces, axis=None))
+        np.testing.assert_array_equal(np.load(path), np.concatenate(pieces, axis=None))
+        assert path.stat().st_nlink == 1
+        return linked
+
+    matrix, bias = np.arange(6.0).reshape(2, 3).T, np.ones(2)
+    assert not save(matrix, bias)
+    assert save(matrix, bias)
+    assert not save(matrix, bias, folder=tmp_path / "other")
+    assert not save(matrix, -bias)
+    assert not save(matrix, -bias[:1])
+    next(tmp_path.glob("run/data-*/weights.npy")).write_bytes(b"damaged")
+    assert not save(matrix, -bias[:1])

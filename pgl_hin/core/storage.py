@@ -13,7 +13,7 @@ import sys
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -54,6 +54,29 @@ def read_json(path: Path) -> Any:
 def map_array(path: Path) -> np.ndarray:
     """Memory-map a `.npy` file. Writes stay private to this process."""
     return np.asarray(np.load(path, mmap_mode="c"))
+
+
+def carry_over(path: Path, *pieces: np.ndarray) -> bool:
+    """Link the last save's `.npy` file to `path`, if it holds just these arrays, end to end.
+
+    `path` lies in a folder that `writing` gave. The last save is deleted once that one is complete,
+    so no two folders go on sharing the file. Returns False if the caller has to write it.
+    """
+    data = next((each for each in path.parents if _DATA_FOLDER.fullmatch(each.name)), None)
+    if data is None or sys.platform == "win32":  # Windows cannot delete a link to a mapped file.
+        return False
+    # There may be no last save, or a damaged one, and some disks have no hard links.
+    with suppress(InputError, OSError, ValueError, EOFError):
+        earlier = _contents(data.parent).folder / path.relative_to(data)
+        stored, sizes = map_array(earlier), [piece.size for piece in pieces]
+        shape = pieces[0].shape if len(pieces) == 1 else (sum(sizes),)
+        if stored.shape == shape and stored.dtype == pieces[0].dtype and not earlier.is_symlink():
+            parts = zip(np.split(stored.ravel(), np.cumsum(sizes)[:-1]), pieces, strict=True)
+            if all(np.array_equal(part, piece.ravel()) for part, piece in parts):
+                path.parent.mkdir(exist_ok=True)
+                os.link(earlier, path)
+                return True
+    return False
 
 
 def _contents(folder: Path) -> Contents:

@@ -129,8 +129,9 @@ class TextVectors:
         folder = Path(folder)
         if any((folder / name).exists() for name in (_DESCRIPTION, _WEIGHTS)):
             raise BadInputError(f"{folder} already holds a backbone. Choose another folder.")
-        with storage.replacing(folder / _WEIGHTS) as path:
-            np.save(path, np.concatenate([each.ravel() for each in self._weights.values()]))
+        if not storage.carry_over(folder / _WEIGHTS, *self._weights.values()):
+            with storage.replacing(folder / _WEIGHTS) as path:
+                np.save(path, np.concatenate([each.ravel() for each in self._weights.values()]))
         settings = {name: getattr(self, name) for name in ("pooling", "max_seqlen", "precision")}
         with storage.replacing(folder / _DESCRIPTION) as path:
             storage.write_json(path, {"backbone": asdict(self.backbone), "settings": settings})

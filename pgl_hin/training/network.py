@@ -103,7 +103,8 @@ class TrainedNetwork:
         weights = self.weights()
         storage.write_json(folder / _WEIGHT_NAMES, list(weights))
         for number, values in enumerate(weights.values()):
-            np.save(folder / f"weight{number}.npy", values)
+            if not storage.carry_over(path := folder / f"weight{number}.npy", values):
+                np.save(path, values)
 
     @classmethod
     def read(cls, folder: Path, history: History) -> "TrainedNetwork":

@@ -1,5 +1,6 @@
 """Keeps the newest model of a run folder that can be loaded."""
 
+import ctypes
 import gc
 import shutil
 import sys
@@ -64,6 +65,14 @@ def load_privately(folder: Path) -> tuple[Model, Path]:
             raise type(error)(str(error).replace(private, str(folder))) from error
 
 
+def _give_memory_back() -> None:
+    """Parts of a model refer to each other, and both allocators hold on to what has been freed."""
+    gc.collect()
+    pa.default_memory_pool().release_unused()
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
+
+
 class Live(Generic[T]):
     """`current` is what `prepare` made of the folder's model and its data folder.
 
@@ -88,9 +97,8 @@ class Live(Generic[T]):
     def refresh(self) -> None:
         """Load the folder if it has changed. A failure is reported, and changes nothing else."""
         if self._has_garbage:
-            # By now the old model's last requests are over. Parts of it refer to each other.
-            gc.collect()
-            pa.default_memory_pool().release_unused()
+            # By now the old model's last requests are over.
+            _give_memory_back()
             self._has_garbage = False
         if (stamp := _stamp(self._folder)) != self._tried:
             self._tried, self._retry_seconds = stamp, 0.5
