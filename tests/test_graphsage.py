@@ -249,3 +249,13 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(tmp_path):
 def test_slips_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         hin.GraphSage(**QUICK | options).fit(two_tastes(100))
+
+
+def test_an_update_takes_the_given_negatives_for_a_known_behaviour(write, tmp_path):
+    log = write("log.csv", "user,item,event\nann,tea,buy\nbo,cup,buy\nbo,tea,skip\n")
+    edges = {"src": "user", "dst": "item", "path": log, "relation_column": "event"}
+    model = {"name": "graphsage", "negative_relation": "skip", "epochs": 1}
+    hin.train({"graph": {"edges": [edges]}, "model": model, "save_dir": tmp_path / "run"})
+    today = write("today.csv", "user,item,event\nann,cup,skip\ncy,tea,buy\n")
+    assert hin.update(tmp_path / "run", edges=today).model.graph_.num_edges() == 3
+    assert hin.update(tmp_path / "run", graph=True).model.graph_.num_edges() == 2

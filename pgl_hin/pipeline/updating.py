@@ -136,7 +136,9 @@ def update(
     with storage.claimed(destination):
         old = _Run.load(folder)
         start = old.starting_graph(graph, retrain)
-        admitted = [new_relations] if isinstance(new_relations, str) else new_relations
+        admitted = [new_relations] if isinstance(new_relations, str) else [*new_relations]
+        if negatives := old.model.settings().get("negative_relation"):
+            admitted.append(str(negatives))  # The run knows it, though its graph does not keep it.
         if graph is True and not retrain:
             current_graph.require_known_relations(old.graph, start, admitted)
         additions = Additions(start, old.config.get("graph", {}), options, admitted)
