@@ -12,11 +12,10 @@ import pytest
 from pyarrow import parquet
 from sklearn.metrics import normalized_mutual_info_score
 
-from pgl_hin.cli.process import _PandasOnlyIfNeeded
 from pgl_hin.evaluation.label_metrics import agreement
 
 DEMOS = Path(__file__).parents[1] / "configs" / "demo"
-HEAVY = {"paddle", "paddlenlp", "numba", "sklearn", "pandas", "matplotlib", "scipy.stats"}
+HEAVY = {"paddle", "paddlenlp", "numba", "sklearn", "matplotlib", "scipy.stats"}
 HEAVY |= {"onnxruntime", "huggingface_hub", "faiss", "fastapi", "scipy.optimize"}
 # Its report is buffered, so it arrives only if the exit calls its handlers and flushes.
 PROGRAM = """
@@ -52,24 +51,6 @@ def test_training_imports_only_what_the_model_needs(name, needed, tmp_path):
     assert train(name, tmp_path) == (needed, True)
 
 
-def test_scoring_vectors_imports_scikit_learn_without_pandas(tmp_path):
-    graph = {"edges": [{"src": "user", "dst": "user", "path": "edges.csv"}]}
-    graph["labels"] = {"user": "labels.csv"}
-    (tmp_path / "edges.csv").write_text("".join(f"{n},{(n + 2) % 40}\n" for n in range(40)))
-    (tmp_path / "labels.csv").write_text("".join(f"{n},{n % 2}\n" for n in range(40)))
-    run = {"graph": graph, "model": {"name": "netmf", "embed_size": 4}, "save_dir": "run"}
-    (config := tmp_path / "config.yaml").write_text(json.dumps(run))
-    assert alone("train", "-c", config) == ({"sklearn", "scipy.stats", "scipy.optimize"}, True)
-
-
-def test_any_other_package_still_gets_pandas():
-    finder = _PandasOnlyIfNeeded()
-    attempt = "finder.find_spec('pandas', None)"
-    assert eval(attempt, {"__name__": "datasets.arrow_dataset", "finder": finder}) is None
-    with pytest.raises(ImportError):
-        eval(attempt, {"__name__": "sklearn.utils.fixes", "finder": finder})
-
-
 def test_a_query_imports_nothing_heavy_and_its_file_is_whole(tmp_path):
     assert train("pathsim", tmp_path / "run") == (set(), True)
     query = ("--for", "author:7", "-k", 3, "--format", "jsonl", "--output", tmp_path / "answers")
@@ -83,14 +64,15 @@ def test_a_refusal_needs_no_pandas_to_quote_nanoseconds(tmp_path):
     table = {"src": "user", "dst": "item", "path": "edges.parquet", "weight": "at"}
     (config := tmp_path / "config.yaml").write_text(json.dumps({"graph": {"edges": [table]}}))
     said = "row 1: '2001-09-09 01:46:40.000000001' in column at is no number"
-    assert alone("describe", "-c", config, error=said) == (set(), False)
+    (tmp_path / "pandas.py").write_text("raise ImportError")  # The base installation lacks it.
+    assert alone("describe", "-c", config, error=said, path=tmp_path) == (set(), False)
 
 
 def test_the_models_of_other_packages_get_an_ordinary_process(tmp_path):
     (package := tmp_path / "theirs-1.dist-info").mkdir()
     (package / "METADATA").write_text("Name: theirs\nVersion: 1\n")
     (package / "entry_points.txt").write_text("[pgl_hin.models]\ntheirs = theirs:Model\n")
-    assert train("pathsim", tmp_path / "run", path=tmp_path) == ({"pandas"}, False)
+    assert train("pathsim", tmp_path / "run", path=tmp_path) == (set(), False)
 
 
 def test_nmi_is_that_of_scikit_learn():

@@ -4,17 +4,10 @@ All of this changes the whole interpreter, so none of it is done to a program th
 """
 
 import gc
-import inspect
-import sys
-import traceback
 from collections.abc import Callable
-from functools import partial
-from importlib.abc import MetaPathFinder
 
 _STACK_WORDS = 2**16
 _MIDDLE_COLLECTIONS_PER_FULL_ONE = 100  # Python's own number is 10.
-# Arrow's compiled functions have no frames, so their imports look like ours.
-_WORK_WITHOUT_PANDAS = ("pyarrow", "sklearn", "pgl_hin")
 
 
 def run_alone(command: Callable[[], None]) -> None:
@@ -22,21 +15,13 @@ def run_alone(command: Callable[[], None]) -> None:
     # Imports make up to a million objects that live for ever, and each full collection visits them
     # all. The younger generations, where the cycles of a training step die, are collected as usual.
     gc.set_threshold(*gc.get_threshold()[:2], _MIDDLE_COLLECTIONS_PER_FULL_ONE)
-    _on_a_roomy_stack(partial(_run_lightly, command))
-
-
-def _run_lightly(command: Callable[[], None]) -> None:
+    _on_a_roomy_stack(command)
     from pgl_hin.base.registry import offered_models
 
-    # A model of another package may use pandas, or leave it to the collector to close a file.
-    if offered_models():
-        command()
-        return
-    sys.meta_path.insert(0, _PandasOnlyIfNeeded())
-    command()
-    # The exit still joins threads, calls its handlers and flushes, but no longer searches the
-    # objects of every library for cycles.
-    gc.freeze()
+    # The exit still joins threads, calls its handlers and flushes, but no longer searches every
+    # library's objects for cycles. Another package's model may need that search to close a file.
+    if not offered_models():
+        gc.freeze()
 
 
 def _on_a_roomy_stack(command: Callable[[], None]) -> None:
@@ -51,22 +36,3 @@ def _on_a_roomy_stack(command: Callable[[], None]) -> None:
 
     call.__code__ = call.__code__.replace(co_stacksize=_STACK_WORDS)
     call()
-
-
-class _PandasOnlyIfNeeded(MetaPathFinder):
-    """Arrow and scikit-learn import pandas wherever it is installed, in case they get its frames.
-
-    A command has none, so they are told that it is missing. Any other package gets it.
-    """
-
-    def find_spec(self, name: str, *_: object, **__: object) -> None:
-        if name == "pandas" and _importing_package() in _WORK_WITHOUT_PANDAS:
-            raise ModuleNotFoundError("A command does not load pandas.", name=name)
-
-
-def _importing_package() -> str | None:
-    for frame, _ in traceback.walk_stack(inspect.currentframe()):
-        module = frame.f_globals.get("__name__", "")
-        if module != __name__ and not module.startswith("importlib"):
-            return str(module.partition(".")[0])
-    return None
