@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,11 +13,14 @@ import pgl_hin as hin
 from pgl_hin.base.labeller import TEST
 from pgl_hin.base.scores import Factors
 from pgl_hin.cli import main
+from pgl_hin.core import deadline
 from pgl_hin.evaluation.marks import Marks
 from pgl_hin.graph.nodes import Categories
-from pgl_hin.models.auto import candidates, contest
+from pgl_hin.models.auto import candidates
 from pgl_hin.models.auto.candidates import Candidate
 from pgl_hin.models.auto.ranker_blend import on_common_scale
+from pgl_hin.models.graph_filter import validation
+from pgl_hin.models.graph_filter.weights import Objective
 
 PAIR = ("user", "item")
 USERS, ITEMS, GROUPS = 400, 64, 8
@@ -41,7 +45,7 @@ def race(monkeypatch):
     """
     clock, fits = [0.0], []
     monkeypatch.setattr("pgl_hin.base.registry._registered", {})
-    monkeypatch.setattr(contest, "now", lambda: clock[0])
+    monkeypatch.setattr(deadline, "time", SimpleNamespace(monotonic=lambda: clock[0]))
 
     def entrant(title, bits, seconds):
         class Knowing(hin.Ranker):
@@ -52,8 +56,7 @@ def race(monkeypatch):
                 fits.append((title, graph.num_edges()))
                 for _ in range(seconds):
                     clock[0] += 1
-                    if checkpoints and checkpoints.is_due():
-                        checkpoints.save({}, [], 0)
+                    deadline.current_deadline().check()
                 if bits is None:
                     raise hin.BadInputError("It cannot.")
                 self.reached_ = {t: np.ones(graph.num_nodes(t), bool) for t in PAIR}
@@ -136,10 +139,15 @@ class TestChoice:
 
 class TestBudget:
     def test_a_model_is_not_started_unless_its_refit_fits_too(self, shop, race):
-        fits = race(slow=(7, 60, 60), quick=(1, 1, 1))
+        fits = race(quick=(1, 1, 1), slow=(7, 60, 60))
         model = hin.Auto(time_budget=100).fit(shop)
         assert [name for name, _ in fits] == ["quick", "quick"]
         assert "time budget" in notes(model)["slow"]
+
+    def test_one_fit_of_the_trusted_model_comes_before_a_trial_of_a_cheap_one(self, shop, race):
+        fits = race(trusted=(7, 60, 60), quick=(1, 1, 1))
+        hin.Auto(time_budget=100).fit(shop)
+        assert fits == [("trusted", 1600)]
 
     def test_cheap_models_do_not_crowd_out_the_trusted_one(self, shop, race):
         race(trusted=(7, 40, 40), filler=(1, 15, 15), tiny=(1, 1, 1))
@@ -210,7 +218,7 @@ class TestLabels:
 
 
 def test_a_filter_is_tuned_only_once(shop, monkeypatch):
-    monkeypatch.setattr("pgl_hin.models.graph_filter.model._LEAST_EDGES_TO_TUNE", 10**6)
+    monkeypatch.setattr("pgl_hin.models.graph_filter.choosing._LEAST_EDGES_TO_TUNE", 10**6)
     choose, tuned_on = hin.GraphFilter._choose, []
 
     def counted(self, routes):
@@ -220,6 +228,29 @@ def test_a_filter_is_tuned_only_once(shop, monkeypatch):
     monkeypatch.setattr(hin.GraphFilter, "_choose", counted)
     model = hin.Auto(models="graph_filter").fit(shop)
     assert tuned_on == [model.graph_.num_edges()] == [1600]
+
+
+@pytest.mark.parametrize("budget", [1, 8, 45])
+def test_a_filter_tunes_for_as_long_as_the_budget_lets_it(shop, budget, monkeypatch):
+    """Each fit of weights takes a second, and the whole tuning more than ten."""
+    clock, start = [0.0], Objective.start
+    monkeypatch.setattr(deadline, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    monkeypatch.setattr(validation, "_MOST_FOLDS", 1)
+    monkeypatch.setattr(
+        Objective, "start", lambda *given: clock.append(clock.pop() + 1) or start(*given)
+    )
+    model = hin.Auto(models=["graph_filter", "pathsim"], time_budget=budget).fit(shop)
+    assert model.name == "graph_filter"
+    assert min(budget / 4, 5) <= clock[0] <= budget
+    assert ("cut short" in notes(model)["graph_filter"]) == (budget < 45)
+    ids, _ = hin.Recommender(model).recommend(k=2)
+    assert (ids.astype(int) % GROUPS == np.arange(USERS)[:, None] % GROUPS).mean() > 0.9
+
+
+@pytest.mark.parametrize("kind", [hin.DeepWalk, hin.GraphSage])
+def test_a_deadline_stops_a_long_training(shop, kind):
+    with pytest.raises(deadline.OutOfTimeError), deadline.Deadline(deadline.now()).applied():
+        kind(verbose=False).fit(shop)
 
 
 def test_a_long_training_is_tried_in_a_folder_that_holds_other_files(shop, write, monkeypatch):

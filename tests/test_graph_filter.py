@@ -1,6 +1,7 @@
 """GraphFilter against a slow dense version, and its tuning on graphs with a planted structure."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,11 @@ from scipy import sparse
 import pgl_hin as hin
 from pgl_hin.evaluation import evaluate_links, hold_out
 from pgl_hin.linalg import sweeps
+from pgl_hin.linalg.top_k import compiled_top_k
 from pgl_hin.models.graph_filter import validation
 from pgl_hin.models.graph_filter.contents import node_data
 from pgl_hin.models.graph_filter.families import families_of
+from pgl_hin.models.graph_filter.paths import FilterPath
 from pgl_hin.models.graph_filter.routes import Routes, Shape
 from pgl_hin.models.graph_filter.scores import Filter
 from pgl_hin.models.graph_filter.weights import Objective
@@ -203,12 +206,8 @@ def test_a_loaded_model_gives_the_same_answers_to_many_threads(whole, tmp_path):
 
 def objective_on_a_shop():
     graph, _ = shop()
-
-    def routes_of(graph):
-        return Routes(graph, BUY, node_data(graph, BUY), Shape(0.3, 0.4, 6), threads=1)
-
-    routes = routes_of(graph)
-    (fold, _) = validation.make_folds(routes, "random", [], routes_of)
+    routes = Routes(graph, BUY, node_data(graph, BUY), Shape(0.3, 0.4, 6), threads=1)
+    (fold, _) = validation.make_folds(routes, "random", [])
     paths = [path for family in families_of(routes, [], False) for path in family.paths]
     paths[-1].popularity["view"] = 0.1
     lists = validation.Shortlists([fold], [fold.best(paths, ITEMS)])
@@ -415,3 +414,78 @@ def test_the_view_that_leads_to_a_purchase_does_not_mislead_the_tuning(validatio
     model = hin.GraphFilter(relation, validation=validation, verbose=False).fit(training)
     # A user's kind has 30 items, and chance would find a fifth of the purchases.
     assert hin.evaluate_links(model, test, k=30)["scores"]["model"]["recall"] > 0.8
+
+
+def test_a_short_history_takes_its_own_weights_in_scores_and_in_reasons():
+    graph, dense = shop()
+    paths = slow_paths(dense)
+    short = [
+        path | {"short_history": 6, "short_weights": np.multiply(path["weights"], -2).tolist()}
+        for path, _ in paths
+    ]
+    model = given(short).fit(graph)
+    lengths = np.maximum(dense["buy"].sum(axis=1), dense["view"].sum(axis=1))
+    expected = sum(scores for _, scores in paths) * np.where(lengths <= 6, -2, 1)[:, None]
+    np.testing.assert_allclose(all_scores(model), expected, atol=1e-2)
+    for user in (int(lengths.argmin()), int(lengths.argmax())):
+        why = hin.Recommender(model).explain(user, 7, k=1000)
+        assert sum(r.score for r in why.reasons) == pytest.approx(expected[user, 7], abs=1e-2)
+
+
+def test_visitors_with_one_item_get_weights_of_their_own():
+    """Tastes lie on a circle. One item says little about where, so popularity should count more."""
+    random, appeal = np.random.default_rng(0), np.random.default_rng(1).lognormal(size=200)
+    closeness = np.cos(2 * np.pi * (random.random((900, 1)) - np.arange(200) / 200))
+    draws = np.log(appeal) + 1.5 * closeness + random.gumbel(size=closeness.shape)
+    liked = random.permuted(np.argsort(-draws)[:, :30], axis=1)
+    edges = np.repeat(np.arange(400), 30), liked[:400].ravel()
+    graph = hin.HeteroGraph.from_edges({BUY: edges}, nodes={"item": range(200)})
+    model = quiet(**FEW_TRIALS).fit(graph)
+    usual = [
+        {key: value for key, value in path.items() if not key.startswith("short")}
+        for path in model.chosen_["paths"]
+    ]
+    without = quiet(**model.chosen_ | {"paths": usual}).fit(graph)
+
+    def hits(model):
+        found = hin.Recommender(model).for_history(liked[400:, :1].tolist(), k=20).rows
+        return (found[:, :, None] == liked[400:, None]).sum()
+
+    assert hits(model) > 1.03 * hits(without)
+    np.testing.assert_allclose(all_scores(model), all_scores(without), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_compiled_selection_equals_a_sort(seed):
+    random = np.random.default_rng(seed)
+    width, k = int(random.choice([1, 7, 100, 3001])), int(random.choice([1, 20, 128]))
+    scores = random.normal(size=(5, width)).round(seed % 4).astype(np.float32)
+    scores[random.random(scores.shape) < random.choice([0, 0.5, 0.99])] = -np.inf
+    found, values = compiled_top_k(scores, k)
+    np.testing.assert_array_equal(values, -np.sort(-scores)[:, :k])
+    for row, own, best in zip(scores, found, values, strict=True):
+        assert row[own[own >= 0]].tolist() == best[np.isfinite(best)].tolist()
+        assert len(set(own[own >= 0])) == np.count_nonzero(own >= 0)
+
+
+def test_the_compiled_gains_equal_their_formula():
+    objective, x = objective_on_a_shop()
+    at, lists = objective(x)[1], objective.lists
+    fit = objective.result(x, at)
+    odds = np.exp(fit.sharpness * np.arcsinh(fit.scores.astype(float)))
+    relative = odds / odds.mean(axis=1, keepdims=True)
+    expected = (objective.shares * lists.present * relative**0.3).sum(axis=1) / 0.3
+    np.testing.assert_allclose(fit.gains, expected, rtol=1e-4)
+
+
+def test_paths_to_new_items_score_them_as_paths_to_all_items_do():
+    graph, _ = shop()
+    routes = Routes(graph, BUY, node_data(graph, BUY), Shape(0.3, 0.4, 6), threads=1)
+    routes.is_new = np.arange(ITEMS) % 3 == 0
+    steps = {"link cites": [1, 2], "shared in": [1], "direct view": [1], "cosine buy": [1]}
+    paths = [FilterPath("buy", step, weights=weights) for step, weights in steps.items()]
+    for some in (paths, paths[-1:]):
+        rows, built = np.arange(1, USERS), Filter(routes, [replace(p, items="new") for p in some])
+        expected = Filter(routes, some).scores().block(rows)[:, routes.is_new]
+        np.testing.assert_allclose(built.scores_of_new().block(rows), expected, atol=1e-5)
+        np.testing.assert_allclose(built.scores().block(rows)[:, ::3], expected, atol=1e-5)

@@ -184,3 +184,13 @@ def test_a_packed_table_gives_the_plain_products(queries, monkeypatch):
     vectors = random.normal(size=(31 + 11 * queries, 7)).astype(np.float32)
     asked = random.normal(size=(queries, 7))
     np.testing.assert_allclose(panels.Table(vectors).products(asked), asked @ vectors.T, atol=1e-4)
+
+
+def test_a_visitor_whose_only_item_is_new_gets_known_items_of_its_kind(model):
+    recommender, new = hin.Recommender(model), np.arange(KNOWN, KNOWN + GROUPS)
+    found = recommender.for_history(new[:, None].tolist(), k=10).rows
+    assert (found % GROUPS == new[:, None] % GROUPS).mean() > 0.9
+    assert (found < KNOWN).mean() > 0.5
+    why = recommender.explain(None, int(found[0, 0]), k=1000, history=[KNOWN])
+    assert sum(reason.score for reason in why.reasons) == pytest.approx(why.score, rel=1e-3)
+    assert {str(reason.id) for reason in why.reasons if reason.id is not None} == {str(KNOWN)}

@@ -1,5 +1,7 @@
 """Truncated singular value decomposition by randomised subspace iteration."""
 
+from contextlib import suppress
+
 import numpy as np
 from scipy import sparse
 
@@ -7,14 +9,31 @@ from pgl_hin.linalg.dense_products import multiply
 
 _OVERSAMPLING = 16
 _MOST_CONDITION, _MOST_PRODUCTS = 30, 4
+_MOST_CHOLESKY_CONDITION, _POWER_STEPS = 200, 6
+
+
+def _largest_eigenvalue(symmetric: np.ndarray) -> float:
+    """A rough one, from a few steps of the power method."""
+    vector, length = np.ones(len(symmetric)), 0.0
+    for _ in range(_POWER_STEPS):
+        length = float(np.linalg.norm(vector := symmetric @ vector))
+        vector /= length or 1
+    return length or np.inf
 
 
 def _orthonormal(columns: np.ndarray) -> tuple[np.ndarray, float]:
     """A basis of the columns' span, and their condition number.
 
-    Their small Gram matrix gives the basis far sooner than QR.
+    Their small Gram matrix gives the basis far sooner than QR. Its Cholesky factor is five times
+    sooner again than its eigenvectors, but those can leave out what is linearly dependent.
     """
-    values, vectors = np.linalg.eigh((columns.T @ columns).astype(np.float64))
+    gram = (columns.T @ columns).astype(np.float64)
+    with suppress(np.linalg.LinAlgError):
+        inverse = np.linalg.inv(np.linalg.cholesky(gram)).T
+        condition = np.sqrt(_largest_eigenvalue(gram) * _largest_eigenvalue(inverse @ inverse.T))
+        if condition < _MOST_CHOLESKY_CONDITION:
+            return columns @ inverse.astype(np.float32), float(condition)
+    values, vectors = np.linalg.eigh(gram)
     kept = values > 1e-6 * values.max(initial=0)
     basis = columns @ (vectors[:, kept] / np.sqrt(values[kept])).astype(np.float32)
     return basis, float(np.sqrt(values[-1] / values[kept][0])) if kept.any() else np.inf
@@ -45,7 +64,9 @@ def truncated_svd(
     for number in range(products):
         columns = multiply(transposed if number % 2 else matrix, columns, threads)
         since_basis += 1
-        if since_basis == allowed or number == products - 1:
+        # A basis on the shorter side is cheaper, even if it comes one product early.
+        is_short = 2 * len(columns) <= max(matrix.shape) and number < products - 2
+        if since_basis + is_short >= allowed or number == products - 1:
             columns, condition = _orthonormal(columns)
             growth = max(np.log(condition) / since_basis, 1e-3)
             affordable = int(np.log(_MOST_CONDITION) / growth)

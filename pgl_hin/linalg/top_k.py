@@ -30,3 +30,18 @@ def top_k(scores: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     order = np.lexsort((columns, -values))[:, :k]
     columns, values = (np.take_along_axis(a, order, axis=1) for a in (columns, values))
     return np.where(values > -np.inf, columns, -1), values
+
+
+def compiled_top_k(scores: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """`top_k` of float32 scores, for callers with enough work to repay numba's start.
+
+    It suits a `k` of up to a few hundred. Of tied scores at the end, it may take others.
+    """
+    from pgl_hin.linalg.top_k_kernel import best_columns
+
+    scores, width = np.ascontiguousarray(scores, np.float32), scores.shape[1]
+    columns = np.empty((len(scores), min(k, width)), np.int64)
+    if columns.size:
+        best_columns(scores.view(np.int32), int((width / columns.shape[1]) ** 0.5), columns)
+    values = np.take_along_axis(scores, columns, axis=1)
+    return np.where(values > -np.inf, columns, -1), values

@@ -10,6 +10,7 @@ import numpy as np
 import paddle
 
 from pgl_hin.base.checkpoints import Checkpoints, starting_point
+from pgl_hin.core.deadline import current_deadline
 from pgl_hin.core.distributed import world
 from pgl_hin.core.errors import BadInputError, DivergenceError, RankLostError
 from pgl_hin.core.log import progress
@@ -151,6 +152,7 @@ class Loop:
             try:
                 for stage in self._stages:
                     for _ in self._run_stage(stage, range(first, first + stage.epochs), log):
+                        current_deadline().check()
                         if checkpoints and world().leads and checkpoints.is_due():
                             checkpoints.save(run, self._state(), self._done)
                     first += stage.epochs

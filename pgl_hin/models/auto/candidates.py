@@ -25,7 +25,8 @@ class Candidate:
     asking: float = 0.0
     """The seconds that it is expected to take for the validation queries."""
     keeps_tuning: bool = False
-    """Whether its `applied_to` is a whole fit with the settings that it has tuned."""
+    """Whether it tunes itself for as long as a deadline lets it. Its `applied_to` is then a whole
+    fit with the settings that it has tuned, and `fitting` is the time of that."""
 
 
 def for_labels(graph: HeteroGraph, classes: int, multi_label: bool) -> list[Candidate]:
@@ -50,13 +51,10 @@ def for_links(graph: HeteroGraph, relation: tuple[str, ...], queries: int) -> li
     walking = 0.5 + max(40 * edges, 300 * nodes)
     walks: dict[str, object] = {"embed_size": 64, "win_size": 3}
     there_and_back: dict[str, object] = {"meta_path": f"{src}-{dst}-{src}"}
-    # The filter tunes itself on up to 5,000 queries, and tries each further relation on them.
-    # Texts cost about as much as four relations.
-    sides = len(graph.relations) + 4 * any("text" in graph.nodes[t].strings for t in (src, dst))
-    tuning = 2e-3 * min(3 * graph.num_nodes(src), 5000) * sides**0.5
-    filtering = 0.5 + tuning + 25 * edges + 200 * nodes + _reading(graph, [dst])
+    filtering = 0.1 + 1.5 * edges + 12 * nodes
+    asking = queries * filter_query(graph, relation)
     candidates = [
-        Candidate("graph_filter", filtering, {}, 1e-3 * sweeps + 5e-3 * cells, keeps_tuning=True),
+        Candidate("graph_filter", filtering, {}, asking, keeps_tuning=True),
         Candidate("graphsage", 6 + 450 * edges + 1500 * nodes, {}, 3e-3 * cells),
     ]
     if reading := _reading(graph, {src, dst}):
@@ -74,6 +72,11 @@ def for_links(graph: HeteroGraph, relation: tuple[str, ...], queries: int) -> li
         Candidate("metapath2vec", walking, there_and_back | walks, 3e-3 * cells),
         Candidate("pathsim", 0.05 + edges, there_and_back, 5e-4 * sweeps),
     ]
+
+
+def filter_query(graph: HeteroGraph, relation: tuple[str, ...]) -> float:
+    """The seconds that the filter takes for one query."""
+    return (1e-4 * graph.num_edges() + 4e-3 * graph.num_nodes(relation[-1])) / _MILLION
 
 
 def _reading(graph: HeteroGraph, node_types: Iterable[str]) -> float:

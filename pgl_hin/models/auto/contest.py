@@ -1,13 +1,13 @@
 """Tries the candidates within a time budget, and picks the winner."""
 
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import islice
 
 import numpy as np
 
-from pgl_hin.base import Checkpoints, Model
+from pgl_hin.base import Model
+from pgl_hin.core.deadline import Deadline, OutOfTimeError, now
 from pgl_hin.core.errors import BadInputError, InputError
 from pgl_hin.core.log import report
 from pgl_hin.core.settings import keys_of
@@ -24,6 +24,13 @@ _REFIT_FACTOR = 1.25
 _TRUST_SECONDS = 10.0
 """The estimates count for as much as this many seconds of measured work."""
 _PARTNERS, _PARTNER_SHARES = 2, (0.3, 0.5)
+_BASELINE_SHARE = 0.05
+_TUNED_FITS = 2.0
+"""A model that tunes itself needs the time of so many plain fits, and uses any more."""
+_MOST_COMPARING = 0.25
+"""The share of its time that such a model gives up, to be compared with others."""
+_NO_COMPARISON = "too little time to compare models in"
+_STOPPED = "stopped: it would overrun the time budget"
 _NO_TIME = "not tried: it would overrun the time budget"
 
 
@@ -43,7 +50,9 @@ class Entry:
     members: dict[str, float] = field(default_factory=dict)
     """The candidates that it is made of, with their shares."""
     fitting: float = 0.0
-    """The part of `seconds` that training took."""
+    """The part of `seconds` that training for the validation took."""
+    tuning: float = 0.0
+    """The part of `seconds` that `final` took."""
 
     @property
     def score(self) -> float:
@@ -56,35 +65,8 @@ class Entry:
         return self.score - other.score > noises * self.marks.noise(other.marks)
 
 
-class _OutOfTimeError(Exception):
-    """A training has reached its deadline."""
-
-
-class _Deadline(Checkpoints):
-    """Long trainings keep asking whether a snapshot is due, so that is where they are stopped."""
-
-    def __init__(self, is_late: Callable[[], bool]) -> None:
-        super().__init__("")
-        self._is_late = is_late
-
-    def check_writable(self) -> None:
-        """Nothing is ever written, so the working folder may hold anything."""
-
-    def restore(self, run: dict[str, Any], arrays: Sequence[object]) -> int:
-        return 0
-
-    def inner(self) -> Checkpoints:
-        return self
-
-    def is_due(self) -> bool:
-        return self._is_late()
-
-    def save(self, run: dict[str, Any], arrays: Sequence[object], done: int) -> None:
-        raise _OutOfTimeError
-
-
-def now() -> float:
-    return time.monotonic()
+def _joined(*notes: str) -> str:
+    return "; ".join(filter(None, notes))
 
 
 class Contest:
@@ -125,12 +107,18 @@ class Contest:
         """The winner, and its model as trained on all the training data."""
         if self._task.count < _LEAST_QUESTIONS:
             return self._unopposed(list(self._candidates), "too little data to compare models on")
-        if self._affordable(list(self._candidates)):
+        if self._has_time_to_compare():
             self._try_baselines()
             self._try_models()
-        if (winner := self._leader()) is None:
+        winner = self._leader()
+        for entry in self.models.values():
+            if entry is winner:
+                break
+            if entry.final and not entry.marks:  # It is more trusted, and nothing has beaten it.
+                return entry, entry.final
+        if winner is None:
             untried = [name for name in self._candidates if name not in self._errors]
-            return self._unopposed(untried, "too little time to compare models in")
+            return self._unopposed(untried, _NO_COMPARISON)
         if blend:
             winner = self._try_blends(winner)
         for name in self.models.keys() - winner.members.keys():
@@ -169,12 +157,17 @@ class Contest:
     def _slowness(self) -> float:
         """How much longer than estimated the work has taken so far."""
         tried = [name for name, entry in self.models.items() if entry.marks]
-        took = sum(self.models[name].seconds for name in tried)
+        took = sum(self.models[name].seconds - self.models[name].tuning for name in tried)
         estimated = sum(self._candidates[n].fitting + self._candidates[n].asking for n in tried)
         return (took + _TRUST_SECONDS) / (estimated + _TRUST_SECONDS)
 
-    def _trial_cost(self, name: str) -> float:
+    def _marking_cost(self, name: str) -> float:
+        """Of a fit without the validation part, and of its answers."""
         return self._slowness() * (self._candidates[name].fitting + self._candidates[name].asking)
+
+    def _trial_cost(self, name: str) -> float:
+        tuning = self._first_fit_cost(name) if self._candidates[name].keeps_tuning else 0.0
+        return tuning + self._marking_cost(name)
 
     def _refit_cost(self, name: str) -> float:
         if self._candidates[name].keeps_tuning:
@@ -184,7 +177,18 @@ class Contest:
         return self._first_fit_cost(name)
 
     def _first_fit_cost(self, name: str) -> float:
-        return _REFIT_FACTOR * self._slowness() * self._candidates[name].fitting
+        factor = _TUNED_FITS if self._candidates[name].keeps_tuning else _REFIT_FACTOR
+        return factor * self._slowness() * self._candidates[name].fitting
+
+    def _has_time_to_compare(self) -> bool:
+        """A trusted model that is trained once is a better bet than the best of the others."""
+        names, left = list(self._candidates), self._deadline - now()
+        allowed = self._affordable(names)
+        first = next((n for n in names if n in allowed or self._first_fit_cost(n) <= left), None)
+        if first is None or first not in allowed:
+            return False
+        is_tuned = self._candidates[first].keeps_tuning
+        return not is_tuned or self._marking_cost(first) <= _MOST_COMPARING * left
 
     def _affordable(self, waiting: Sequence[str]) -> list[str]:
         """Those that the time left allows, with the refit of whichever wins.
@@ -202,10 +206,18 @@ class Contest:
         return allowed
 
     def _try_baselines(self) -> None:
-        started = now()
-        for name, marks in self._task.baselines():
-            self.baselines.append(Entry(name, "baseline", marks, now() - started))
+        """The first is always scored, and the others as far as their share of the time goes."""
+        baselines = self._task.baselines()
+
+        def score(count: int | None) -> None:
             started = now()
+            for name, marks in islice(baselines, count):
+                self.baselines.append(Entry(name, "baseline", marks, now() - started))
+                started = now()
+
+        score(1)
+        with Deadline(self._deadline).optional("the baselines", _BASELINE_SHARE):
+            score(None)
 
     def _try_models(self) -> None:
         waiting, order = list(self._candidates), list(self._candidates)
@@ -223,35 +235,45 @@ class Contest:
 
     def _try(self, entry: Entry, leaders_refit: float) -> None:
         started = now()
-
-        def is_late() -> bool:
-            own_refit = _REFIT_FACTOR * (now() - started)
-            return now() + max(leaders_refit, own_refit) > self._deadline
-
+        # Whichever wins must still have the time for its refit.
+        own_refit = (self._deadline - started) * _REFIT_FACTOR / (1 + _REFIT_FACTOR)
+        deadline = Deadline(self._deadline)
         try:
-            model = self._build(entry.name)
             if self._candidates[entry.name].keeps_tuning:
                 # Settings that were tuned on fewer edges would serve the final model worse.
-                entry.final = model.fit(self._task.whole)
-                model = entry.final.applied_to(self._task.trial)
+                final = self._fit_once(entry, deadline.earlier_by(self._marking_cost(entry.name)))
+                entry.final, entry.tuning = final, now() - started
+                deadline.earlier_by(self._marking_cost(entry.name) / 2).check()
+                model = final.applied_to(self._task.trial)
             else:
-                model = model.fit(self._task.trial, _Deadline(is_late))
-            entry.fitting = now() - started
-            entry.marks, entry.model = self._task.marks(model), model
-        except _OutOfTimeError:
-            entry.note = "stopped: it would overrun the time budget"
+                with deadline.earlier_by(max(leaders_refit, own_refit)).applied():
+                    model = self._build(entry.name).fit(self._task.trial)
+            entry.fitting = now() - started - entry.tuning
+            with deadline.applied():
+                entry.marks, entry.model = self._task.marks(model), model
+        except OutOfTimeError:
+            entry.note = _joined(_NO_COMPARISON, entry.note) if entry.final else _STOPPED
         except InputError as error:
             entry.note, self._errors[entry.name] = f"failed: {error}", error
         entry.seconds = now() - started
         outcome = f"scores {entry.score:.4f}" if entry.marks else entry.note
         report(f"{entry.name} ({entry.seconds:.1f} s) {outcome}", self._verbose)
 
+    def _fit_once(self, entry: Entry, deadline: Deadline) -> Model:
+        """Train on all the training data. A model that tunes itself cuts that short if it must."""
+        if not self._candidates[entry.name].keeps_tuning:
+            deadline = Deadline()  # A training that was stopped would leave no model at all.
+        with deadline.applied():
+            model = self._build(entry.name).fit(self._task.whole)
+        entry.note = f"cut short: {', '.join(deadline.cut_short)}" if deadline.cut_short else ""
+        return model
+
     def _try_blends(self, leader: Entry) -> Entry:
         """The best blend of the leader with one other model, if it beats the leader."""
         others = [entry for entry in self.models.values() if entry.marks and entry is not leader]
         for partner in sorted(others, key=lambda entry: -entry.score)[:_PARTNERS]:
             members = [entry.model for entry in (leader, partner) if entry.model]
-            asking = sum(entry.seconds - entry.fitting for entry in (leader, partner))
+            asking = sum(e.seconds - e.fitting - e.tuning for e in (leader, partner))
             refits = self._refit_cost(leader.name) + self._refit_cost(partner.name)
             trials, previous = [], leader
             for share in _PARTNER_SHARES:
@@ -260,7 +282,11 @@ class Contest:
                     break
                 shares = {leader.name: 1 - share, partner.name: share}
                 name = " + ".join(f"{part:.1f} {member}" for member, part in shares.items())
-                marks = self._task.marks(self._blend(shares, members, trial=True))
+                try:
+                    with Deadline(self._deadline - refits).applied():
+                        marks = self._task.marks(self._blend(shares, members, trial=True))
+                except OutOfTimeError:
+                    break
                 trials.append(Entry(name, "blend", marks, now() - started, members=shares))
                 if marks.score <= previous.score:
                     break
@@ -277,7 +303,7 @@ class Contest:
     def _unopposed(self, names: list[str], reason: str) -> tuple[Entry, Model]:
         """Train the most trusted model that has the time for one fit, or else the cheapest."""
         left = self._deadline - now()
-        stopped = {name for name in names if self.models[name].note.startswith("stopped")}
+        stopped = {name for name in names if self.models[name].note == _STOPPED}
         in_time = [n for n in names if n not in stopped and self._first_fit_cost(n) <= left]
         too_slow = sorted((name for name in names if name not in in_time), key=self._first_fit_cost)
         for name in names:
@@ -285,11 +311,11 @@ class Contest:
         for name in (*in_time, *too_slow):
             entry, started = self.models[name], now()
             try:
-                model = self._build(name).fit(self._task.whole)
+                model = self._fit_once(entry, Deadline(self._deadline))
             except InputError as error:
                 entry.note, self._errors[name] = f"failed: {error}", error
                 continue
-            entry.note, entry.seconds = reason, now() - started
+            entry.note, entry.seconds = _joined(reason, entry.note), now() - started
             return entry, model
         problems = (f"{name}: {self._errors[name]}" for name in self._candidates)
         raise BadInputError("\n".join(["No model could be trained.", *problems]))

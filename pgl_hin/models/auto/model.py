@@ -8,6 +8,7 @@ from pgl_hin.base import Checkpoints, Model
 from pgl_hin.base.chooser import Chooser
 from pgl_hin.base.labeller import GivenLabels
 from pgl_hin.base.run_folder import METRICS
+from pgl_hin.core.deadline import now
 from pgl_hin.core.distributed import world
 from pgl_hin.core.errors import BadInputError, unknown
 from pgl_hin.core.log import report
@@ -120,7 +121,7 @@ class Auto(Chooser):
         Model
             The winner: an ordinary model, or a blend of two, with its `leaderboard_`.
         """
-        deadline = contest.now() + self.time_budget
+        deadline = now() + self.time_budget
         vars(self).pop("best_", None)
         if world().size > 1:
             raise BadInputError("auto runs in one process. Start it without the launcher.")
@@ -147,7 +148,8 @@ class Auto(Chooser):
         if self.relation and labels is not None:
             raise BadInputError("auto does one job. Give it a relation or labels, not both.")
         if self.relation or not (has_labels or self.node_type or labels is not None):
-            return LinkTask(graph, relation_in(graph, self.relation), self.links, self.seed)
+            relation = relation_in(graph, self.relation)
+            return LinkTask(graph, relation, self.links, self.seed, self.time_budget)
         split = split_nodes(
             graph,
             labels,

@@ -8,6 +8,7 @@ import numpy as np
 from pgl_hin.base import Classifier, Model, Ranker
 from pgl_hin.base.labeller import TEST, VALID, NodeSplit
 from pgl_hin.base.search import Search
+from pgl_hin.core.deadline import current_deadline, now
 from pgl_hin.core.errors import BadInputError
 from pgl_hin.core.settings import build
 from pgl_hin.evaluation.hiding import Target, times_of
@@ -28,6 +29,8 @@ _ENOUGH_TO_SHARE = 400
 _MOST_NODES = 20_000
 _LEAST_QUERIES, _MOST_QUERIES = 1_000, 10_000
 _QUERIES_TIMES_EDGES = 4e9  # A query may sweep all edges, so a large graph gets fewer queries.
+_ASKING_SHARE = 0.05  # of the time budget, for one model's answers
+_CUTS = (32, 192)
 _LEAST_EDGES = 10
 
 
@@ -124,6 +127,7 @@ class LinkTask:
         relation: tuple[str, ...],
         options: Mapping[str, object],
         seed: int,
+        time_budget: float,
     ) -> None:
         self.whole = self.trial = graph
         self._relation, self._same_type = relation, relation[0] == relation[-1]
@@ -137,7 +141,11 @@ class LinkTask:
         }
         if graph.adjacency(relation).nnz >= _LEAST_EDGES:
             self.trial, held = hold_out(graph, relation, seed=seed, **options)
-            most = np.clip(_QUERIES_TIMES_EDGES // graph.num_edges(), _LEAST_QUERIES, _MOST_QUERIES)
+            each = candidates.filter_query(graph, relation)
+            most = min(
+                _QUERIES_TIMES_EDGES // graph.num_edges(), _ASKING_SHARE * time_budget / each
+            )
+            most = np.clip(most, _LEAST_QUERIES, _MOST_QUERIES)
             self._questions = held.questions(self.trial, int(most), seed)
             self._seen = self.trial.adjacency(relation)
             self.count = len(self._questions.queries)
@@ -156,7 +164,15 @@ class LinkTask:
         return Marks.of(measure, self.count)
 
     def _ask(self, search: Search) -> Marks:
-        found, _ = search.best(self._questions.queries, self._k)
+        """Gives up as soon as the answers so far show that the rest would come too late."""
+        queries, deadline, parts = self._questions.queries, current_deadline(), []
+        # The first part may compile, so its time says nothing about the others.
+        for number, some in enumerate(np.split(queries, [c for c in _CUTS if c < len(queries)])):
+            started = now()
+            parts.append(search.best(some, self._k)[0])
+            if left := len(queries) - sum(map(len, parts)):
+                deadline.earlier_by(bool(number) * (now() - started) * left / len(some)).check()
+        found = np.vstack(parts)
         width = min(self._k, self._seen.shape[1])
         found = np.pad(found, ((0, 0), (0, width - found.shape[1])), constant_values=-1)
         return self._marks(self._questions.hits(found))

@@ -72,3 +72,34 @@ def add_transposed(columns: np.ndarray, scale: np.ndarray, total: np.ndarray) ->
         for query in range(len(total)):
             for item in range(uint64(first), uint64(min(first + _TILE, len(scale)))):
                 total[query, item] += columns[item, query] * scale[item]
+
+
+@float_kernel
+def add_band_products(
+    queries: np.ndarray,
+    items: np.ndarray,
+    candidates: np.ndarray,
+    edges: np.ndarray,
+    parts: np.ndarray,
+) -> None:
+    """Add each band's dot product of a query and its candidates. The last part takes the rest."""
+    for query in range(len(candidates)):
+        for place in range(candidates.shape[1]):
+            item = uint64(candidates[query, place])
+            for band in range(len(edges) - 1):
+                product = np.float32(0)
+                for column in range(uint64(edges[band]), uint64(edges[band + 1])):
+                    product += queries[query, column] * items[item, column]
+                parts[query, min(band, parts.shape[1] - 1), place] += product
+
+
+@kernel
+def first_distinct(items: np.ndarray, last_row: np.ndarray, out: np.ndarray) -> None:
+    """Write each row's first distinct items to `out`. `last_row` holds -1 for each item."""
+    for row in range(len(items)):
+        count = 0
+        for place in range(items.shape[1]):
+            item = items[row, place]
+            if item >= 0 and last_row[item] != row and count < out.shape[1]:
+                out[row, count], last_row[item] = item, row
+                count += 1

@@ -1,6 +1,6 @@
 """The meanings of the items' texts, from a backbone or from the user's own vectors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -9,16 +9,18 @@ import numpy as np
 
 from pgl_hin.base.scores import unit_rows
 from pgl_hin.core import storage
+from pgl_hin.core.deadline import now
 from pgl_hin.core.errors import BadInputError, InputError, unknown
 from pgl_hin.core.log import report
 from pgl_hin.graph.nodes import Nodes
-from pgl_hin.linalg.whitening import half_whitening
+from pgl_hin.linalg.whitening import half_whitening, whiten
 from pgl_hin.text import TextVectors, default_backbone
 from pgl_hin.text.pretrained import load_pretrained
 
 _MOST_WIDTH = 384
 _MOST_TO_WHITEN_BY = 50_000
-_ARRAYS = ("vectors", "centre", "directions")
+_MANY_TEXTS, _TEXTS_TO_WARM_UP, _TEXTS_PER_TIMED = 2000, 16, 40
+_ARRAYS = ("vectors", "whitening")
 _BACKBONE = "backbone"
 
 
@@ -39,13 +41,22 @@ def open_reader(
         return None, None
 
 
+def is_readable_in(seconds: float, read: Callable[[list[str]], object], texts: list[str]) -> bool:
+    """Whether all the texts can be read in that time, judged by a sample."""
+    if seconds == np.inf or len(texts) < _MANY_TEXTS:
+        return True
+    read(texts[1 :: len(texts) // _TEXTS_TO_WARM_UP])
+    started = now()
+    read(texts[::_TEXTS_PER_TIMED])
+    return (now() - started) * _TEXTS_PER_TIMED <= seconds
+
+
 @dataclass(frozen=True)
 class Meaning:
     vectors: np.ndarray
     """Of length 1, or 0 for an item without a text."""
-    centre: np.ndarray
-    directions: np.ndarray
-    """With `centre`, what takes a backbone's vector among `vectors`."""
+    whitening: np.ndarray
+    """What takes a backbone's vector among `vectors`."""
     reader: TextVectors | None = None
     backbone: str | None = None
 
@@ -57,9 +68,8 @@ class Meaning:
         vectors, has_text = unit_rows(vectors), vectors.any(axis=1)
         rows = np.flatnonzero(has_text)
         centre, directions = half_whitening(vectors[rows[:: len(rows) // _MOST_TO_WHITEN_BY + 1]])
-        directions = np.ascontiguousarray(directions[:, :_MOST_WIDTH])
-        whitened = unit_rows((vectors - centre) @ directions) * has_text[:, None]
-        return cls(whitened, centre, directions, reader, backbone)
+        whitening = np.vstack([centre, directions[:, :_MOST_WIDTH]])
+        return cls(whiten(vectors, whitening) * has_text[:, None], whitening, reader, backbone)
 
     @classmethod
     def given(cls, node_type: str, nodes: Nodes, name: str) -> "Meaning":
@@ -75,8 +85,7 @@ class Meaning:
 
     def of_queries(self, texts: Sequence[str]) -> np.ndarray:
         assert self.reader is not None
-        vectors = unit_rows(self.reader.encode(texts, "query"))
-        return unit_rows((vectors - self.centre) @ self.directions)
+        return whiten(unit_rows(self.reader.encode(texts, "query")), self.whitening)
 
     def write(self, folder: Path) -> None:
         for name in _ARRAYS:
@@ -86,10 +95,8 @@ class Meaning:
 
     @classmethod
     def read(cls, folder: Path, items: int, with_reader: bool) -> "Meaning":
-        vectors, centre, directions = (
-            storage.map_array(folder / f"meaning_{name}.npy") for name in _ARRAYS
-        )
-        if vectors.shape != (items, directions.shape[1]):
+        vectors, whitening = (storage.map_array(folder / f"meaning_{name}.npy") for name in _ARRAYS)
+        if vectors.shape != (items, whitening.shape[1]):
             raise ValueError("the texts' vectors do not fit the nodes")
         reader = TextVectors.load(folder / _BACKBONE) if with_reader else None
-        return cls(vectors, centre, directions, reader)
+        return cls(vectors, whitening, reader)

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, asdict, field
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -13,36 +14,33 @@ from typing_extensions import Self
 from pgl_hin.base import Checkpoints, Embedding
 from pgl_hin.base.scores import Scores
 from pgl_hin.base.visitors import Reasons, Visitors
+from pgl_hin.core.deadline import current_deadline
 from pgl_hin.core.errors import BadInputError
-from pgl_hin.core.log import report
 from pgl_hin.core.runtime import require_memory
 from pgl_hin.core.settings import OneOrMore, PathText, RelationSpec, build, settings
-from pgl_hin.evaluation.hiding import Target
 from pgl_hin.features.encoder import TEXT
 from pgl_hin.graph import GraphLike, HeteroGraph, as_graph
 from pgl_hin.models.graph_filter.building import COSINE_BANDS
+from pgl_hin.models.graph_filter.choosing import Wishes, choose
 from pgl_hin.models.graph_filter.contents import NodeData, meaning_name, node_data
-from pgl_hin.models.graph_filter.families import families_for_new_items, families_of, untuned_paths
 from pgl_hin.models.graph_filter.learnt import Learnt
-from pgl_hin.models.graph_filter.meaning import Meaning, open_reader
-from pgl_hin.models.graph_filter.new_items import with_paths_for_new_items
+from pgl_hin.models.graph_filter.meaning import Meaning, is_readable_in, open_reader
 from pgl_hin.models.graph_filter.paths import FilterPath
 from pgl_hin.models.graph_filter.routes import EVERYONE, Routes, Shape
 from pgl_hin.models.graph_filter.scores import Filter
+from pgl_hin.models.graph_filter.stand_ins import StandIns
 from pgl_hin.models.graph_filter.text_queries import Matcher, TextScores
-from pgl_hin.models.graph_filter.tuning import Choice, K, Tuner
-from pgl_hin.models.graph_filter.validation import NothingToLearnError, Split, make_folds
+from pgl_hin.models.graph_filter.tuning import Choice
 from pgl_hin.models.graph_filter.vectors import node_vectors
 from pgl_hin.models.graph_filter.visitors import visitor_rows
-from pgl_hin.text import TextVectors
 
 _Norm = Annotated[float, Field(ge=0, le=1)]
 _Width = Annotated[int, Field(ge=1, le=4096)]
 
 _USUAL_USER_NORM, _USUAL_ITEM_NORM, _MOST_RANK = 0.35, 0.35, 256
 _EDGES_PER_DIRECTION = 64
-_LEAST_EDGES_TO_TUNE, _LEAST_USERS_TO_TUNE = 200, 8
 _BYTES_PER_NODE_AND_DIRECTION = 12
+_READING_SHARE = 0.25  # of the time until a deadline
 _BUILDING = threading.Lock()
 
 
@@ -132,13 +130,13 @@ class GraphFilter(Embedding):
         GraphFilter
             This model.
         """
-        return self._fit(graph, reader=None)
+        return self._fit(graph, earlier=None)
 
-    def _fit(self, graph: GraphLike, reader: TextVectors | None) -> Self:
+    def _fit(self, graph: GraphLike, earlier: "GraphFilter | None") -> Self:
         graph = self._begin(graph)
         relation = self._relation_in(graph)
         shape = self._first_shape(graph, relation)
-        self._meaning = self._meaning_of(graph, relation[-1], reader)
+        self._meaning = self._meaning_of(graph, relation[-1], earlier)
         routes = self._routes(graph, relation, self._node_data(graph, relation), shape)
         if not routes.seen.nnz:
             raise BadInputError(f"{'-'.join(relation)} has no edge of positive weight. Add some.")
@@ -174,11 +172,11 @@ class GraphFilter(Embedding):
         """
         self.require_trained()
         keywords: dict[str, Any] = self.settings() | self.chosen_ | {"relation": self.relation_}
-        reader = self._meaning.reader if self._meaning else None
-        return type(self)(**keywords)._fit(as_graph(graph), reader)
+        keywords["ernie_name"] = self.chosen_.get("ernie_name")
+        return type(self)(**keywords)._fit(as_graph(graph), earlier=self)
 
     def _meaning_of(
-        self, graph: HeteroGraph, items: str, reader: TextVectors | None
+        self, graph: HeteroGraph, items: str, earlier: "GraphFilter | None"
     ) -> Meaning | None:
         if self.text_vectors is not None:
             return Meaning.given(items, graph.nodes[items], self.text_vectors)
@@ -186,6 +184,10 @@ class GraphFilter(Embedding):
         is_used = self.paths is None or any(p.step.endswith(name) for p in _parsed(self.paths))
         if column is None or name in self.ignore or not (is_used or self.ernie_name):
             return None
+        known = earlier._meaning if earlier else None
+        if earlier and known and column.equals(earlier.graph_.nodes[items].strings[TEXT]):
+            return known
+        reader = known.reader if known else None
         texts, backbone = column.fill_null("").to_pylist(), self.ernie_name
         if not any(map(str.strip, texts)):
             return None
@@ -193,9 +195,12 @@ class GraphFilter(Embedding):
             reader, backbone = open_reader(backbone, texts, self.text_precision)
         if reader is None:
             return None
-        vectors = reader.encode(
-            texts, "document", cached=self.text_cache, threads=self.threads, verbose=self.verbose
-        )
+        read = partial(reader.encode, role="document", cached=self.text_cache, threads=self.threads)
+        deadline = current_deadline()
+        if self.paths is None and not is_readable_in(_READING_SHARE * deadline.left, read, texts):
+            deadline.cut_short.append("the texts' meaning")
+            return None
+        vectors = read(texts, verbose=self.verbose)
         vectors[[not text.strip() for text in texts]] = 0
         return Meaning.of(vectors, reader, backbone)
 
@@ -237,55 +242,10 @@ class GraphFilter(Embedding):
         options = {"least_width": self.embed_size, "seed": self.seed}
         return Routes(graph, relation, data, shape, threads=self.threads, **options)
 
-    def _split(self, routes: Routes) -> Split:
-        target = routes.sources[routes.target]
-        all_have_times = target.edges.times is not None and np.isfinite(target.edges.times).all()
-        is_timed = all_have_times and target.is_timed
-        if is_timed and Target(routes.graph, routes.relation).is_funnel:
-            return "time"
-        if self.validation != "auto":
-            return self.validation
-        return "both" if is_timed else "random"
-
     def _choose(self, routes: Routes) -> Choice:
-        main, *others = families_of(routes, self.ignore, self.dot_product)
-        users = np.count_nonzero(np.diff(routes.seen.indptr) > 1)
-        try:
-            if routes.seen.nnz < _LEAST_EDGES_TO_TUNE or users < _LEAST_USERS_TO_TUNE:
-                raise NothingToLearnError
-            split = self._split(routes)
-            report(f"Tuning on training edges held out {_HOW[split]}", self.verbose)
-            tuner = Tuner(
-                make_folds(
-                    routes,
-                    split,
-                    self.keep,
-                    lambda graph: self._routes(graph, routes.relation, routes.data, routes.shape),
-                ),
-                main,
-                self.verbose,
-            )
-            tuner.choose_powers()
-            tuner.choose_norms([n for n in ("user_norm", "item_norm") if getattr(self, n) is None])
-            tuner.choose_families(others)
-            tuner.choose_powers()
-            if self.rank is None:
-                tuner.choose_rank()
-            choice = tuner.finish()
-            for_new_items = families_for_new_items(routes, self.ignore, self.dot_product)
-            choice = with_paths_for_new_items(choice, tuner.folds, for_new_items)
-        except NothingToLearnError:
-            report("There are too few edges to tune on, so the weights are fixed.", self.verbose)
-            return Choice(routes.shape, untuned_paths([main, *others], self.dot_product), {})
-        shape, recall = choice.shape, {n: scores["recall"] for n, scores in choice.scores.items()}
-        report(
-            f"Chose user_norm {shape.user_norm}, item_norm {shape.item_norm}, rank {shape.rank} "
-            f"and the paths {', '.join(dict.fromkeys(path.label for path in choice.paths))}. "
-            f"Validation recall@{K} is {recall['filter']:.3f}, and {recall['popularity']:.3f} by "
-            "popularity.",
-            self.verbose,
-        )
-        return choice
+        free = [name for name in asdict(routes.shape) if getattr(self, name) is None]
+        wishes = Wishes(free, self.ignore, self.dot_product, self.validation, self.keep)
+        return choose(routes, wishes, self.verbose)
 
     def _build(self, routes: Routes) -> Filter:
         paths = _parsed(self.chosen_["paths"])
@@ -332,15 +292,15 @@ class GraphFilter(Embedding):
 
     def visitor_scores(self, relation: tuple[str, ...], visitors: Visitors) -> Scores:
         built = self._filter_for(relation)
-        rows = visitor_rows(built.routes, visitors, built.sources)
+        rows = StandIns(built, visitor_rows(built.routes, visitors, built.sources)).rows
         if not visitors.has_text:
             return built.scores(rows)
         return TextScores(self._matcher(), visitors.texts, built, rows)
 
     def link_reasons(self, relation: tuple[str, ...], visitor: Visitors, item: int) -> Reasons:
         built = self._filter_for(relation)
-        rows = visitor_rows(built.routes, visitor, built.sources)
-        parts = built.parts(rows, item)
+        stand_ins = StandIns(built, visitor_rows(built.routes, visitor, built.sources))
+        rows, parts = stand_ins.rows, stand_ins.credited(built.parts(stand_ins.rows, item))
         if visitor.has_text:
             parts = TextScores(self._matcher(), visitor.texts, built, rows).parts(item, parts)
         return Reasons(parts, additive=True)
@@ -365,9 +325,6 @@ class GraphFilter(Embedding):
         self._meaning, has_reader = None, "ernie_name" in self.chosen_
         if has_reader or self.text_vectors is not None:
             self._meaning = Meaning.read(folder, items, has_reader)
-
-
-_HOW = {"random": "at random", "time": "by time", "both": "by time and at random"}
 
 
 def _parsed(paths: Iterable[Mapping[str, Any]]) -> list[FilterPath]:

@@ -18,6 +18,7 @@ from pgl_hin.models.graph_filter.validation import (
     Fold,
     NothingToLearnError,
     Shortlists,
+    first_queries,
     merged_lists,
 )
 from pgl_hin.models.graph_filter.weights import USUAL_SHARPNESS, Fit, fit_weights
@@ -34,17 +35,14 @@ def with_paths_for_new_items(
     """The choice with paths of their own for new items, if any of the families can rank those."""
     if not families:
         return choice
-    random, known_folds, left = np.random.default_rng(folds[0].routes.seed), [], _QUERIES
-    for fold in folds:
-        if left > 0:
-            known_folds.append(Fold(fold.routes, fold.questions.sample(left, random)))
-            left -= len(fold.questions.queries)
+    random = np.random.default_rng(folds[0].routes.seed)
+    known_folds = first_queries(folds, _QUERIES, random)
     new_folds = [_without_some_items(fold, random) for fold in known_folds]
     try:
         paths = _ranking_new_items(new_folds, families)
     except NothingToLearnError:
         return choice
-    found = [fold.search(paths).best(fold.questions.queries, K) for fold in new_folds]
+    found = [fold.ranked(paths, K) for fold in new_folds]
     factor = _fair_factor(choice.paths, known_folds, new_folds, found)
     for_known = [replace(path, items="known") for path in choice.paths]
     for_new = [
@@ -73,8 +71,7 @@ def _ranking_new_items(folds: Sequence[Fold], families: Sequence[Family]) -> lis
     candidates = []
     for fold in folds:
         length = min(_SHORTLIST, np.count_nonzero(fold.routes.is_new))
-        merged = merged_lists([fold.best([lead], length) for lead in leads], length)
-        candidates.append(np.pad(merged, ((0, 0), (0, _SHORTLIST - length)), constant_values=-1))
+        candidates.append(merged_lists([fold.best([lead], length) for lead in leads], _SHORTLIST))
     lists = Shortlists(folds, candidates)
     best: Fit = fit_weights(lists, at_rest(leads[:1], ()), USUAL_SHARPNESS, iterations=0)
     paths: list[FilterPath] = []
@@ -99,7 +96,8 @@ def _fair_factor(
     """The factor for the new items' scores that gains the most hits in lists of `K`."""
     ratios, gains = [], []
     for known, new, (items, scores) in zip(known_folds, new_folds, found, strict=True):
-        rivals, bars = known.search(known_paths).best(known.questions.queries, 3 * K // 2)
+        rivals, bars = known.ranked(known_paths, 3 * K // 2)
+        rivals = rivals[:, (rivals >= 0).any(axis=0)]
         depth = 2 * rivals.shape[1] // 3
         bars = bars[:, depth - 1 : depth]
         usable = (bars > 0) & (scores > 0)
@@ -131,6 +129,5 @@ def _worth(fold: Fold) -> float:
 
 def _metrics(folds: Sequence[Fold], found: Sequence[np.ndarray]) -> dict[str, float]:
     hits = [fold.questions.hits(items) for fold, items in zip(folds, found, strict=True)]
-    hits = [np.pad(each, ((0, 0), (0, K - each.shape[1]))) for each in hits]
     answers = np.concatenate([np.diff(fold.questions.truth.indptr) for fold in folds])
     return ranking_metrics(np.concatenate(hits)[answers > 0], answers[answers > 0])

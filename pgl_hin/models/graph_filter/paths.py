@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Annotated, Literal
 
+import numpy as np
 from pydantic import Field
 
 from pgl_hin.core.settings import OneOrMore, settings, values_of
@@ -29,10 +30,19 @@ class FilterPath:
         default_factory=lambda: [1.0]
     )
     """One for each power of the step, or for each band of a spectrum."""
+    short_history: Annotated[int, Field(ge=0)] = 0
+    """A history of one to so many items takes the `short_weights` instead."""
+    short_weights: OneOrMore[_Weight] = field(default_factory=list)
     activity: _Exponent = 0.0
     """The score is multiplied by this power of the number of entries in the row."""
     popularity: dict[str, _Exponent] = field(default_factory=dict)
     """The score is multiplied by these powers of 1 + the item's counts, by their names."""
+
+    def weights_for(self, lengths: np.ndarray) -> np.ndarray:
+        """A row of weights for each length of a history."""
+        is_short = (lengths > 0) & (lengths <= self.short_history)
+        both = np.array([self.weights, self.short_weights or self.weights], np.float32)
+        return both[is_short.astype(np.intp)]
 
     @property
     def label(self) -> str:
@@ -40,11 +50,15 @@ class FilterPath:
 
     def rounded(self) -> dict[str, object]:
         """Plain values, short enough to paste into a config."""
-        return values_of(self) | {
+        values = values_of(self) | {
             "weights": [float(f"{weight:.4g}") for weight in self.weights],
+            "short_weights": [float(f"{weight:.4g}") for weight in self.short_weights],
             "activity": round(self.activity, 3),
             "popularity": {name: round(power, 3) for name, power in self.popularity.items()},
         }
+        if not self.short_history:
+            del values["short_history"], values["short_weights"]
+        return values
 
 
 @dataclass(frozen=True)

@@ -95,6 +95,7 @@ class Routes:
         self.nearest: dict[str, sparse.csr_array] = {}
         """For the items' vectors of each kind, the known items that are nearest to each new one."""
         self._directions: dict[str, np.ndarray] = {}
+        self._matrices: dict[str, sparse.csr_array] = {}
         self._makers: dict[str, tuple[str, Callable[[Routes], Step]]] = {}
         self._counters: dict[str, Callable[[], np.ndarray]] = {}
         self._steps: dict[str, Step] = {}
@@ -129,7 +130,16 @@ class Routes:
         if (shape.user_norm, shape.item_norm) == (self.shape.user_norm, self.shape.item_norm):
             other.spectra = dict(self.spectra) if shape.rank <= self.shape.rank else {}
             other._directions = dict(self._directions)
+            other._steps = {n: s for n, s in self._steps.items() if not n.startswith("spectrum ")}
+        else:
+            other._matrices = {}
         return other
+
+    def of(self, graph: HeteroGraph) -> "Routes":
+        """The routes of a graph with the same nodes, and other edges."""
+        return Routes(
+            graph, self.relation, self.data, self.shape, seed=self.seed, threads=self.threads
+        )
 
     def without_edges_of(self, items: np.ndarray) -> "Routes":
         """The routes of a graph in which these items have no edge, and alone count as new."""
@@ -138,8 +148,7 @@ class Routes:
             sources, destinations = target.ends(key)
             gone = items[destinations] | (items[sources] if self.same_type else False)
             relations[key] = keeping(relations[key], ~gone)
-        graph = HeteroGraph(self.graph.nodes, relations)
-        other = Routes(graph, self.relation, self.data, self.shape, threads=self.threads)
+        other = self.of(HeteroGraph(self.graph.nodes, relations))
         other.is_new = items
         return other
 
@@ -163,9 +172,20 @@ class Routes:
             raise unknown(f"step from {path.source}", path.step, fitting, "paths")
         if len(path.weights) > 1 and space != self.relation[-1]:
             raise BadInputError(f"paths: {path.label} cannot be repeated. Give it one weight.")
+        if len(path.short_weights) != len(path.weights) * bool(path.short_history):
+            raise BadInputError(
+                f"paths: give {path.label} a short_history and as many short_weights as weights, "
+                "or neither."
+            )
 
     def filter_matrix(self, pattern: sparse.csr_array) -> sparse.csr_array:
         return with_unit_norm(normalised(pattern, self.shape.user_norm, self.shape.item_norm))
+
+    def matrix(self, behaviour: str) -> sparse.csr_array:
+        """The manual's N."""
+        if behaviour not in self._matrices:
+            self._matrices[behaviour] = self.filter_matrix(self.sources[behaviour].pattern)
+        return self._matrices[behaviour]
 
     def decompose(self, matrix: sparse.csr_array, width: int) -> tuple[np.ndarray, np.ndarray]:
         """The leading singular values and right singular vectors."""
@@ -175,15 +195,15 @@ class Routes:
 
     def spectrum(self, behaviour: str) -> tuple[np.ndarray, np.ndarray]:
         if behaviour not in self.spectra:
-            matrix = self.filter_matrix(self.sources[behaviour].pattern)
-            self.spectra[behaviour] = self.decompose(matrix, max(self.width, self.least_width))
+            width = max(self.width, self.least_width)
+            self.spectra[behaviour] = self.decompose(self.matrix(behaviour), width)
         return self.spectra[behaviour]
 
     def directions(self, behaviour: str) -> np.ndarray:
         if behaviour not in self._directions:
             pattern = self.sources[behaviour].pattern
             self._directions[behaviour] = building.directions(
-                pattern, self.filter_matrix(pattern), self.spectrum(behaviour), self.threads
+                pattern, self.matrix(behaviour), self.spectrum(behaviour), self.threads
             )
         return self._directions[behaviour]
 
@@ -282,7 +302,7 @@ def _popularity(routes: Routes) -> Step:
 
 
 def _co_occurrence(behaviour: str, routes: Routes) -> Step:
-    matrix = routes.filter_matrix(routes.sources[behaviour].pattern)
+    matrix = routes.matrix(behaviour)
     return Chain([matrix.T.tocsr(), matrix])
 
 
@@ -296,7 +316,7 @@ def _cosine(behaviour: str, routes: Routes) -> Step:
 
 
 def _agreement(behaviour: str, routes: Routes) -> Step:
-    matrix = routes.filter_matrix(routes.sources[behaviour].pattern)
+    matrix = routes.matrix(behaviour)
     return building.agreement(matrix, routes.directions(behaviour))
 
 
@@ -304,7 +324,7 @@ def _borrowed(name: str, routes: Routes) -> Step:
     """A new item takes the users of the known items that are most like it."""
     side = routes.step(routes.item_steps[name])
     onward = side.hops if isinstance(side, Chain) else [routes.neighbours(name).T.tocsr()]
-    matrix = routes.filter_matrix(routes.sources[routes.target].pattern)
+    matrix = routes.matrix(routes.target)
     return building.borrowed(matrix, onward, routes.is_new, routes.threads)
 
 

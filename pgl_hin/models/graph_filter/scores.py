@@ -13,7 +13,7 @@ from pgl_hin.linalg.panels import Table
 from pgl_hin.models.graph_filter.paths import FilterPath
 from pgl_hin.models.graph_filter.routes import EVERYONE, Routes
 from pgl_hin.models.graph_filter.sources import Edges, with_values
-from pgl_hin.models.graph_filter.steps import Chain, Direct, LowRank
+from pgl_hin.models.graph_filter.steps import LowRank, Step
 
 MOST_LOG_SCALE = 30.0
 """A bound on the logarithm of an item's popularity factor, which keeps scores finite."""
@@ -37,6 +37,14 @@ def start_values(routes: Routes, path: FilterPath, edges: Edges) -> np.ndarray:
     return np.asarray(routes.sources[path.source].emphasised(edges, path.emphasis) * factors)
 
 
+def history_lengths(routes: Routes, asked: Asked) -> np.ndarray:
+    """How many items each asker has, in the behaviour where it has the most."""
+    lengths = np.zeros(next(iter(asked.values())).matrix.shape[0], int)
+    for name in asked.keys() & routes.behaviours:
+        lengths = np.maximum(lengths, asked[name].counts)
+    return lengths
+
+
 def _taken(sources: Asked, rows: np.ndarray) -> Asked:
     return {name: edges.take(rows) for name, edges in sources.items()}
 
@@ -47,6 +55,10 @@ class _Group:
 
     paths: list[FilterPath]
     scale: np.ndarray
+
+    @property
+    def powers(self) -> int:
+        return max(len(path.weights) for path in self.paths)
 
 
 class _LowRankSum:
@@ -59,7 +71,7 @@ class _LowRankSum:
         bounds = np.cumsum([0, *(step.right.shape[1] for step, _ in groups)])
         self.width, self._columns = int(bounds[-1]), [slice(*pair) for pair in pairwise(bounds)]
         self._paths = [
-            (path, step.left, step.gains(path.weights), columns)
+            (path, step.left, step.bands(len(path.weights)), columns)
             for (step, group), columns in zip(groups, self._columns, strict=True)
             for path in group.paths
         ]
@@ -72,16 +84,55 @@ class _LowRankSum:
 
     def queries(self, asked: Asked) -> np.ndarray:
         """The counterpart of `items`."""
-        count = next(iter(asked.values())).matrix.shape[0]
+        lengths = history_lengths(self._routes, asked)
+        count = len(lengths)
         queries = np.zeros((count, self.width), np.float32)
-        for path, left, gains, columns in self._paths:
-            edges = asked[path.source]
+        for path, left, bands, columns in self._paths:
+            edges, gains = asked[path.source], path.weights_for(lengths)[:, bands]
             values = start_values(self._routes, path, edges).astype(np.float32)
             if count == 1:  # A sparse matrix would take longer to make than to multiply.
-                queries[0, columns] += values @ left[edges.matrix.indices] * gains
+                queries[:, columns] += values @ left[edges.matrix.indices] * gains
             else:
                 queries[:, columns] += with_values(edges.matrix, values) @ left * gains
         return queries
+
+
+class _Sum:
+    """The sum of some groups of paths, for all items or for those in `rows`."""
+
+    def __init__(
+        self, routes: Routes, groups: Sequence[tuple[Step, _Group]], rows: np.ndarray | None = None
+    ) -> None:
+        self._routes, self._rows = routes, slice(None) if rows is None else rows
+        low_rank = [(step, group) for step, group in groups if isinstance(step, LowRank)]
+        self._low_rank = _LowRankSum(routes, low_rank, self._rows)
+        self._table = Table(self._low_rank.items(), routes.threads)
+        self._sparse = [
+            (step if rows is None else step.to(rows, group.powers), group)
+            for step, group in groups
+            if not isinstance(step, LowRank)
+        ]
+
+    def block(self, asked: Asked) -> np.ndarray:
+        total = self._table.products(self._low_rank.queries(asked))
+        for step, group in self._sparse:
+            step.add_to(total, self._starts(group, asked), group.scale[self._rows])
+        return total
+
+    def _starts(self, group: _Group, asked: Asked) -> list[sparse.csr_array]:
+        """For each power of a step, the weighted sum of the rows that its paths start from."""
+        values: dict[tuple[int, str], np.ndarray] = {}
+        lengths = history_lengths(self._routes, asked)
+        for path in group.paths:
+            edges = asked[path.source]
+            own = start_values(self._routes, path, edges)
+            for power, weight in enumerate(path.weights_for(lengths).T.repeat(edges.counts, 1)):
+                values[power, path.source] = values.get((power, path.source), 0) + weight * own
+        starts: dict[int, sparse.csr_array] = {}
+        for (power, source), summed in values.items():
+            start = with_values(asked[source].matrix, summed)
+            starts[power] = starts[power] + start if power in starts else start
+        return list(starts.values())
 
 
 class Filter:
@@ -98,68 +149,57 @@ class Filter:
         groups = [_Group(members, item_scale(routes, members[0])) for members in alike.values()]
         # Without a new item, the steps to new items need not even be built.
         self._groups = [group for group in groups if group.scale.any()]
-        self._sparse: list[tuple[Direct | Chain, _Group]] = []
-        low_rank: list[tuple[LowRank, _Group]] = []
+        steps = [(routes.step(group.paths[0].step), group) for group in self._groups]
         self.eligible = np.zeros(routes.seen.shape[1], bool)
-        for group in self._groups:
-            step = routes.step(group.paths[0].step)
+        for step, group in steps:
             self.eligible |= step.reach & (group.scale > 0)
-            if isinstance(step, LowRank):
-                low_rank.append((step, group))
-            else:
-                self._sparse.append((step, group))
-        self._ineligible = np.flatnonzero(~self.eligible)
-        # A product of their own spares the known items a side of zeros. An index needs one product.
-        of_all: list[tuple[LowRank, _Group]] = []
-        of_new: list[tuple[LowRank, _Group]] = []
-        for step, group in low_rank:
-            is_apart = self._sparse and group.paths[0].items == "new"
-            (of_new if is_apart else of_all).append((step, group))
-        self._of_all = _LowRankSum(routes, of_all, slice(None))
-        self._of_new = _LowRankSum(routes, of_new, np.flatnonzero(routes.is_new))
-        if self._sparse:
-            self._all_items = Table(self._of_all.items(), routes.threads)
-            self._new_items = Table(self._of_new.items(), routes.threads)
-        else:
-            dense = self._of_all
+        self._ineligible, self._new = np.flatnonzero(~self.eligible), np.flatnonzero(routes.is_new)
+
+        low_rank = [(step, group) for step, group in steps if isinstance(step, LowRank)]
+        self._factors: Factors | None = None
+        if len(low_rank) == len(steps):  # An index needs one product for all items.
+            dense = self._dense = _LowRankSum(routes, low_rank, slice(None))
             self._factors = Factors(
                 lambda rows: dense.queries(_taken(self.sources, rows)), dense.items(), self.eligible
             )
+            return
+        of_new = [each for each in steps if each[1].paths[0].items == "new"]
+        self._of_all = _Sum(routes, [each for each in steps if each[1].paths[0].items != "new"])
+        self._of_new = _Sum(routes, of_new, self._new) if of_new else None
 
     def scores(self, sources: Asked | None = None) -> Scores:
         """Scores whose queries are the rows of `sources`; by default, the graph's users."""
-        if self._sparse:
+        if self._factors is None:
             chosen = self.sources if sources is None else sources
-            return ComputedScores(lambda rows: self.block(_taken(chosen, rows)), self.eligible)
+            return ComputedScores(lambda rows: self._block(_taken(chosen, rows)), self.eligible)
         if sources is None:
             return self._factors
-        return self._factors.asked_by(self._of_all.queries(sources))
+        return self._factors.asked_by(self._dense.queries(sources))
 
-    def _starts(self, group: _Group, asked: Asked) -> list[sparse.csr_array]:
-        """For each power of a step, the weighted sum of the rows that its paths start from."""
-        values: dict[tuple[int, str], np.ndarray] = {}
-        for path in group.paths:
-            own = start_values(self.routes, path, asked[path.source])
-            for power, weight in enumerate(path.weights):
-                values[power, path.source] = values.get((power, path.source), 0) + weight * own
-        starts: dict[int, sparse.csr_array] = {}
-        for (power, source), summed in values.items():
-            start = with_values(asked[source].matrix, summed)
-            starts[power] = starts[power] + start if power in starts else start
-        return list(starts.values())
-
-    def block(self, asked: Asked) -> np.ndarray:
-        total = self._all_items.products(self._of_all.queries(asked))
-        if self._of_new.width:
-            total[:, self._of_new.rows] += self._new_items.products(self._of_new.queries(asked))
-        for step, group in self._sparse:
-            step.add_to(total, self._starts(group, asked), group.scale)
+    def _block(self, asked: Asked) -> np.ndarray:
+        total = self._of_all.block(asked)
+        if self._of_new:
+            total[:, self._new] += self._of_new.block(asked)
         total[:, self._ineligible] = -np.inf
         return total
 
+    def scores_of_new(self) -> Scores:
+        """`scores` with a column for each new item only, where all paths are for those."""
+        if self._factors is not None:
+            return self._factors.among(self._new)
+        of_new, eligible = self._of_new, self.eligible[self._new]
+        assert of_new is not None
+
+        def block(rows: np.ndarray) -> np.ndarray:
+            total = of_new.block(_taken(self.sources, rows))
+            total[:, ~eligible] = -np.inf
+            return total
+
+        return ComputedScores(block, eligible)
+
     def parts(self, asked: Asked, item: int) -> list[Part]:
         """What each source, step and entry of one asker's rows adds to the score of one item."""
-        routes = self.routes
+        routes, lengths = self.routes, history_lengths(self.routes, asked)
         shares: dict[tuple[str, str | None, int], float] = {}
         for group in self._groups:
             for path in group.paths:
@@ -172,7 +212,7 @@ class Filter:
                 apart = sparse.csr_array(entries, (count, edges.matrix.shape[1]))
                 candidates = np.full((count, 1), item)
                 own = routes.step(path.step).parts(apart, candidates, len(path.weights))
-                scores = own[:, :, 0] @ path.weights * group.scale[item]
+                scores = own[:, :, 0] @ path.weights_for(lengths)[0] * group.scale[item]
                 name = path.step if path.source in (routes.target, EVERYONE) else path.label
                 space = routes.spaces[path.source]
                 for column, score in zip(

@@ -7,7 +7,6 @@ needs each of them on a few candidates (`parts`), and serving needs their weight
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -15,6 +14,7 @@ from scipy import sparse
 from pgl_hin.core.arrays import aligned_zeros
 from pgl_hin.core.runtime import slices
 from pgl_hin.linalg import sweeps
+from pgl_hin.linalg.dense_products import multiply
 from pgl_hin.linalg.sparse import scaled
 
 WIDTH = 32
@@ -57,6 +57,7 @@ class Direct:
 
     reach: np.ndarray
     """Which items the step can give a score to."""
+    items: np.ndarray | None = None
 
     def parts(self, history: sparse.csr_array, candidates: np.ndarray, count: int) -> np.ndarray:
         """Queries by `count` components by each query's candidates."""
@@ -69,8 +70,12 @@ class Direct:
         self, total: np.ndarray, starts: Sequence[sparse.csr_array], scale: np.ndarray
     ) -> None:
         """Add each component's map of its own start to `total`, with a `scale` for each item."""
-        entries = starts[0].tocoo()
+        entries = (starts[0] if self.items is None else starts[0][:, self.items]).tocoo()
         total[entries.row, entries.col] += entries.data * scale[entries.col]
+
+    def to(self, items: np.ndarray, powers: int) -> "Direct":
+        """The step whose `add_to` is for some items only, and for at most so many `powers`."""
+        return Direct(self.reach[items], items)
 
 
 class Chain:
@@ -87,6 +92,14 @@ class Chain:
         self._repeated, self._ending = range(len(hops)), range(len(hops), len(self.hops))
         self._is_large = sum(hop.nnz for hop in self.hops) >= sweeps.COMPILED_FROM
         self.reach = np.diff(self._transposed[-1].indptr) > 0
+
+    def to(self, items: np.ndarray, powers: int) -> "Chain":
+        hops, ending = self.hops[: len(self._repeated)], self.hops[len(self._repeated) :]
+        if ending:
+            return Chain(hops, [*ending[:-1], ending[-1][:, items]])
+        if powers == 1:
+            return Chain([*hops[:-1], hops[-1][:, items]])
+        return Chain(hops, [sparse.eye_array(len(self.reach), format="csr")[:, items]])
 
     def _sweep(self, columns: np.ndarray, hops: range) -> np.ndarray:
         for hop in hops:
@@ -176,19 +189,16 @@ class LowRank:
     def reach(self) -> np.ndarray:
         return np.asarray(self.right.any(axis=1))
 
-    def gains(self, weights: Sequence[float]) -> np.ndarray:
-        """A weight for each column. The last of `weights` stands for any further bands."""
-        bands = np.repeat(np.arange(len(self.edges) - 1), np.diff(self.edges))
-        return np.array(weights, np.float32)[np.minimum(bands, len(weights) - 1)]
+    def bands(self, count: int) -> np.ndarray:
+        """Which of `count` weights each column takes. The last stands for any further bands."""
+        return np.repeat(np.arange(len(self.edges) - 1), np.diff(self.edges)).clip(max=count - 1)
 
     def parts(self, history: sparse.csr_array, candidates: np.ndarray, count: int) -> np.ndarray:
-        queries = history @ self.left
+        from pgl_hin.models.graph_filter.kernels import add_band_products
+
+        queries = multiply(history, self.left, threads=1)
         parts = np.zeros((len(candidates), count, candidates.shape[1]), np.float32)
-        for some in slices(len(candidates), WIDTH):
-            vectors = self.right[candidates[some]]
-            for band, (first, last) in enumerate(pairwise(self.edges)):
-                products = vectors[:, :, first:last] @ queries[some, first:last, None]
-                parts[some, min(band, count - 1)] += products[:, :, 0]
+        add_band_products(queries, self.right, candidates, np.array(self.edges), parts)
         return parts
 
 

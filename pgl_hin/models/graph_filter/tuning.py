@@ -10,17 +10,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pgl_hin.core.deadline import current_deadline, now
 from pgl_hin.core.log import report
 from pgl_hin.evaluation.ranking import ranking_metrics
 from pgl_hin.models.graph_filter.paths import Family, FilterPath
 from pgl_hin.models.graph_filter.routes import BANDED, POPULARITY, SPECTRAL, Shape
-from pgl_hin.models.graph_filter.steps import band_edges
-from pgl_hin.models.graph_filter.validation import Fold, Shortlists, merged_lists
+from pgl_hin.models.graph_filter.steps import WIDTH, band_edges
+from pgl_hin.models.graph_filter.validation import Fold, Shortlists, first_queries, shortlists_of
 from pgl_hin.models.graph_filter.weights import Fit, fit_weights
 
 K = 20
 _MAIN_LIST, _SIDE_LIST, _POPULAR_LIST = 128, 64, 32
 _SHORTLIST, _WIDE_SHORTLIST = 144, 192
+_FIRST_QUERIES = 1500
+_TIMED_QUERIES, _HURRIED_QUERIES = 512, 1000
+_SEARCHES_PER_TUNING = 16  # All the stages take about as long as so many searches.
 _LEAST_SHARE_SHORTLISTED = 0.98
 _NORM_STEP = 0.15
 _MOST_EDGES_TO_DECOMPOSE_AGAIN = 4_000_000
@@ -68,7 +72,10 @@ def _cut_to_rank(paths: Sequence[FilterPath], rank: int) -> list[FilterPath]:
 
 
 class Tuner:
-    """Holds the best shape and fit so far, and improves them one stage after the other."""
+    """Holds the best shape and fit so far, and improves them one stage after the other.
+
+    A stage that the deadline stops leaves them as they were after its last whole trial.
+    """
 
     def __init__(self, folds: Sequence[Fold], main: Family, verbose: bool) -> None:
         self.folds, self.shape, self.verbose = list(folds), folds[0].routes.shape, verbose
@@ -78,22 +85,48 @@ class Tuner:
         self._most_z_to_save = LEAST_Z_TO_GROW if is_slow else _LEAST_Z_TO_MOVE
         self._most_z_for_powers = _LEAST_Z_TO_TRIPLE if is_slow else _LEAST_Z_TO_MOVE
         self.popularity = [path for path in main.paths if path.step == POPULARITY]
-        self.popular = [fold.best(self.popularity, _POPULAR_LIST) for fold in folds]
         # Without the second powers, whose weights start at 0, the first lists cost a third.
-        first = [replace(p, weights=p.weights[:1]) if 0 in p.weights else p for p in main.paths]
-        untuned = self._best(first, _MAIN_LIST)
-        self.fit = fit_weights(self._shortlists([untuned], _SHORTLIST), main.paths)
+        self.untuned = [
+            replace(p, weights=p.weights[:1]) if 0 in p.weights else p for p in main.paths
+        ]
+        self.folds = self._affordable_folds()
+        self.popular = self._best(self.popularity, _POPULAR_LIST)
+        untuned = self._best(self.untuned, _MAIN_LIST)
+        self.fit = fit_weights(self._shortlists([untuned], _SHORTLIST, _FIRST_QUERIES), main.paths)
         # A fit may lift items that its lists lacked. The next one has those on them too.
-        self.lists = self._shortlists([self._best(self.fit.paths, _MAIN_LIST), untuned], _SHORTLIST)
+        self._favourites = self._best(self.fit.paths, _MAIN_LIST)
+        self.lists = self._shortlists([self._favourites, untuned], _SHORTLIST)
         self.fit = self._refit(self.fit.paths)
+
+    def _affordable_folds(self) -> list[Fold]:
+        """Nearly all the work grows with the queries, so a near deadline leaves fewer of them."""
+        deadline, random = current_deadline(), np.random.default_rng(self.folds[0].routes.seed)
+        queries = sum(len(fold.questions.queries) for fold in self.folds)
+        if deadline.left == np.inf or queries <= _HURRIED_QUERIES:
+            return self.folds
+        # The first search builds the steps, and may compile.
+        self.folds[0].sample(WIDTH, random).best(self.untuned, _MAIN_LIST)
+        started = now()
+        timed = len(self.folds[0].sample(_TIMED_QUERIES, random).best(self.untuned, _MAIN_LIST))
+        seconds_per_query = _SEARCHES_PER_TUNING * (now() - started) / timed
+        if queries * seconds_per_query <= deadline.left:
+            return self.folds
+        count = max(_HURRIED_QUERIES, int(deadline.left / max(seconds_per_query, 1e-9)))
+        deadline.cut_short.append("the sample of users")
+        return first_queries(self.folds, count, random)
 
     def _best(self, paths: Sequence[FilterPath], count: int) -> list[np.ndarray]:
         return [fold.best(paths, count) for fold in self.folds]
 
-    def _shortlists(self, rankings: Sequence[Sequence[np.ndarray]], length: int) -> Shortlists:
-        by_fold = zip(*rankings, self.popular, strict=True)
-        length = min(length, self.folds[0].routes.seen.shape[1])
-        return Shortlists(self.folds, [merged_lists(lists, length) for lists in by_fold])
+    def _shortlists(
+        self, rankings: Sequence[Sequence[np.ndarray]], length: int, queries: int | None = None
+    ) -> Shortlists:
+        """For all queries, or for about so many of them."""
+        folds, rankings = self.folds, [*rankings, self.popular]
+        if queries and (step := sum(map(len, self.popular)) // queries) > 1:
+            rankings = [[found[::step] for found in ranking] for ranking in rankings]
+            folds = [fold.asking(slice(None, None, step)) for fold in folds]
+        return shortlists_of(folds, rankings, length)
 
     def _refit(self, paths: Sequence[FilterPath], lists: Shortlists | None = None) -> Fit:
         return fit_weights(lists or self.lists, paths, self.fit.sharpness)
@@ -126,15 +159,16 @@ class Tuner:
         """Try each kind of side information in turn, on lists that hold the favourites of all."""
         if not families:
             return
-        rankings = [self._best(self.fit.paths, _MAIN_LIST)]
-        for family in families:
-            if not family.paths[0].step.startswith(SPECTRAL):
-                # A trace of popularity orders the items that the path itself leaves tied.
-                trace = replace(self.popularity[0], weights=[1e-9])
-                lead = replace(family.paths[0], weights=family.paths[0].weights[:1])
-                rankings.append(self._best([lead, trace], _SIDE_LIST))
-        self.lists = self._shortlists(rankings, _WIDE_SHORTLIST)
-        self.fit = self._refit(self.fit.paths)
+        rankings = [self._favourites]
+        # A trace of popularity orders the items that the path itself leaves tied.
+        trace = replace(self.popularity[0], weights=[1e-9])
+        with current_deadline().optional("the shortlists", share=0.4):
+            for lead in (family.paths[0] for family in families):
+                if not lead.step.startswith(SPECTRAL):
+                    paths = [replace(lead, weights=lead.weights[:1]), trace]
+                    rankings.append(self._best(paths, _SIDE_LIST))
+        lists = self._shortlists(rankings, _WIDE_SHORTLIST)
+        self.lists, self.fit = lists, self._refit(self.fit.paths, lists)
         taken: set[str | None] = {None}
         for family in families:
             if family.needs not in taken:
@@ -162,14 +196,14 @@ class Tuner:
     def choose_rank(self) -> None:
         """Drop the last bands of the spectra, unless they clearly help."""
         lower_ranks = [r for r in band_edges(self.shape.rank)[:-1] if r >= _LEAST_RANK]
-        chosen = self.fit
+        chosen, shape = self.fit, self.shape
         for rank in reversed(lower_ranks):
             fit = self._refit(_cut_to_rank(chosen.paths, rank))
             if -self._gain(fit, f"rank {rank}") >= self._most_z_to_save:
                 break
-            chosen = fit
-            self.shape = replace(self.shape, rank=rank)
-        self.fit, self.folds = chosen, [fold.reshaped(self.shape) for fold in self.folds]
+            chosen, shape = fit, replace(shape, rank=rank)
+        self.fit, self.shape = chosen, shape
+        self.folds = [fold.reshaped(shape) for fold in self.folds]
 
     def _hits(self, rankings: Sequence[np.ndarray]) -> np.ndarray:
         lists = zip(self.folds, rankings, strict=True)
@@ -182,8 +216,8 @@ class Tuner:
     def _refitted(self, rankings: list[np.ndarray]) -> tuple[list[FilterPath], list[np.ndarray]]:
         """The paths and their rankings, after a fit on their own favourites if that is better."""
         paths = self.fit.paths
-        self.lists = self._shortlists([self._best(paths, _MAIN_LIST)], _SHORTLIST)
-        self.fit = self._refit(paths)
+        lists = self._shortlists([rankings], _SHORTLIST)
+        self.lists, self.fit = lists, self._refit(paths, lists)
         refitted = self._best(self.fit.paths, K)
         before, after = self._metrics(rankings), self._metrics(refitted)
         report(f"NDCG {before['ndcg']:.4f}, and fitted again {after['ndcg']:.4f}", verbose=False)
@@ -191,9 +225,10 @@ class Tuner:
 
     def finish(self) -> Choice:
         """Check the filter on all items, and against popularity."""
-        paths, rankings = self.fit.paths, self._best(self.fit.paths, K)
-        if self.lists.share_of(rankings) < _LEAST_SHARE_SHORTLISTED:
-            paths, rankings = self._refitted(rankings)
+        paths, rankings = self.fit.paths, self._best(self.fit.paths, _MAIN_LIST)
+        if self.lists.share_of([found[:, :K] for found in rankings]) < _LEAST_SHARE_SHORTLISTED:
+            with current_deadline().optional("the last fit", share=0.6):
+                paths, rankings = self._refitted(rankings)
         more_hits = self._hits(rankings).sum(axis=1) - self._hits(self.popular).sum(axis=1)
         is_clear = more_hits.sum() > _CLEAR_Z * np.linalg.norm(more_hits)
         scores = {"filter": self._metrics(rankings), "popularity": self._metrics(self.popular)}

@@ -15,11 +15,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pgl_hin.core.deadline import current_deadline
 from pgl_hin.core.runtime import map_tasks, serial_blas, slices
 from pgl_hin.models.graph_filter.families import USUAL_ACTIVITY, USUAL_POPULARITY
 from pgl_hin.models.graph_filter.paths import MOST_EXPONENT, FilterPath, count_names
 from pgl_hin.models.graph_filter.routes import POPULARITY
-from pgl_hin.models.graph_filter.scores import MOST_LOG_SCALE
 from pgl_hin.models.graph_filter.validation import Shortlists
 
 _ROOT = 0.3
@@ -31,7 +31,7 @@ _MOST_WEIGHT = 1e3
 _MOST_ITERATIONS, _TOLERANCE = 25, 4e-4
 _FIRST_DAMPING, _MOST_DAMPING = 3e-3, 1e3
 _RENEWALS = (2, 5, 12)  # The information is dear, so BFGS updates it between these iterations.
-_QUERIES_PER_TASK, _TASKS_FOR_INFORMATION = 96, 8
+_QUERIES_PER_TASK, _QUERIES_FOR_INFORMATION = 256, 512
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Objective:
         self.step_of_path = np.array([self.steps.index(path.step) for path in paths])
         self.path_of_part = np.repeat(np.arange(len(paths)), [len(p.weights) for p in paths])
         self.step_of_part = self.step_of_path[self.path_of_part]
-        self.membership = np.eye(len(self.steps), dtype=np.float32)[:, self.step_of_part]
+        self.threads = lists.folds[0].routes.threads
 
         self.counts = np.stack([lists.log_counts(name) for name in self.names], axis=1)
         self.mean_counts = self.counts.mean(axis=(0, 2), dtype=float)
@@ -86,11 +86,17 @@ class Objective:
         self.activity = np.column_stack([lists.log_activity(path.source) for path in paths])
         self.mean_activity = self.activity.mean(axis=0, dtype=float)
         self.activity -= self.mean_activity.astype(np.float32)
-        self.parts = np.concatenate([lists.parts(path) for path in paths], axis=1)
-        squares = np.einsum("qpc,qpc->qp", self.parts, self.parts).mean(axis=0, dtype=float)
-        sizes = np.sqrt(squares / self.parts.shape[2])
+        sizes = np.concatenate([lists.sizes(path) for path in paths])
         self.units = np.divide(1, sizes, out=np.zeros_like(sizes), where=sizes > 1e-12)
-        self.parts *= self.units[:, None].astype(np.float32)
+        self.tasks, parts = (
+            slices(len(lists.users), _QUERIES_PER_TASK),
+            list(map(lists.parts, paths)),
+        )
+        self.parts = map_tasks(
+            lambda some: np.concatenate([own[some] for own in parts], axis=1),
+            self.tasks,
+            self.threads,
+        )
 
         self.usual_popularity = np.zeros((len(self.steps), len(self.names)))
         self.usual_popularity[:, 0] = USUAL_POPULARITY
@@ -101,7 +107,6 @@ class Objective:
         answers = np.concatenate(lists.candidates)[self.shares > 0]
         witnesses = min(len(np.unique(each)) for each in (lists.users[self.counted], answers))
         self.penalty = _PRIOR / witnesses
-        self.threads = lists.folds[0].routes.threads
 
     def _unpacked(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
         weights, activity, popularity = np.split(
@@ -142,68 +147,63 @@ class Objective:
         least, greatest = np.array([*bounds, (-2, 3)]).T
         return least, greatest
 
-    def _evaluate(self, x: np.ndarray, some: slice, with_information: bool) -> Evaluation:
+    def _evaluate(self, x: np.ndarray, task: int, sampled: int) -> Evaluation:
+        """Of one task's queries, with the information of the first `sampled`."""
+        from pgl_hin.models.graph_filter.loss_kernel import evaluate
+
         weights, activity, popularity, sharpness = self._unpacked(x)
-        parts, counts, shares = self.parts[some], self.counts[some], self.shares[some]
-        user_factors = np.exp(self.activity[some] * activity.astype(np.float32))
-        coefficients = user_factors[:, self.path_of_part] * weights.astype(np.float32)
-        item_factors = popularity.astype(np.float32) @ counts
-        np.exp(item_factors.clip(-MOST_LOG_SCALE, MOST_LOG_SCALE), out=item_factors)
-        step_scores = (coefficients[:, None] * self.membership) @ parts * item_factors
-        scores = step_scores.sum(axis=1)
-
-        compressed = np.arcsinh(scores)
-        logits = np.where(self.lists.present[some], np.float32(sharpness) * compressed, -np.inf)
-        logits -= logits.max(axis=1, keepdims=True)
-        probabilities = np.exp(np.maximum(logits, -60))
-        probabilities /= probabilities.sum(axis=1, keepdims=True)
-        # The factor makes the gain of a guess 1, however long the shortlist is.
-        gains = shares * np.exp(_ROOT * np.log(probabilities * scores.shape[1]))
-
-        by_logit = probabilities * gains.sum(axis=1, keepdims=True) - gains
-        slopes = np.float32(sharpness) / np.sqrt(1 + scores.clip(-1e15, 1e15) ** 2)
-        by_score = by_logit * slopes
-        by_step = (item_factors * by_score[:, None]) @ parts.transpose(0, 2, 1)
-        by_part = by_step[:, self.step_of_part, np.arange(len(weights))]
-        by_activity = (by_part * coefficients * self.activity[some][:, self.path_of_part]).sum(0)
-        by_popularity = step_scores @ (counts * by_score[:, None]).transpose(0, 2, 1)
+        some, parts, width = self.tasks[task], self.parts[task], len(x) - len(self.paths)
+        count, components, length = parts.shape
+        log_activity = self.activity[some]
+        user_factors = np.exp(log_activity * activity)[:, self.path_of_part] * self.units
+        scores, gains = np.empty((count, length), np.float32), np.empty(count, np.float32)
+        gradients = np.empty((count, width), np.float32)
+        derivatives = np.empty((min(sampled, count), width, length), np.float32)
+        evaluate(
+            (parts, self.counts[some], self.shares[some], self.lists.present[some]),
+            self.step_of_part,
+            (user_factors * weights).astype(np.float32),
+            popularity.astype(np.float32),
+            np.float32(sharpness),
+            np.float32(_ROOT),
+            (scores, gains, gradients),
+            derivatives,
+        )
+        in_path = np.eye(len(self.paths))[self.path_of_part] * weights[:, None] * _EXPONENT_UNIT
+        by_weight = gradients[:, :components] * user_factors
+        others = np.append(np.full(popularity.size, _EXPONENT_UNIT), 1)
         gradient = [
-            (by_part * user_factors[:, self.path_of_part]).sum(axis=0),
-            _EXPONENT_UNIT * np.bincount(self.path_of_part, by_activity),
-            _EXPONENT_UNIT * by_popularity.sum(axis=0).ravel(),
-            [sharpness * np.vdot(by_logit, compressed)],
+            by_weight.sum(axis=0),
+            (by_weight @ in_path * log_activity).sum(axis=0),
+            gradients[:, components:].sum(axis=0, dtype=float) * others,
         ]
         information = np.zeros((len(x), len(x)), np.float32)
-        if with_information:
-            # These are the derivatives of each candidate's logit by each parameter.
-            of_weights = parts * (item_factors * slopes[:, None])[:, self.step_of_part]
-            of_weights *= user_factors[:, self.path_of_part, None]
-            in_path = np.eye(len(self.paths))[:, self.path_of_part] * weights * _EXPONENT_UNIT
-            of_activity = in_path.astype(np.float32) @ of_weights * self.activity[some, :, None]
-            of_counts = _EXPONENT_UNIT * slopes[:, None] * counts
-            of_popularity = step_scores[:, :, None] * of_counts[:, None]
-            of_popularity = of_popularity.reshape(len(scores), -1, scores.shape[1])
-            of_sharpness = np.float32(sharpness) * compressed[:, None]
-            derivatives = np.concatenate([of_weights, of_activity, of_popularity, of_sharpness], 1)
-            derivatives -= derivatives @ probabilities[:, :, None]
-            derivatives *= np.sqrt(probabilities * gains.sum(axis=1, keepdims=True))[:, None]
-            flat = derivatives.transpose(1, 0, 2).reshape(len(x), -1)
+        if sampled:
+            rows = np.empty((len(x), len(derivatives), length), np.float32)
+            of_weights, of_activity, of_others = np.split(rows, [components, -len(others)])
+            derivatives = derivatives.transpose(1, 0, 2)
+            factors = user_factors[:sampled].T.astype(np.float32)
+            np.multiply(derivatives[:components], factors[:, :, None], out=of_weights)
+            summed = in_path.T.astype(np.float32) @ of_weights.reshape(components, -1)
+            factors = log_activity[:sampled].T[:, :, None]
+            np.multiply(summed.reshape(of_activity.shape), factors, out=of_activity)
+            factors = others.astype(np.float32)[:, None, None]
+            np.multiply(derivatives[components:], factors, out=of_others)
+            flat = rows.reshape(len(x), -1)
             information = flat @ flat.T
-        query_gains = gains.sum(axis=1, dtype=float) / _ROOT
-        return Evaluation(scores, query_gains, np.concatenate(gradient), information)
+        return Evaluation(
+            scores, gains.astype(float) / _ROOT, np.concatenate(gradient), information
+        )
 
     def __call__(self, x: np.ndarray, with_information: bool = False) -> tuple[float, Evaluation]:
         """The loss and its derivatives, with the penalty. A sample gives the information."""
-        tasks = slices(len(self.parts), _QUERIES_PER_TASK)
-        sampled = tasks[:: -(-len(tasks) // _TASKS_FOR_INFORMATION)]
-
-        def task(some: slice) -> Evaluation:
-            return self._evaluate(x, some, with_information and some in sampled)
-
-        scores, gains, gradients, informations = zip(
-            *map_tasks(task, tasks, self.threads), strict=True
+        sampled = with_information * -(-_QUERIES_FOR_INFORMATION // len(self.tasks))
+        evaluations = map_tasks(
+            lambda task: self._evaluate(x, task, sampled), range(len(self.tasks)), self.threads
         )
-        information = np.sum(informations, axis=0, dtype=float) * len(tasks) / len(sampled)
+        scores, gains, gradients, informations = zip(*evaluations, strict=True)
+        share = sum(min(sampled, len(own)) for own in gains) / len(self.shares)
+        information = np.sum(informations, axis=0, dtype=float) / (share or 1)
         whole = Evaluation(
             np.concatenate(scores),
             np.concatenate(gains),
@@ -233,13 +233,18 @@ def fit_weights(
     sharpness: float | None = None,
     counted: np.ndarray | None = None,
     iterations: int = _MOST_ITERATIONS,
+    keep_exponents: bool = False,
 ) -> Fit:
     """Improve the paths from where they are. Only the `counted` queries have a say, if given."""
+    current_deadline().check()
     objective = Objective(lists, paths, counted)
     least, greatest = objective.bounds()
     x, damping = objective.start(sharpness).clip(least, greatest), _FIRST_DAMPING
+    if keep_exponents:
+        exponents = slice(len(objective.units), -1)
+        least[exponents] = greatest[exponents] = x[exponents]
     with serial_blas():
-        loss, at = objective(x, with_information=True)
+        loss, at = objective(x, with_information=iterations > 0)
         curvature = at.information
         for iteration in range(1, iterations + 1):
             free = np.where(at.gradient > 0, x > least, x < greatest)

@@ -9,6 +9,7 @@ and a `gpu`. `ranks` shares the work under fleet, where `sharding` may divide th
 import numpy as np
 
 from pgl_hin.base.checkpoints import Checkpoints, State
+from pgl_hin.core.deadline import current_deadline
 from pgl_hin.core.distributed import world
 from pgl_hin.core.errors import BadInputError, DivergenceError, RankLostError
 from pgl_hin.models.skipgram.device import Device, choose_hardware
@@ -51,9 +52,12 @@ def train(
 
 
 def _train_alone(device: Device, snapshots: Snapshots, done: int, count: int) -> None:
+    deadline = current_deadline()
     while done < count:
-        done = device.train_until(range(done, count), snapshots.is_due)
+        tasks = range(done, count)
+        done = device.train_until(tasks, lambda: snapshots.is_due() or deadline.has_passed())
         if done < count:
+            deadline.check()
             snapshots.save(done)
 
 
