@@ -4,6 +4,7 @@ import pytest
 from scipy import stats
 
 from pgl_hin.core.compiled.pairs import Sampling
+from pgl_hin.core.compiled.simd import HAS_BFLOAT16
 from pgl_hin.models.skipgram.kernel import Sums, train_walks
 from pgl_hin.models.skipgram.tables import new_table
 from pgl_hin.sampling.alias import alias_table
@@ -33,7 +34,7 @@ def test_steps_match_autograd(width, neg_num):
     start = np.random.default_rng(width).normal(size=(2, 5, width)) / width**0.25
     *ours, (loss, pairs) = run([[*walk, -1]], *start, np.eye(5)[negative], rate, neg_num=neg_num)
 
-    tables, targets = list(start), [None] + [negative] * neg_num
+    tables, targets, expected_loss = list(start), [None] + [negative] * neg_num, 0
     for position, targets[0] in enumerate(walk):
         window = [walk[i] for i in (position - 1, position + 1) if 0 <= i < len(walk)]
         for first in range(0, len(targets), 6):  # the kernel steps after every six targets
@@ -48,9 +49,15 @@ def test_steps_match_autograd(width, neg_num):
             gradients = paddle.grad(objective, [x, y])
             tables = [t - rate * g.numpy() for t, g in zip(tables, gradients, strict=True)]
             if position == 0:
-                loss -= objective.item()
-    np.testing.assert_allclose(ours, tables, atol=1e-5)
-    assert (loss, pairs) == (pytest.approx(0, abs=1e-4), 1)
+                expected_loss += objective.item()
+    if HAS_BFLOAT16 and width >= 32:
+        # Each of two factors may lose one part in 128.
+        assert np.linalg.norm(ours - np.array(tables)) < np.linalg.norm(tables - start) / 64
+        assert loss == pytest.approx(expected_loss, rel=1 / 64)
+    else:
+        np.testing.assert_allclose(ours, tables, atol=1e-5)
+        assert loss == pytest.approx(expected_loss, abs=1e-4)
+    assert pairs == 1
 
 
 def pair_counts(walks, count, noise, **options):
@@ -60,8 +67,9 @@ def pair_counts(walks, count, noise, **options):
     return outputs.T * 2 / rate
 
 
-def test_the_window_is_symmetric_and_shrinks_at_random():
-    repeats, length, win_size = 4000, 9, 4
+@pytest.mark.parametrize(("length", "win_size"), [(9, 4), (23, 20)])
+def test_the_window_is_symmetric_and_shrinks_at_random(length, win_size):
+    repeats = 4000
     noise = np.eye(length + 1)[length]
     counts = pair_counts([range(length)] * repeats, length + 1, noise, win_size=win_size)
     distance = abs(np.subtract.outer(range(length), range(length)))

@@ -1,7 +1,8 @@
 """Vectors of floats as numba types, with the few operations that the kernels need.
 
 LLVM's auto-vectoriser will not keep a tile of sums in registers, so the kernels spell their
-vectors out. Everything here is target-neutral LLVM IR. Memory is named by byte address.
+vectors out. It is target-neutral LLVM IR, but for the instruction behind `HAS_BFLOAT16`. Memory is
+named by byte address.
 
 `load` and `splat` give eight floats. Other operations take their width from a vector among their
 arguments, so one helper serves for every width.
@@ -32,6 +33,9 @@ VECTOR_BYTES = 4 * LANES
 _, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
 HAS_AVX512 = "+avx512f" in _FEATURES.split(",")
 """Whether the processor that numba compiles for has 32 registers of 16 floats."""
+# SSE4a tells AMD from Intel, where the instruction for bfloat16 is no faster than two for floats.
+HAS_BFLOAT16 = {"+avx512bf16", "+sse4a"} <= set(_FEATURES.split(","))
+"""Whether it multiplies 32 bfloat16 numbers in the time of 16 floats."""
 
 _I32 = ir.IntType(32)
 
@@ -135,6 +139,60 @@ def repeat_like(builder: ir.IRBuilder, like: ir.Value, vector: ir.Value) -> ir.V
     return _shuffle(builder, vector, vector, lanes)
 
 
+@_instruction(lambda a, b: Vector(2 * a.lanes)(a, a))
+def join(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
+    """Two vectors side by side."""
+    return _shuffle(builder, a, b, list(range(2 * a.type.count)))
+
+
+def _lanes(builder: ir.IRBuilder, vector: ir.Value, first: int, count: int) -> ir.Value:
+    """Some lanes of a vector. Those past its end are zero."""
+    lanes = [min(lane, vector.type.count) for lane in range(first, first + count)]
+    return _shuffle(builder, vector, ir.Constant(vector.type, None), lanes)
+
+
+class _Bfloat16(ir.Type):
+    def _to_string(self) -> str:
+        return "bfloat"
+
+
+_BFLOAT16_PAIRS = ir.VectorType(_Bfloat16(), 32)
+
+
+def _bfloat16_pairs(builder: ir.IRBuilder, vector: ir.Value, first: int) -> ir.Value:
+    """Sixteen floats of each half of a vector, in turns, and cut to their upper 16 bits."""
+    words = ir.VectorType(_I32, 16)
+    low, high = (
+        builder.bitcast(_lanes(builder, vector, half + first, 16), words)
+        for half in (0, vector.type.count // 2)
+    )
+    low, high = builder.lshr(low, words([16] * 16)), builder.and_(high, words([0xFFFF0000] * 16))
+    return builder.bitcast(builder.or_(low, high), _BFLOAT16_PAIRS)
+
+
+@_instruction(lambda a, b, total: total(a, a, total))
+def add_products(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, total: ir.Value) -> ir.Value:
+    """`total + a * b`, for factors of any width: lane i goes to lane i modulo the total's width.
+
+    With `HAS_BFLOAT16`, factors that are twice as wide as a total of 16 or 32 floats keep only
+    eight significant bits. The total keeps all of its own.
+    """
+    lanes = total.type.count
+    if HAS_BFLOAT16 and lanes in (16, 32) and a.type.count == 2 * lanes:
+        name, parts = "llvm.x86.avx512bf16.dpbf16ps.512", []
+        for first in range(0, lanes, 16):
+            pairs = _bfloat16_pairs(builder, a, first), _bfloat16_pairs(builder, b, first)
+            parts.append(
+                _call(builder, name, _floats(16), _lanes(builder, total, first, 16), *pairs)
+            )
+        return _shuffle(builder, parts[0], parts[-1], list(range(lanes)))
+    for first in range(0, a.type.count, lanes):
+        total = _fma(
+            builder, _lanes(builder, a, first, lanes), _lanes(builder, b, first, lanes), total
+        )
+    return total
+
+
 @_instruction(lambda address: types.uint64(types.intp))
 def load_word(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
     """Eight bytes from any address, aligned or not."""
@@ -184,25 +242,27 @@ def store_lane_sums(builder: ir.IRBuilder, address: ir.Value, vectors: ir.Value)
 
 @_instruction(lambda x: x(x))
 def sigmoid(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
-    """1 / (1 + exp(-x)), within 1e-6."""
-    lanes = x.type.count
-    integers = ir.VectorType(_I32, lanes)
+    """1 / (1 + exp(-x)), within 1e-6.
 
-    def constant(value: float, kind: ir.VectorType = x.type) -> ir.Value:
-        return ir.Constant(kind, [value] * lanes)
+    It is the minimax fit of 1/2 + x P(x^2) / Q(x^2) between -14 and 14, and constant beyond. A
+    step waits for it, and this chain of operations is half as long as that of an exponential.
+    """
 
-    power = builder.fmul(x, constant(-1.4426950408889634))
-    # The clamp keeps gradients clear of denormal numbers, which are slow.
-    for comparison, limit in ((">", constant(-24.0)), ("<", constant(24.0))):
-        power = builder.select(builder.fcmp_ordered(comparison, power, limit), power, limit)
-    whole = _call(builder, f"llvm.rint.v{lanes}f32", x.type, power)
-    rest = builder.fsub(power, whole)
-    series = constant(0.0013333558)  # Taylor series of 2**rest
-    for coefficient in (0.0096181291, 0.0555041087, 0.2402265070, 0.6931471806, 1.0):
-        series = _fma(builder, series, rest, constant(coefficient))
-    exponent = builder.add(builder.fptosi(whole, integers), constant(127, integers))
-    scale = builder.bitcast(builder.shl(exponent, constant(23, integers)), x.type)
-    return builder.fdiv(constant(1.0), _fma(builder, series, scale, constant(1.0)))
+    def constant(value: float) -> ir.Value:
+        return ir.Constant(x.type, [value] * x.type.count)
+
+    for comparison, limit in ((">", constant(-14.0)), ("<", constant(14.0))):
+        x = builder.select(builder.fcmp_ordered(comparison, x, limit), x, limit)
+    square = builder.fmul(x, x)
+    fourth = builder.fmul(square, square)
+
+    def cubic(*coefficients: float) -> ir.Value:
+        c0, c1, c2, c3 = map(constant, coefficients)
+        return _fma(builder, _fma(builder, c3, square, c2), fourth, _fma(builder, c1, square, c0))
+
+    numerator = cubic(0.249998922, 0.00768886469, 3.55779612e-5, 1.53516245e-8)
+    denominator = cubic(1.0, 0.11408508, 0.0013170114, 2.22423303e-6)
+    return _fma(builder, x, builder.fdiv(numerator, denominator), constant(0.5))
 
 
 def _define_operator(symbol: Callable[..., object], name: str) -> None:

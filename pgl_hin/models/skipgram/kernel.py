@@ -18,7 +18,15 @@ import numpy as np
 from numpy import uint64
 
 from pgl_hin.core.compiled import helper, kernel
-from pgl_hin.core.compiled.logistic import TARGETS, add_row, descend, load_row, score, set_row
+from pgl_hin.core.compiled.logistic import (
+    TARGETS,
+    add_row,
+    descend,
+    load_row,
+    prefetch_row,
+    score,
+    set_row,
+)
 from pgl_hin.core.compiled.pairs import (
     END,
     HIGH,
@@ -168,6 +176,8 @@ def train_walks(
         scratch_rows = 2 * np.arange(TARGETS).reshape(1, TARGETS)
         gathered = np.empty(MOST_INPUTS, np.int64)
     row_bytes = inputs.strides[0]
+    # An input row is prefetched this many steps before it is the centre.
+    lead = sampling.win_size + _AHEAD
 
     state = stream(~seed, batch)  # apart from the streams of the walks
     loss, pairs, steps, taken = 0.0, 0, 0, 0
@@ -183,6 +193,8 @@ def train_walks(
             if sums is None:
                 slot = hub_slots[uint64(centre)]
                 here[SOURCE] = _address(inputs, centre) if slot < 0 else _address(hubs, slot)
+                if position < lead:
+                    prefetch_row(here[SOURCE], row_bytes)
             else:
                 here[SOURCE] = centre
             others[uint64(max(position - 1, 0))] = here[SOURCE]
@@ -199,7 +211,7 @@ def train_walks(
         for position in range(length):
             here = plan[uint64(position)]
             low, high = here[LOW], here[HIGH] - 1
-            entering = plan[uint64(min(position + sampling.win_size + _AHEAD, length - 1)), SOURCE]
+            entering = plan[uint64(min(position + lead, length - 1)), SOURCE]
             measured = steps % LOSS_EVERY == 0
             steps += 1
             pairs += (high - low) * measured
@@ -219,12 +231,12 @@ def train_walks(
                         targets = _six(scratch, scratch_rows, 0)
                         upcoming = targets
                     score(part, targets, row_bytes, scores)
+                    if sums is None:
+                        prefetch_row(entering, row_bytes)
                     if measured:
                         loss += _loss(scores, len(part), labels, used)
                     wanted, lane_rates = load_row(_BITS, labels), load_row(_BITS, used) * rate
-                    descend(
-                        part, targets, row_bytes, scores, wanted, lane_rates, upcoming, entering
-                    )
+                    descend(part, targets, row_bytes, scores, wanted, lane_rates, upcoming)
                     if sums is not None:
                         for i, node in enumerate(window):
                             _scatter(inputs, sums, node, sums.input_gains[node], part[i])
