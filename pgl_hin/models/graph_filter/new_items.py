@@ -63,7 +63,7 @@ def _without_some_items(fold: Fold, random: np.random.Generator) -> Fold:
     truth = routes.seen[queries].astype(bool)
     truth.data &= held[truth.indices]
     truth.eliminate_zeros()
-    return Fold(routes.without_edges_of(held), Questions(queries, truth))
+    return Fold(routes.without_items(held), Questions(queries, truth))
 
 
 def _ranking_new_items(folds: Sequence[Fold], families: Sequence[Family]) -> list[FilterPath]:

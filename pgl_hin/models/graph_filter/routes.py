@@ -141,14 +141,22 @@ class Routes:
             graph, self.relation, self.data, self.shape, seed=self.seed, threads=self.threads
         )
 
-    def without_edges_of(self, items: np.ndarray) -> "Routes":
-        """The routes of a graph in which these items have no edge, and alone count as new."""
+    def _without(self, users: np.ndarray, items: np.ndarray) -> "Routes":
+        """The routes of a graph in which no behaviour has an edge of these users or items."""
         target, relations = Target(self.graph, self.relation), dict(self.graph.relations)
+        if self.same_type:
+            users = items = users | items
         for key in (*target.own, *target.others):
             sources, destinations = target.ends(key)
-            gone = items[destinations] | (items[sources] if self.same_type else False)
-            relations[key] = keeping(relations[key], ~gone)
-        other = self.of(HeteroGraph(self.graph.nodes, relations))
+            relations[key] = keeping(relations[key], ~(users[sources] | items[destinations]))
+        return self.of(HeteroGraph(self.graph.nodes, relations))
+
+    def without_users(self, users: np.ndarray) -> "Routes":
+        return self._without(users, np.zeros(self.seen.shape[1], bool))
+
+    def without_items(self, items: np.ndarray) -> "Routes":
+        """In the result, these items alone count as new."""
+        other = self._without(np.zeros(self.seen.shape[0], bool), items)
         other.is_new = items
         return other
 

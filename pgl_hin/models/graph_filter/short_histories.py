@@ -1,18 +1,25 @@
 """Tunes the weights for histories that are shorter than nearly all users', as visitors' are.
 
 The best weights for a long history cancel much of each other, which leaves mostly noise if it has
-one or two items. So the validation users are asked again, with a few of their items each.
+one or two items. So some validation users are asked again, with a few of their items each. They
+leave the graph first, or an item's vectors would give away the whole taste of its few users.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from pgl_hin.core.log import report
 from pgl_hin.models.graph_filter.paths import FilterPath
 from pgl_hin.models.graph_filter.scores import history_lengths
-from pgl_hin.models.graph_filter.tuning import LEAST_Z_TO_GROW, Choice, K, Tuner, z_score
+from pgl_hin.models.graph_filter.tuning import (
+    Choice,
+    K,
+    Tuner,
+    lead_on_other_users,
+)
 from pgl_hin.models.graph_filter.validation import (
     Fold,
     NothingToLearnError,
@@ -23,7 +30,9 @@ from pgl_hin.models.graph_filter.weights import Fit, fit_weights
 
 _LONGEST = 8
 _MOST_SHARE_OF_USERS = 0.05  # Where more users are that short, the usual weights are theirs too.
-_QUERIES, _SHORTLIST = 2000, 128
+_LEAST_Z = 3.0  # The users share their items, so a lead is less sure than it looks.
+_MOST_SHARE_LEAVING, _MOST_HISTORIES = 0.2, 3
+_QUERIES, _LEAST_USERS, _SHORTLIST = 2000, 30, 128
 
 
 def with_weights_for_short_histories(choice: Choice, tuner: Tuner) -> Choice:
@@ -36,8 +45,7 @@ def with_weights_for_short_histories(choice: Choice, tuner: Tuner) -> Choice:
     if longest < 1:
         return choice
     random = np.random.default_rng(tuner.folds[0].routes.seed)
-    folds = first_queries(tuner.folds, _QUERIES, random)
-    folds = [_shortened(fold, paths, longest, random) for fold in folds]
+    folds = _of_visitors(tuner.folds, paths, longest, random)
     rankings = [
         [fold.best(own, count) for fold in folds]
         for own, count in ((paths, _SHORTLIST), (tuner.untuned, _SHORTLIST), (tuner.popularity, 32))
@@ -46,13 +54,16 @@ def with_weights_for_short_histories(choice: Choice, tuner: Tuner) -> Choice:
         lists = shortlists_of(folds, rankings, _SHORTLIST)
     except NothingToLearnError:
         return choice
+    if len(np.unique(lists.users)) < _LEAST_USERS:
+        return choice
     usual = fit_weights(lists, paths, tuner.fit.sharpness, iterations=0)
     # With the same exponents, both kinds of history take one pass over each step together.
-    fit = fit_weights(lists, paths, keep_exponents=True)
-    gain = z_score(fit, usual, lists.users)
+    fitted = partial(fit_weights, lists, paths, keep_exponents=True)
+    gain = lead_on_other_users(lists, fitted, usual.scores)
     report(f"Weights for up to {longest} items: {gain:+.1f} standard errors", verbose=False)
-    if gain < LEAST_Z_TO_GROW:
+    if gain < _LEAST_Z:
         return choice
+    fit = fitted()
     # Scores of the usual size leave new items their usual share of a list.
     factor = _bar(usual) / _bar(fit)
     paths = [
@@ -67,13 +78,28 @@ def _lengths(fold: Fold, paths: Sequence[FilterPath]) -> np.ndarray:
     return history_lengths(fold.routes, rows)[fold.questions.queries]
 
 
+def _of_visitors(
+    folds: Sequence[Fold], paths: Sequence[FilterPath], longest: int, random: np.random.Generator
+) -> list[Fold]:
+    """Few users may leave a graph, so each may be asked with several histories."""
+    routes = folds[0].routes
+    most = int(np.ceil(_MOST_SHARE_LEAVING * np.count_nonzero(np.diff(routes.seen.indptr))))
+    leaving = first_queries([fold.sample(most, random) for fold in folds], _QUERIES, random)
+    count = sum(len(fold.questions.queries) for fold in leaving)
+    shortened = []
+    for fold in leaving:
+        is_leaving = np.isin(np.arange(routes.seen.shape[0]), fold.questions.queries)
+        others = fold.routes.without_users(is_leaving)
+        for _ in range(int(np.clip(round(_QUERIES / count), 1, _MOST_HISTORIES))):
+            own = _shortened(fold, paths, longest, random)
+            shortened.append(replace(own, routes=others, seen=fold.routes.seen))
+    return shortened
+
+
 def _shortened(
     fold: Fold, paths: Sequence[FilterPath], longest: int, random: np.random.Generator
 ) -> Fold:
-    """Each query keeps a few of its items: the latest if the next ones are asked for, or else any.
-
-    Its other items still cannot be answers.
-    """
+    """Each query keeps a few of its items: the latest if the next are asked for, or else any."""
     routes, queries = fold.routes, fold.questions.queries
     users, items = routes.seen.shape
     wanted, shares = np.zeros(users), np.zeros(users)

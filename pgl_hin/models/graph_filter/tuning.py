@@ -5,8 +5,9 @@ user. The weights are then fitted on those small arrays. Whatever makes the filt
 its place by more than the noise of the sample.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +17,13 @@ from pgl_hin.evaluation.ranking import ranking_metrics
 from pgl_hin.models.graph_filter.paths import Family, FilterPath
 from pgl_hin.models.graph_filter.routes import BANDED, POPULARITY, SPECTRAL, Shape
 from pgl_hin.models.graph_filter.steps import WIDTH, band_edges
-from pgl_hin.models.graph_filter.validation import Fold, Shortlists, first_queries, shortlists_of
+from pgl_hin.models.graph_filter.validation import (
+    Fold,
+    NothingToLearnError,
+    Shortlists,
+    first_queries,
+    shortlists_of,
+)
 from pgl_hin.models.graph_filter.weights import Fit, fit_weights
 
 K = 20
@@ -49,6 +56,24 @@ def z_score(better: Fit, worse: Fit, users: np.ndarray) -> float:
     error = differences.std() * np.sqrt(len(differences))
     # Gains sum to about 5, and a change of less than a thousandth is not worth its cost.
     return float(differences.sum() / max(error, 2.5e-3))
+
+
+def lead_on_other_users(lists: Shortlists, fit: Callable[..., Fit], rival: np.ndarray) -> float:
+    """The lead over a rival's scores in standard errors, if users are scored by fits to others."""
+    numbers = np.unique(lists.users, return_inverse=True)[1]
+    scores = np.empty_like(rival)
+    for group in range(_USER_GROUPS):
+        counted = numbers % _USER_GROUPS != group
+        scores[~counted] = fit(counted=counted).scores[~counted]
+
+    def gains(scores: np.ndarray) -> np.ndarray:
+        """Discounted hits over the whole shortlist, which are less noisy than its top."""
+        best = np.argsort(np.where(lists.present, -scores, np.inf), axis=1)
+        discounts = 1 / np.log2(np.arange(best.shape[1]) + 2)
+        return np.asarray(np.take_along_axis(lists.hits, best, 1) @ discounts / lists.answers)
+
+    by_user = np.bincount(numbers, gains(scores) - gains(rival))
+    return float(by_user.sum() / (np.linalg.norm(by_user) or 1))
 
 
 def at_rest(paths: Sequence[FilterPath], counts: Sequence[str]) -> list[FilterPath]:
@@ -232,6 +257,8 @@ class Tuner:
         more_hits = self._hits(rankings).sum(axis=1) - self._hits(self.popular).sum(axis=1)
         is_clear = more_hits.sum() > _CLEAR_Z * np.linalg.norm(more_hits)
         scores = {"filter": self._metrics(rankings), "popularity": self._metrics(self.popular)}
+        if not any(own["hit"] for own in scores.values()):
+            raise NothingToLearnError
         is_ahead = scores["filter"]["ndcg"] > scores["popularity"]["ndcg"]
         if is_ahead and (is_clear or self._beats_popularity_on_other_users()):
             return Choice(self.shape, paths, scores)
@@ -240,24 +267,10 @@ class Tuner:
 
     def _beats_popularity_on_other_users(self) -> bool:
         """With few users, a fit can win by chance. So each is scored by a fit to others."""
-        lists = self.lists
-        users, numbers = np.unique(lists.users, return_inverse=True)
+        lists, users = self.lists, np.unique(self.lists.users)
         if len(users) < _USER_GROUPS:
             return False
-        scores = np.empty_like(self.fit.scores)
-        for group in range(_USER_GROUPS):
-            counted = numbers % _USER_GROUPS != group
-            fit = fit_weights(lists, self.fit.paths, self.fit.sharpness, counted)
-            scores[~counted] = fit.scores[~counted]
-
-        def gains(scores: np.ndarray) -> np.ndarray:
-            """Discounted hits over the whole shortlist, which are less noisy than its top."""
-            best = np.argsort(np.where(lists.present, -scores, np.inf), axis=1)
-            discounts = 1 / np.log2(np.arange(best.shape[1]) + 2)
-            return np.asarray(np.take_along_axis(lists.hits, best, 1) @ discounts / lists.answers)
-
-        by_query = gains(scores) - gains(lists.parts(self.popularity[0])[:, 0])
-        by_user = np.bincount(lists.users, by_query)
+        fit = partial(fit_weights, lists, self.fit.paths, self.fit.sharpness)
+        lead = lead_on_other_users(lists, fit, lists.parts(self.popularity[0])[:, 0])
         # A few users are predicted from each other's edges, so their errors are not independent.
-        least_z = _LEAST_Z_OVER_POPULARITY + _FEW_USERS / len(users)
-        return bool(by_user.sum() > least_z * np.linalg.norm(by_user))
+        return lead > _LEAST_Z_OVER_POPULARITY + _FEW_USERS / len(users)

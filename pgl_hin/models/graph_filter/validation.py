@@ -7,6 +7,7 @@ from functools import partial
 from typing import Literal
 
 import numpy as np
+from scipy import sparse
 
 from pgl_hin.base.scores import Factors
 from pgl_hin.base.search import Search
@@ -43,6 +44,8 @@ class Fold:
     is_by_time: bool = False
     histories: Asked = field(default_factory=dict)
     """For some sources, the rows to start from in place of the users' own."""
+    seen: sparse.csr_array | None = None
+    """The pairs that cannot be answers, in place of the users' own edges."""
 
     def reshaped(self, shape: Shape) -> "Fold":
         return replace(self, routes=self.routes.reshaped(shape))
@@ -73,7 +76,9 @@ class Fold:
         if isinstance(computed, Factors):
             computed.pack()
         items = np.flatnonzero(among)
-        search = Search(computed, self.routes.seen, self.routes.same_type)
+        search = Search(
+            computed, self.routes.seen if self.seen is None else self.seen, self.routes.same_type
+        )
         found = np.full((len(queries), count), -1)
         scores = np.full(found.shape, -np.inf, np.float32)
 
@@ -273,4 +278,4 @@ def shortlists_of(
 
 
 class NothingToLearnError(Exception):
-    """No shortlist holds a held-out edge."""
+    """No list holds a held-out edge."""
