@@ -224,7 +224,9 @@ def test_the_gradient_equals_finite_differences():
         assert slope == pytest.approx(gradient @ direction, rel=0.02, abs=2e-3)
 
 
-def test_tuning_sees_the_scores_that_are_served():
+@pytest.mark.parametrize("compiled_from", [0, sweeps.COMPILED_FROM])
+def test_tuning_sees_the_scores_that_are_served(compiled_from, monkeypatch):
+    monkeypatch.setattr(sweeps, "COMPILED_FROM", compiled_from)
     objective, x = objective_on_a_shop()
     fit, lists = objective.result(x, objective(x)[1]), objective.lists
     served = Filter(lists.folds[0].routes, fit.paths).scores().block(lists.users)
@@ -432,13 +434,14 @@ def test_a_short_history_takes_its_own_weights_in_scores_and_in_reasons():
         assert sum(r.score for r in why.reasons) == pytest.approx(expected[user, 7], abs=1e-2)
 
 
-def test_visitors_with_one_item_get_weights_of_their_own():
+def test_visitors_with_one_item_get_weights_of_their_own(monkeypatch):
     """Tastes lie on a circle. One item says little about where, so popularity should count more."""
+    monkeypatch.undo()  # So few users need all the folds.
     random, appeal = np.random.default_rng(0), np.random.default_rng(1).lognormal(size=200)
-    closeness = np.cos(2 * np.pi * (random.random((2000, 1)) - np.arange(200) / 200))
-    draws = np.log(appeal) + 1.5 * closeness + random.gumbel(size=closeness.shape)
+    closeness = np.cos(2 * np.pi * (random.random((900, 1)) - np.arange(200) / 200))
+    draws = np.log(appeal) + closeness + random.gumbel(size=closeness.shape)
     liked = random.permuted(np.argsort(-draws)[:, :30], axis=1)
-    edges = np.repeat(np.arange(1500), 30), liked[:1500].ravel()
+    edges = np.repeat(np.arange(400), 30), liked[:400].ravel()
     graph = hin.HeteroGraph.from_edges({BUY: edges}, nodes={"item": range(200)})
     model = quiet(**FEW_TRIALS).fit(graph)
     usual = [
@@ -448,10 +451,10 @@ def test_visitors_with_one_item_get_weights_of_their_own():
     without = quiet(**model.chosen_ | {"paths": usual}).fit(graph)
 
     def hits(model):
-        found = hin.Recommender(model).for_history(liked[1500:, :1].tolist(), k=20).rows
-        return (found[:, :, None] == liked[1500:, None]).sum()
+        found = hin.Recommender(model).for_history(liked[400:, :1].tolist(), k=20).rows
+        return (found[:, :, None] == liked[400:, None]).sum()
 
-    assert hits(model) > 1.03 * hits(without)
+    assert hits(model) > 1.08 * hits(without)
     np.testing.assert_allclose(all_scores(model), all_scores(without), rtol=1e-4, atol=1e-4)
 
 

@@ -19,13 +19,23 @@ _TILE = 64
 
 @kernel
 def sweep(
-    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, x: np.ndarray, out: np.ndarray
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    x: np.ndarray,
+    out: np.ndarray,
+    needed: np.ndarray,
 ) -> None:
-    """`out = M @ x`, for contiguous rows of 32 float32, and a matrix of float32."""
+    """`out = M @ x`, for contiguous rows of 32 float32, and a matrix of float32.
+
+    Unless `needed` is empty, only the rows that it marks are written.
+    """
     source, target = np.intp(x.ctypes.data), np.intp(out.ctypes.data)
     weights = np.intp(data.ctypes.data)
     fetches_ahead, last = len(x) * _ROW_BYTES > _CACHED_BYTES, len(indices) - 1
     for row in range(len(out)):
+        if len(needed) and not needed[row]:
+            continue
         sums = _zeros()
         for entry in range(indptr[row], indptr[row + 1]):
             if fetches_ahead:

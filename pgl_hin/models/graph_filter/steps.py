@@ -21,6 +21,7 @@ WIDTH = 32
 """How many queries share one pass over a matrix."""
 _PADDED_FROM = 6  # fewer queries are faster in their own columns than in a full sweep's
 _POWER_ITERATIONS = 8
+_ALL = np.zeros(0, bool)
 
 
 def normalised(matrix: sparse.csr_array, row_power: float, column_power: float) -> sparse.csr_array:
@@ -101,7 +102,8 @@ class Chain:
             return Chain([*hops[:-1], hops[-1][:, items]])
         return Chain(hops, [sparse.eye_array(len(self.reach), format="csr")[:, items]])
 
-    def _sweep(self, columns: np.ndarray, hops: range) -> np.ndarray:
+    def _sweep(self, columns: np.ndarray, hops: range, needed: np.ndarray = _ALL) -> np.ndarray:
+        """Only the `needed` rows of the result are sure to be set."""
         for hop in hops:
             if not self._is_large:
                 columns = self._transposed[hop] @ columns
@@ -111,7 +113,14 @@ class Chain:
             if columns.shape[1] == WIDTH:
                 matrix = self._transposed[hop]
                 result = aligned_zeros((matrix.shape[0], WIDTH), used=())
-                sweep(matrix.indptr, matrix.indices, matrix.data, columns, result)
+                sweep(
+                    matrix.indptr,
+                    matrix.indices,
+                    matrix.data,
+                    columns,
+                    result,
+                    needed if hop == hops[-1] else _ALL,
+                )
             else:
                 matrix = self.hops[hop]
                 result = np.zeros((matrix.shape[1], columns.shape[1]), np.float32)
@@ -119,34 +128,41 @@ class Chain:
             columns = result
         return columns
 
-    def _start(self, history: sparse.csr_array, some: slice) -> np.ndarray:
+    def _start(
+        self, history: sparse.csr_array, some: slice, needed: np.ndarray = _ALL
+    ) -> np.ndarray:
         """The hops applied once to at most `WIDTH` rows, which come back as columns."""
         count, first = some.stop - some.start, self.hops[0]
         if not self._is_large or count < _PADDED_FROM:
             columns = np.zeros((first.shape[0], count), np.float32)
-            return self._sweep(_added(columns, history, some), self._repeated)
+            return self._sweep(_added(columns, history, some), self._repeated, needed)
         bounds = history.indptr[some.start : some.stop + 1]
         items = history.indices[bounds[0] : bounds[-1]]
         if (first.indptr[items + 1] - first.indptr[items]).sum() > first.nnz:
             columns = aligned_zeros((first.shape[0], WIDTH))
-            return self._sweep(_added(columns, history, some), self._repeated)
+            return self._sweep(_added(columns, history, some), self._repeated, needed)
         from pgl_hin.models.graph_filter.kernels import spread
 
         # Short histories touch a small part of the first matrix, so it need not be swept.
         columns = aligned_zeros((first.shape[1], WIDTH))
         rows = bounds, history.indices, history.data
         spread(rows, (first.indptr, first.indices, first.data), columns)
-        return self._sweep(columns, self._repeated[1:])
+        return self._sweep(columns, self._repeated[1:], needed)
 
     def parts(self, history: sparse.csr_array, candidates: np.ndarray, count: int) -> np.ndarray:
         parts = np.empty((len(candidates), count, candidates.shape[1]), np.float32)
         for some in slices(len(candidates), WIDTH):
             own_column = np.arange(some.stop - some.start)[:, None]
-            columns = self._start(history, some)
+            listed = np.zeros(len(self.reach), bool)
+            listed[candidates[some]] = True
             for power in range(count):
-                if power:
-                    columns = self._sweep(columns, self._repeated)
-                ended = self._sweep(columns, self._ending)
+                # The last hop of all need only reach the candidates.
+                needed = listed if power == count - 1 and not self._ending else _ALL
+                if not power:
+                    columns = self._start(history, some, needed)
+                else:
+                    columns = self._sweep(columns, self._repeated, needed)
+                ended = self._sweep(columns, self._ending, listed)
                 parts[some, power] = ended[candidates[some], own_column]
         return parts
 

@@ -29,7 +29,6 @@ from pgl_hin.models.graph_filter.weights import Fit, fit_weights
 K = 20
 _MAIN_LIST, _SIDE_LIST, _POPULAR_LIST = 128, 64, 32
 _SHORTLIST, _WIDE_SHORTLIST = 144, 192
-_FIRST_QUERIES = 1500
 _TIMED_QUERIES, _HURRIED_QUERIES = 512, 1000
 _SEARCHES_PER_TUNING = 16  # All the stages take about as long as so many searches.
 _LEAST_SHARE_SHORTLISTED = 0.98
@@ -117,10 +116,9 @@ class Tuner:
         self.folds = self._affordable_folds()
         self.popular = self._best(self.popularity, _POPULAR_LIST)
         untuned = self._best(self.untuned, _MAIN_LIST)
-        self.fit = fit_weights(self._shortlists([untuned], _SHORTLIST, _FIRST_QUERIES), main.paths)
+        self.fit = fit_weights(self._shortlists([untuned], _SHORTLIST), main.paths)
         # A fit may lift items that its lists lacked. The next one has those on them too.
-        self._favourites = self._best(self.fit.paths, _MAIN_LIST)
-        self.lists = self._shortlists([self._favourites, untuned], _SHORTLIST)
+        self.lists = self._shortlists([self._best(self.fit.paths, _MAIN_LIST), untuned], _SHORTLIST)
         self.fit = self._refit(self.fit.paths)
 
     def _affordable_folds(self) -> list[Fold]:
@@ -143,15 +141,8 @@ class Tuner:
     def _best(self, paths: Sequence[FilterPath], count: int) -> list[np.ndarray]:
         return [fold.best(paths, count) for fold in self.folds]
 
-    def _shortlists(
-        self, rankings: Sequence[Sequence[np.ndarray]], length: int, queries: int | None = None
-    ) -> Shortlists:
-        """For all queries, or for about so many of them."""
-        folds, rankings = self.folds, [*rankings, self.popular]
-        if queries and (step := sum(map(len, self.popular)) // queries) > 1:
-            rankings = [[found[::step] for found in ranking] for ranking in rankings]
-            folds = [fold.asking(slice(None, None, step)) for fold in folds]
-        return shortlists_of(folds, rankings, length)
+    def _shortlists(self, rankings: Sequence[Sequence[np.ndarray]], length: int) -> Shortlists:
+        return shortlists_of(self.folds, [*rankings, self.popular], length)
 
     def _refit(self, paths: Sequence[FilterPath], lists: Shortlists | None = None) -> Fit:
         return fit_weights(lists or self.lists, paths, self.fit.sharpness)
@@ -184,7 +175,7 @@ class Tuner:
         """Try each kind of side information in turn, on lists that hold the favourites of all."""
         if not families:
             return
-        rankings = [self._favourites]
+        rankings = [self._best(self.fit.paths, _MAIN_LIST)]
         # A trace of popularity orders the items that the path itself leaves tied.
         trace = replace(self.popularity[0], weights=[1e-9])
         with current_deadline().optional("the shortlists", share=0.4):

@@ -53,7 +53,7 @@ class Fold:
     def sample(self, count: int, random: np.random.Generator) -> "Fold":
         return replace(self, questions=self.questions.sample(count, random))
 
-    def asking(self, kept: np.ndarray | slice) -> "Fold":
+    def asking(self, kept: np.ndarray) -> "Fold":
         """With some of the queries, by their positions."""
         questions = Questions(self.questions.queries[kept], self.questions.truth[kept])
         return replace(self, questions=questions)
