@@ -29,7 +29,7 @@ from pgl_hin.models.graph_filter.validation import (
 from pgl_hin.models.graph_filter.weights import Fit, fit_weights
 
 _LONGEST = 8
-_MOST_SHARE_OF_USERS = 0.05  # Where more users are that short, the usual weights are theirs too.
+_MOST_SHARE_OF_USERS = 0.01  # Where more users are that short, the usual weights suit them better.
 _LEAST_Z = 3.0  # The users share their items, so a lead is less sure than it looks.
 _MOST_SHARE_LEAVING, _MOST_HISTORIES = 0.2, 3
 _QUERIES, _LEAST_USERS, _SHORTLIST = 2000, 30, 128
