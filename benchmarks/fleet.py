@@ -12,8 +12,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pyarrow as pa
 from common import AUTHOR_PATH, blogcatalog, heading, layout, row, seconds
@@ -25,6 +27,7 @@ from pgl_hin.core.distributed import world
 from pgl_hin.io.generate import academic_network
 
 OPTIONS = {"walk_times": 10, "threads": 1, "verbose": False}
+REPEATS = 5
 SHARDED = 1 / 1000
 """What large tables get by default. The real sets are so small that it must be asked for."""
 
@@ -65,9 +68,12 @@ def speed_rank(folder, nodes):
     hin.DeepWalk(**OPTIONS, replicated=SHARDED).fit(academic_network())  # loads the kernels
     results = {}
     for name, graph, model in jobs:
-        started = time.process_time()
-        taken = seconds(lambda model=model, graph=graph: model.fit(graph))
-        results[name] = taken, time.process_time() - started
+        timings = []
+        for _ in range(1 if name.startswith("Generated") else REPEATS):
+            started = time.process_time()
+            taken = seconds(partial(model.fit, graph))
+            timings.append((taken, time.process_time() - started))
+        results[name] = np.median(timings, axis=0).tolist()
     report(folder, results)
 
 
@@ -133,7 +139,7 @@ def speed(folder, nodes=300_000):
     for name, (taken, cpu) in first.items():
         taken_alone, cpu_alone = alone[name.replace("whole", "sharded")]
         ratios = taken_alone / taken, cpu_alone / max(cpu, second[name][1])
-        row(name, f"{taken_alone:.1f}", f"{taken:.1f}", *(f"{ratio:.2f}x" for ratio in ratios))
+        row(name, f"{taken_alone:.2f}", f"{taken:.2f}", *(f"{ratio:.2f}x" for ratio in ratios))
 
 
 def memory(folder, nodes=5_000_000, *counts):

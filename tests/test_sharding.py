@@ -15,6 +15,7 @@ from fleet_jobs import PATH, skip_gram_graph
 
 import pgl_hin as hin
 from pgl_hin.core import mapped
+from pgl_hin.core.compiled import bfloat16
 from pgl_hin.models.skipgram.exchange import Damping, _probabilities
 from pgl_hin.models.skipgram.huffman import paths
 from pgl_hin.models.skipgram.job import new_job
@@ -146,3 +147,16 @@ def test_quiet_rows_add_their_changes_and_hubs_average_them_even_along_flat_axes
     gains = (steps * changes).sum(axis=1)
     np.testing.assert_allclose(gains[[0, 1, 3, 4, 5]], [1, 1, 2.25 / 11, 1 / 8, 1 / 8], 0.01)
     assert gains[2] > 0.9
+
+
+def test_bfloat16_keeps_eight_bits_and_rounds_without_bias():
+    random = np.random.default_rng(0)
+    values = (random.normal(size=(200, 64)) * 10.0 ** random.integers(-9, 9, (200, 1))).astype("f4")
+    restored = np.zeros_like(values)
+    bfloat16.add_to(restored, bfloat16.rounded(values))
+    errors = restored.astype(float) / values - 1
+    assert np.abs(errors).max() <= 2**-8
+    assert abs(errors.mean()) < 1e-4
+    broken = np.zeros((1, 2), np.float32)
+    bfloat16.add_to(broken, bfloat16.rounded(np.array([[np.nan, -np.inf]], np.float32)))
+    assert not np.isfinite(broken).any()  # A divergence must still be seen.

@@ -4,7 +4,8 @@ Where a row has barely moved, the ranks' changes add up. Where it has settled on
 must be averaged: their sum would overshoot. How fast it settles depends on its number of updates,
 and on the direction: the loss curves along a direction as much as the other table's rows point
 that way. So the sum is damped row by row, along each principal direction of the other table.
-Busy rows are exchanged every round, and quiet ones rarely.
+Busy rows are exchanged every round, and quiet ones rarely. Changes travel as bfloat16, whose
+rounding is far below the noise of SGD. The rows themselves keep all their digits.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from pgl_hin.core.compiled import kernel
+from pgl_hin.core.compiled import bfloat16, kernel
 from pgl_hin.core.compiled.pairs import Sampling
 from pgl_hin.core.distributed import world
 from pgl_hin.core.runtime import serial_blas, slices
@@ -22,8 +23,10 @@ from pgl_hin.models.skipgram.kernel import Sums, Tree
 
 _STEEPEST = 0.25  # the logistic loss curves no more than this
 # A row is due after so many updates on 2 ranks. With more, each sees less, so it is due sooner.
-_UPDATES_BETWEEN, _LEAST_UPDATES_BETWEEN, _LEAST_EXCHANGES = 16_000, 1000, 4
-_ROWS_PER_MESSAGE, _ROWS_PER_BLOCK = 1 << 12, 512
+_UPDATES_BETWEEN, _LEAST_UPDATES_BETWEEN = 16_000, 1000
+# Even the quietest row is exchanged so often in a run.
+_EXCHANGES_ON_TWO_RANKS, _EXCHANGES_ON_MORE = 3, 4
+_ROWS_PER_MESSAGE, _ROWS_PER_BLOCK = 1 << 11, 512
 _SAMPLED_ROWS, _REFRESH, _LEADING_AXES = 1024, 4, 32
 # A row that would settle this far along an average axis counts as settling along all of them.
 _BUSY = 4.0
@@ -160,23 +163,45 @@ class _Shared:
         return np.asarray(_changed(self._table, self._rows[:due], self._agreed))
 
     def changes(self, places: np.ndarray) -> np.ndarray:
-        """How far this rank has moved these rows."""
+        """How far this rank has moved these rows, in bfloat16."""
         return np.asarray(_changes(self._table, self._rows, self._agreed, places))
 
-    def agree(
+    def steps(
         self,
         places: np.ndarray,
-        changes: np.ndarray,
+        changes: Sequence[np.ndarray],
         movers: np.ndarray,
         rounds: int,
         damping: Damping,
-    ) -> None:
-        """Apply the ranks' summed changes, damped by the loss's curvature along each axis."""
+    ) -> np.ndarray:
+        """The sum of the ranks' changes, damped by the loss's curvature along each axis."""
+        summed = np.zeros((len(places), self._table.shape[1]), np.float32)
+        for each in changes:
+            bfloat16.add_to(summed, each)
         rounds_waited = (rounds - 1) % self._periods[places] + 1
         updates = self._updates[places] * rounds_waited.astype(np.float32)
-        for block in slices(len(places), _ROWS_PER_BLOCK):
-            steps = damping.steps(changes[block], updates[block], movers[places[block]])
-            _agree(self._table, self._rows, self._agreed, places[block], steps)
+        return np.asarray(bfloat16.rounded(damping.steps(summed, updates, movers[places])))
+
+    def agree(self, places: np.ndarray, steps: np.ndarray) -> None:
+        _agree(self._table, self._rows, self._agreed, places, steps)
+
+
+def _all_to_all_together(
+    sent: Sequence[Sequence[np.ndarray]], rows: np.ndarray
+) -> list[list[np.ndarray]]:
+    """Send rank j the bfloat16 rows `sent[j][t]` of each table t, in one message.
+
+    Rank i sends `rows[i, j, t]` of them. Returns what came, by rank and table.
+    """
+    ranks, widths = world(), np.array([table.shape[1] for table in sent[0]])
+    # They travel in pairs as int32, which every backend carries.
+    messages = [np.concatenate([each.ravel() for each in tables]).view(np.int32) for tables in sent]
+    received = []
+    for source, message in enumerate(ranks.all_to_all(messages, rows @ widths // 2)):
+        ends = np.cumsum(rows[source, ranks.rank] * widths)
+        pieces = zip(np.split(message.view(np.uint16), ends[:-1]), widths, strict=True)
+        received.append([piece.reshape(-1, width) for piece, width in pieces])
+    return received
 
 
 def _all_reduce_together(arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -194,7 +219,8 @@ class Exchange:
         self._tables = [table for group in shared for table in group]
         self._partners = [table for group in shared for table in reversed(group)]
         self._rounds = 0  # This counts from the last exchange of every row.
-        self._most_rounds = -(-rounds // _LEAST_EXCHANGES)
+        exchanges = _EXCHANGES_ON_TWO_RANKS if world().size == 2 else _EXCHANGES_ON_MORE
+        self._most_rounds = -(-rounds // exchanges)
         self._calls = 0
         self._directions: list[tuple[np.ndarray, np.ndarray]] = []
         self.damping: list[Damping] = []
@@ -233,13 +259,27 @@ class Exchange:
 
     def _merge(self, movers: list[np.ndarray]) -> None:
         """`movers` has, for each table and each row that is due, how many ranks have moved it."""
-        moved = [np.flatnonzero(counts) for counts in movers]
-        for part in slices(max(map(len, moved)), _ROWS_PER_MESSAGE):
-            own = [table.changes(moved[i][part]) for i, table in enumerate(self._tables)]
-            for i, changes in enumerate(_all_reduce_together(own)):
-                self._tables[i].agree(
-                    moved[i][part], changes, movers[i], self._rounds, self.damping[i]
-                )
+        ranks, moved = world().size, [np.flatnonzero(counts) for counts in movers]
+        for part in slices(max(map(len, moved)), _ROWS_PER_MESSAGE * ranks):
+            by_table = [np.array_split(places[part], ranks) for places in moved]
+            self._merge_shares(list(zip(*by_table, strict=True)), movers)
+
+    def _merge_shares(self, shares: list[tuple[np.ndarray, ...]], movers: list[np.ndarray]) -> None:
+        """Rank j works out the steps of the places `shares[j][t]` of each table t, for all."""
+        ranks, tables = world(), list(enumerate(self._tables))
+        rows = np.array([[list(map(len, share)) for share in shares]] * ranks.size)
+        changes = [[table.changes(share[t]) for t, table in tables] for share in shares]
+        by_table = list(zip(*_all_to_all_together(changes, rows), strict=True))
+        own = [
+            table.steps(
+                shares[ranks.rank][t], by_table[t], movers[t], self._rounds, self.damping[t]
+            )
+            for t, table in tables
+        ]
+        steps = _all_to_all_together([own] * ranks.size, rows.swapaxes(0, 1))
+        for share, of_rank in zip(shares, steps, strict=True):
+            for t, table in tables:
+                table.agree(share[t], of_rank[t])
 
 
 @kernel
@@ -257,11 +297,11 @@ def _changed(table: np.ndarray, rows: np.ndarray, agreed: np.ndarray) -> np.ndar
 def _changes(
     table: np.ndarray, rows: np.ndarray, agreed: np.ndarray, places: np.ndarray
 ) -> np.ndarray:
-    changes = np.empty((len(places), table.shape[1]), np.float32)
+    changes = np.empty((len(places), table.shape[1]), np.uint16)
     for i in range(len(places)):
         place, row = np.uint64(places[i]), np.uint64(rows[places[i]])
         for d in range(table.shape[1]):
-            changes[i, d] = table[row, d] - agreed[place, d]
+            changes[i, d] = bfloat16.from_float(table[row, d] - agreed[place, d])
     return changes
 
 
@@ -271,11 +311,11 @@ def _agree(
     rows: np.ndarray,
     agreed: np.ndarray,
     places: np.ndarray,
-    changes: np.ndarray,
+    steps: np.ndarray,
 ) -> None:
     for i in range(len(places)):
         place, row = np.uint64(places[i]), np.uint64(rows[places[i]])
         for d in range(table.shape[1]):
-            agreed[place, d] += changes[i, d]
+            agreed[place, d] += bfloat16.to_float(steps[i, d])
         for d in range(table.shape[1]):
             table[row, d] = agreed[place, d]

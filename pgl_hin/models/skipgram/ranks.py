@@ -135,9 +135,9 @@ def _tasks_per_round(job: Job, tasks: Tasks, hardware: Hardware) -> int:
     own = [useful_threads(job.corpus.threads, tasks), hardware.tasks_per_set]
     threads, tasks_per_set = map(int, ranks.join(np.array([own])).min(axis=0))
     workers, rounds = ranks.size * threads, min(_ROUNDS_PER_RANK * ranks.size, _MOST_ROUNDS)
-    per_worker = int(np.clip(tasks.count // (rounds * workers), 1, _MOST_TASKS_PER_ROUND))
+    per_worker = min(-(-tasks.count // (rounds * workers)), _MOST_TASKS_PER_ROUND)
     most = workers * per_worker if job.sharding is None else ranks.size * tasks_per_set
-    return min(most, max(ranks.size, tasks.count // rounds))
+    return min(most, ranks.size * -(-tasks.count // (rounds * ranks.size)))
 
 
 def _loads(job: Job, tables: Tables, share: float) -> list[Load]:
