@@ -135,9 +135,13 @@ def _tasks_per_round(job: Job, tasks: Tasks, hardware: Hardware) -> int:
     own = [useful_threads(job.corpus.threads, tasks), hardware.tasks_per_set]
     threads, tasks_per_set = map(int, ranks.join(np.array([own])).min(axis=0))
     workers, rounds = ranks.size * threads, min(_ROUNDS_PER_RANK * ranks.size, _MOST_ROUNDS)
-    per_worker = min(-(-tasks.count // (rounds * workers)), _MOST_TASKS_PER_ROUND)
-    most = workers * per_worker if job.sharding is None else ranks.size * tasks_per_set
-    return min(most, ranks.size * -(-tasks.count // (rounds * ranks.size)))
+    wanted = ranks.size * -(-tasks.count // (rounds * ranks.size))
+    if job.sharding is not None:
+        return min(wanted, ranks.size * tasks_per_set)
+    if wanted < workers:
+        return wanted
+    # Every thread gets as many tasks, so that none idles at the end of a round.
+    return workers * min(wanted // workers, _MOST_TASKS_PER_ROUND)
 
 
 def _loads(job: Job, tables: Tables, share: float) -> list[Load]:
