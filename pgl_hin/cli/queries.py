@@ -115,11 +115,16 @@ def _unescaped(graph: HeteroGraph, node_type: str, queries: list[str]) -> pa.Arr
     return pc.if_else(pc.is_in(written, known), written, plain)
 
 
+def default_relation(model: Model, arguments: Namespace) -> tuple[str, ...] | None:
+    """The relation that the run recommends by default, unless --similar asks for something else."""
+    return recommended_by_default(model) if arguments.similar is None else None
+
+
 def default_type(model: Model, arguments: Namespace, target: str | None = None) -> str:
     if arguments.type:
         return str(arguments.type)
     options, target = model.answered_types(), target or arguments.recommend
-    own = recommended_by_default(model) if arguments.similar is None else None
+    own = default_relation(model, arguments)
     if own and target in (None, own[-1]):
         return own[0]
     if target:

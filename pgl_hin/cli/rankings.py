@@ -16,7 +16,7 @@ from pgl_hin.graph.nodes import Nodes
 from pgl_hin.serving import Recommender
 from pgl_hin.serving.lookup import resolve
 from pgl_hin.serving.ranking import Ranking
-from pgl_hin.serving.relations import own_relation, recommended_by_default
+from pgl_hin.serving.relations import own_relation
 
 _REASONS = 3
 
@@ -28,7 +28,7 @@ def run(model: Ranker, arguments: Namespace, form: str) -> Batches:
         raise BadInputError("--weights are those of a visitor's items. Add --history.")
     if arguments.history or arguments.text:
         return _visitors(model, arguments, form)
-    own = recommended_by_default(model) if arguments.similar is None else None
+    own = queries.default_relation(model, arguments)
     may_recommend = arguments.recommend or own
     asked = queries.queries(model, arguments, strict=arguments.strict or not may_recommend)
     if own and asked.node_type == own[0] and arguments.recommend in (None, own[-1]):
