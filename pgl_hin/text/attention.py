@@ -9,7 +9,7 @@ import numpy as np
 from numpy import float32
 
 from pgl_hin.core.compiled import float_kernel, helper
-from pgl_hin.core.compiled.floats import exp_below_zero
+from pgl_hin.core.compiled.floats import exponential
 from pgl_hin.core.compiled.simd import HAS_AVX512, fma, load_like, load_splat, store, zeros_of
 
 _LANES = 16 if HAS_AVX512 else 8
@@ -83,7 +83,7 @@ def _softmax(scores: np.ndarray, length: int, largest: np.ndarray, totals: np.nd
             largest[j] = scores[key, j] if scores[key, j] > largest[j] else largest[j]
     for key in range(length):
         for j in range(columns):
-            power = exp_below_zero(scores[key, j] - largest[j])
+            power = exponential(scores[key, j] - largest[j])
             scores[key, j] = power
             totals[j] += power
     for j in range(columns):

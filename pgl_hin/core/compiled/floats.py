@@ -7,8 +7,8 @@ from pgl_hin.core.compiled import helper
 
 
 @helper
-def exp_below_zero(x: float32) -> float32:
-    """exp(x) for x <= 0, within 2e-7. It stops at 1e-26, clear of slow denormal numbers."""
+def exponential(x: float32) -> float32:
+    """exp(x) for x <= 80, to five digits or more. It stops at 1e-26, clear of slow denormals."""
     power = (x if x > float32(-60) else float32(-60)) * float32(1.4426950408889634)
     whole = np.rint(power)
     rest = power - whole
@@ -26,7 +26,7 @@ def normal_distribution(x: float32) -> tuple[float32, float32]:
     t = float32(1) / (float32(1) + float32(0.2316419) * abs(x))
     series = float32(1.330274429) * t - float32(1.821255978)
     series = (series * t + float32(1.781477937)) * t - float32(0.356563782)
-    density = float32(0.3989422804) * exp_below_zero(float32(-0.5) * x * x)
+    density = float32(0.3989422804) * exponential(float32(-0.5) * x * x)
     tail = density * (series * t + float32(0.319381530)) * t
     return (float32(1) - tail if x > 0 else tail), density
 

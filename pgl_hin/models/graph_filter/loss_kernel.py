@@ -4,21 +4,12 @@ import numpy as np
 from numpy import float32, int32
 
 from pgl_hin.core.compiled import float_kernel, helper
+from pgl_hin.core.compiled.floats import exponential
 from pgl_hin.models.graph_filter.scores import MOST_LOG_SCALE
 
 _LOG_2, _ROOT_OF_HALF = float32(np.log(2)), float32(0.5**0.5).view(int32)
 _MOST_LOG_SCALE, _LEAST_LOGIT, _MOST_SCORE = float32(MOST_LOG_SCALE), float32(-60), float32(1e15)
 _ZERO, _ONE = float32(0), float32(1)
-
-
-@helper
-def _exp(x: float32) -> float32:
-    """For x within 80 of 0. A call of the C library's would keep a loop from running on vectors."""
-    twos = np.floor(x * (_ONE / _LOG_2) + float32(0.5))
-    rest, series = x - twos * _LOG_2, float32(1 / 720)
-    for term in (1 / 120, 1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
-        series = series * rest + float32(term)
-    return series * int32((int32(twos) + 127) << 23).view(float32)
 
 
 @helper
@@ -66,7 +57,7 @@ def evaluate(
                     factors[step, c] += power * counts[query, name, c]
             for c in range(length):
                 bounded = min(max(factors[step, c], -_MOST_LOG_SCALE), _MOST_LOG_SCALE)
-                factors[step, c] = _exp(bounded)
+                factors[step, c] = exponential(bounded)
         for part in range(components):
             step, coefficient = step_of_part[part], coefficients[query, part]
             for c in range(length):
@@ -87,12 +78,12 @@ def evaluate(
                 highest = logits[c]
         for c in range(length):
             shifted = min(max(logits[c] - highest, _LEAST_LOGIT), _ZERO)
-            probabilities[c] = _exp(shifted) * float32(present[query, c])
-            pulls[c] = shares[query, c] * _exp(root * shifted)
+            probabilities[c] = exponential(shifted) * float32(present[query, c])
+            pulls[c] = shares[query, c] * exponential(root * shifted)
             total += probabilities[c]
             gain += pulls[c]
         # The length makes the gain of a guess 1, however long the shortlist is.
-        to_gain = _exp(root * _log(float32(length) / total))
+        to_gain = exponential(root * _log(float32(length) / total))
         gains[query] = gain = gain * to_gain
 
         by_sharpness = _ZERO

@@ -8,7 +8,7 @@ import numpy as np
 from numpy import float32, uint64
 
 from pgl_hin.core.compiled import float_kernel, helper
-from pgl_hin.core.compiled.floats import exp_below_zero
+from pgl_hin.core.compiled.floats import exponential
 from pgl_hin.core.compiled.simd import prefetch_to_read
 
 _AHEAD = 4
@@ -109,7 +109,7 @@ def softmax(bounds: np.ndarray, scores: np.ndarray) -> None:
                 scores[edge, h] -= most
     flat = scores[bounds[0] : bounds[-1]].reshape(-1)
     for entry in range(len(flat)):
-        flat[entry] = exp_below_zero(flat[entry]) if flat[entry] > float32(-40) else float32(0)
+        flat[entry] = exponential(flat[entry]) if flat[entry] > float32(-40) else float32(0)
     for i in range(len(bounds) - 1):
         first, end = uint64(bounds[i]), uint64(bounds[i + 1])
         for h in range(heads):

@@ -4,7 +4,7 @@ import numpy as np
 from numpy import float32
 
 from pgl_hin.core.compiled import float_kernel, helper
-from pgl_hin.core.compiled.floats import dropout_gain, exp_below_zero, normal_distribution
+from pgl_hin.core.compiled.floats import dropout_gain, exponential, normal_distribution
 
 _MASKED = float32(-1e30)
 
@@ -99,7 +99,7 @@ def softmax(scores: np.ndarray, scale: float, parts: np.ndarray | None) -> None:
     flat = scores.reshape(-1)  # rows may be shorter than a vector
     for i in range(len(flat)):
         power = flat[i] * factor
-        flat[i] = exp_below_zero(power) if power > float32(-30) else float32(0)
+        flat[i] = exponential(power) if power > float32(-30) else float32(0)
     for i in range(len(rows)):
         total = float32(0)
         for j in range(keys):

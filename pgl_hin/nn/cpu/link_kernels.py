@@ -4,7 +4,7 @@ import numpy as np
 from numpy import float32
 
 from pgl_hin.core.compiled import float_kernel
-from pgl_hin.core.compiled.floats import exp_below_zero
+from pgl_hin.core.compiled.floats import exponential
 
 
 @float_kernel
@@ -29,7 +29,7 @@ def exponentiate(logits: np.ndarray, offsets: np.ndarray, ceilings: np.ndarray) 
     for row in range(len(logits)):
         total, ceiling = float32(0), ceilings[row]
         for column in range(logits.shape[1]):
-            power = exp_below_zero(logits[row, column] + offsets[column] - ceiling)
+            power = exponential(logits[row, column] + offsets[column] - ceiling)
             logits[row, column] = power
             total += power
         totals[row] = total
